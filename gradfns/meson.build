@@ -1,0 +1,2 @@
+includes += include_directories('include')
+

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <xtape/kernels/array.hpp>
+
+// Factorisations of the square, real matrices in the last two axes. They compute in float64, and
+// answer in the dtype of their input. A matrix with a NaN or an infinity throws NumericsError.
+namespace xtape::kernels {
+
+/// `a` and `b` have the same dtype and batch axes. Throws NumericsError if, with its rows and
+/// columns scaled, a matrix is singular to working precision.
+Array solve(const Array& a, const Array& b);
+
+/// Reads only one triangle of `a`. Throws NumericsError for a zero on the diagonal.
+Array triangular_solve(const Array& a, const Array& b, bool lower);
+
+/// The pivots of the LU factorisation, in float64, signed so that their product is the determinant.
+Array signed_pivots(const Array& a);
+
+/// The lower factor of (A + Aᵀ)/2. Throws NumericsError unless that is positive definite.
+Array cholesky(const Array& a);
+
+struct Eigensystem {
+  Array values;   ///< Ascending.
+  Array vectors;  ///< In columns, each with its largest component positive.
+};
+
+/// The eigensystem of (A + Aᵀ)/2.
+Eigensystem eigh(const Array& a);
+
+struct SingularValues {
+  Array u;
+  Array values;  ///< Descending.
+  Array v_transposed;
+};
+
+/// The thin decomposition of one float64 matrix, which is not empty and need not be square.
+SingularValues svd(const Array& a);
+
+}  // namespace xtape::kernels

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string_view>
+#include <vector>
+#include <xtape/kernels/map.hpp>
+#include <xtape/kernels/rules.hpp>
+
+// The loops of the elementwise rules, for each dtype and instruction set.
+namespace xtape::kernels {
+
+struct RuleLoops {
+  Loop value;
+  /// `sum + factor * slope`, over the inputs `sum`, `factor` and then what the slope reads.
+  /// A zero factor adds zero, whatever the slope.
+  std::array<Loop, 2> add_slope;
+};
+
+enum class Reduction : std::uint8_t { sum, prod, max, min };
+
+/// Reduces `count` adjacent elements, at least one, into `out`.
+using Fold = void (*)(Index count, void* out, const void* input);
+
+/// The loops for float32 or float64.
+struct RealLoops {
+  std::array<RuleLoops, rules::All::kSize> rules;
+  std::array<Fold, 4> folds;
+};
+
+/// All that is compiled for one instruction set.
+struct SimdTable {
+  const char* name;
+  RealLoops float32;
+  RealLoops float64;
+};
+
+extern constinit std::atomic<const SimdTable*> active_simd_table;
+
+/// Makes the first choice of an instruction set.
+const SimdTable& choose_simd_table();
+
+inline const SimdTable& simd_table() {
+  const SimdTable* table = active_simd_table.load(std::memory_order_relaxed);
+  return table != nullptr ? *table : choose_simd_table();
+}
+
+inline const RealLoops& real_loops(DType dtype) {
+  return dtype == DType::float64 ? simd_table().float64 : simd_table().float32;
+}
+
+/// The instruction sets that this processor runs, from the oldest.
+std::vector<std::string_view> available_instruction_sets();
+
+void use_instruction_set(std::string_view name);
+
+/// A rule's value for an integer or complex dtype of its domain. For bool, `add` and `maximum`
+/// mean "or", and `mul` and `minimum` "and".
+Loop plain_value_loop(std::size_t row, DType dtype);
+
+inline Loop value_loop(std::size_t row, DType dtype) {
+  return is_real(dtype) ? real_loops(dtype).rules[row].value : plain_value_loop(row, dtype);
+}
+
+/// Adds `source`, broadcast, to a view of the same dtype.
+inline void add_into(const Array& target, Source source) {
+  map_into(value_loop(rules::kRow<rules::kAdd>, target.dtype()), target, {target, source});
+}
+
+}  // namespace xtape::kernels

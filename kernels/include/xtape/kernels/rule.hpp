@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <xtape/dtype.hpp>
+
+// The form of a row in the table of elementwise functions (rules.hpp).
+namespace xtape::kernels::rules {
+
+/// The dtypes that a rule computes in. Integers become float64 where it has none.
+enum class Domain : std::uint8_t { real, floating, ordered, number };
+
+constexpr bool has_integers(Domain domain) { return domain >= Domain::ordered; }
+constexpr bool has_complex(Domain domain) {
+  return domain == Domain::floating || domain == Domain::number;
+}
+
+/// What a slope reads, and so what must be saved for it: the operands, and the result.
+inline constexpr unsigned kNothing = 0;
+inline constexpr unsigned kA = 1;
+inline constexpr unsigned kB = 2;
+inline constexpr unsigned kY = 4;
+
+/// Stands in for a value that a slope says it does not read, so that reading it cannot compile.
+struct Unread {};
+
+/// The derivative with respect to one operand.
+template <class F>
+struct Slope {
+  unsigned reads;
+  F function;
+  /// Where a gate's slope is zero it passes nothing on, not even an infinite factor.
+  bool gate = false;
+};
+template <class F>
+Slope(unsigned, F) -> Slope<F>;
+template <class F>
+Slope(unsigned, F, bool) -> Slope<F>;
+
+inline constexpr bool kGate = true;
+
+template <class Value, class SlopeA, class SlopeB = Unread>
+struct Rule {
+  static constexpr std::size_t kArity = std::is_same_v<SlopeB, Unread> ? 1 : 2;
+
+  const char* name;
+  Domain domain;
+  Value value;
+  SlopeA slope_a;
+  SlopeB slope_b{};
+};
+template <class... Parts>
+Rule(const char*, Domain, Parts...) -> Rule<Parts...>;
+
+template <const auto& R, std::size_t Operand>
+constexpr auto slope_of() {
+  if constexpr (Operand == 0) {
+    return R.slope_a;
+  } else {
+    return R.slope_b;
+  }
+}
+
+template <bool Read, class T>
+constexpr auto read_if(const T& value) {
+  if constexpr (Read) {
+    return value;
+  } else {
+    return Unread{};
+  }
+}
+
+/// The slope for one operand, at operands `a` and `b` and result `y`.
+template <const auto& R, std::size_t Operand, class T>
+auto slope_at(const T& a, [[maybe_unused]] const T& b, const T& y) {
+  constexpr auto kSlope = slope_of<R, Operand>();
+  if constexpr (R.kArity == 1) {
+    return kSlope.function(read_if<(kSlope.reads & kA) != 0>(a),
+                           read_if<(kSlope.reads & kY) != 0>(y));
+  } else {
+    return kSlope.function(read_if<(kSlope.reads & kA) != 0>(a),
+                           read_if<(kSlope.reads & kB) != 0>(b),
+                           read_if<(kSlope.reads & kY) != 0>(y));
+  }
+}
+
+template <const auto&... Rules>
+struct List {
+  static constexpr std::size_t kSize = sizeof...(Rules);
+
+  static consteval std::size_t index_of(std::string_view name) {
+    std::size_t index = 0;
+    static_cast<void>(((name != Rules.name && ++index > 0) && ...));
+    return index;
+  }
+};
+
+}  // namespace xtape::kernels::rules

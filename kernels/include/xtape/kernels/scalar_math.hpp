@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cmath>
+#include <complex>
+#include <xtape/dtype.hpp>
+
+// The vocabulary of the elementwise rules, for single numbers. SIMD packs and tensors bring
+// their own versions of these names, which argument-dependent lookup finds.
+namespace xtape::kernels::rules {
+
+using std::abs, std::ceil, std::floor, std::nearbyint;
+using std::acos, std::asin, std::atan, std::atan2, std::cos, std::sin, std::tan;
+using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;
+using std::erf, std::erfc, std::hypot, std::pow, std::sqrt;
+using std::exp, std::expm1, std::log, std::log10, std::log1p, std::log2;
+
+/// Integer rules run in this type, so that the result wraps instead of overflowing.
+__extension__ using WideInteger = __int128;
+
+template <class T>
+concept Scalar = detail::Number<T> || std::same_as<T, WideInteger>;
+
+template <Scalar T>
+T select(bool condition, T chosen, T otherwise) {
+  return condition ? chosen : otherwise;
+}
+
+/// 1 where `a >= b`, and otherwise 0.
+inline double at_least(double a, double b) { return a >= b ? 1 : 0; }
+
+/// log |Γ(x)|. Unlike `std::lgamma` it writes no global, and so is safe on any thread.
+double log_gamma(double x);
+
+/// The derivative of `log_gamma` of order `n + 1`.
+double polygamma_of(double n, double x);
+
+std::complex<double> pow(std::complex<double> base, std::complex<double> exponent);
+WideInteger pow(WideInteger base, WideInteger exponent);
+
+}  // namespace xtape::kernels::rules

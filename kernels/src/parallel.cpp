@@ -1,0 +1,48 @@
+#include <cblas.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <xtape/kernels/fail.hpp>
+#include <xtape/kernels/parallel.hpp>
+#include <xtape/runtime.hpp>
+
+namespace xtape {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+/// OpenMP's own setting belongs to one thread; this one holds for all. Zero until it is set.
+constinit std::atomic<int> chosen_threads = 0;
+
+}  // namespace
+
+void set_num_threads(int count) {
+  if (count < 1 || count > kMaxThreads) {
+    kernels::fail<Error>("set_num_threads: count ", count, " is not from 1 to ", kMaxThreads);
+  }
+  chosen_threads = count;
+  openblas_set_num_threads(count);
+}
+
+int num_threads() {
+  const int chosen = chosen_threads;
+  return chosen > 0 ? chosen : omp_get_max_threads();
+}
+
+void kernels::run_pieces(Index count, Index piece, PieceFunction function, const void* context) {
+  const auto run = [&](Index first) { function(context, first, std::min(first + piece, count)); };
+  const int threads = num_threads();
+  if (threads == 1 || count <= piece) {
+    for (Index first = 0; first < count; first += piece) {
+      run(first);
+    }
+    return;
+  }
+#pragma omp parallel for schedule(static) num_threads(threads)
+  for (Index first = 0; first < count; first += piece) {
+    run(first);
+  }
+}
+
+}  // namespace xtape

@@ -1,0 +1,127 @@
+// Compiled once for each instruction set, which the XTAPE_SIMD_* macros name.
+
+#include <array>
+#include <bit>
+#include <utility>
+#include <xtape/kernels/loops.hpp>
+
+#include "pack.hpp"
+#include "pack_math.hpp"
+#include "tables.hpp"
+
+namespace xtape::kernels {
+namespace {
+
+/// Reads one input of a loop, whether it streams or repeats one element.
+template <class T>
+class Reader {
+ public:
+  Reader(const void* data, bool repeats) : data_(static_cast<const T*>(data)), repeats_(repeats) {}
+
+  [[nodiscard]] Pack<T> at(Index i) const {
+    return repeats_ ? typename Pack<T>::Batch(*data_) : Pack<T>::load(data_ + i);
+  }
+
+  /// Spare lanes hold 1, which sends no function down its slow path.
+  [[nodiscard]] Pack<T> tail(Index i, Index count) const {
+    return repeats_ ? at(0) : Pack<T>::load_first(count, data_ + i, 1);
+  }
+
+ private:
+  const T* data_;
+  bool repeats_;
+};
+
+template <class T, std::size_t Inputs, class F>
+[[gnu::flatten]] void simd_loop(Index count, void* out, const void* const* inputs,
+                                unsigned repeated) {
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    const std::array readers{Reader<T>(inputs[I], ((repeated >> I) & 1U) != 0)...};
+    T* results = static_cast<T*>(out);
+    Index i = 0;
+    for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) {
+      F{}(readers[I].at(i)...).store(results + i);
+    }
+    if (i < count) {
+      F{}(readers[I].tail(i, count - i)...).store_first(count - i, results + i);
+    }
+  }(std::make_index_sequence<Inputs>());
+}
+
+/// One lane-wise step of `RuleLoops::add_slope`.
+template <const auto& R, std::size_t Operand>
+struct AddSlope {
+  static constexpr auto kSlope = rules::slope_of<R, Operand>();
+  static constexpr std::size_t kInputs = 2 + std::popcount(kSlope.reads);
+
+  /// Where a value stands among those that the slope reads.
+  static constexpr std::size_t place(unsigned value) {
+    return std::popcount(kSlope.reads & (value - 1));
+  }
+
+  template <class P, class... Read>
+  P operator()(P sum, P factor, Read... values) const {
+    const std::array<P, sizeof...(Read) + 1> read{values...};
+    const P slope = rules::slope_at<R, Operand>(read[place(rules::kA)], read[place(rules::kB)],
+                                                read[place(rules::kY)]);
+    return sum + (kSlope.gate ? rules::product_unless_zero(slope, factor)
+                              : rules::product_unless_zero(factor, slope));
+  }
+};
+
+template <class T, const auto& R>
+constexpr Loop rule_loop() {
+  const auto value = [](auto... operands) { return R.value(operands...); };
+  return simd_loop<T, R.kArity, decltype(value)>;
+}
+
+template <class T, const auto& R, std::size_t Operand>
+constexpr Loop add_slope_loop() {
+  if constexpr (Operand < R.kArity) {
+    return simd_loop<T, AddSlope<R, Operand>::kInputs, AddSlope<R, Operand>>;
+  } else {
+    return nullptr;
+  }
+}
+
+/// Folds with several accumulators, so that the latency of one step is hidden.
+template <class T, const auto& R, int Identity>
+[[gnu::flatten]] void fold(Index count, void* out, const void* input) {
+  using P = Pack<T>;
+  const T* data = static_cast<const T*>(input);
+  // A maximum or minimum has no finite identity, but may count an element twice.
+  const T filler = Identity < 0 ? data[0] : static_cast<T>(Identity);
+  std::array<P, 4> partial{filler, filler, filler, filler};
+  Index i = 0;
+  for (; i + (4 * P::kLanes) <= count; i += 4 * P::kLanes) {
+    for (Index k = 0; k < 4; ++k) {
+      partial[k] = R.value(partial[k], P::load(data + i + (k * P::kLanes)));
+    }
+  }
+  P total = R.value(R.value(partial[0], partial[1]), R.value(partial[2], partial[3]));
+  for (; i + P::kLanes <= count; i += P::kLanes) {
+    total = R.value(total, P::load(data + i));
+  }
+  auto lanes = R.value(total, P::load_first(count - i, data + i, filler)).spilled();
+  for (Index width = P::kLanes / 2; width > 0; width /= 2) {
+    for (Index k = 0; k < width; ++k) {
+      lanes[k] = R.value(lanes[k], lanes[k + width]);
+    }
+  }
+  *static_cast<T*>(out) = lanes[0];
+}
+
+template <class T, const auto&... Rules>
+constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
+  return {.rules = {RuleLoops{rule_loop<T, Rules>(),
+                              {add_slope_loop<T, Rules, 0>(), add_slope_loop<T, Rules, 1>()}}...},
+          .folds = {fold<T, rules::kAdd, 0>, fold<T, rules::kMul, 1>, fold<T, rules::kMaximum, -1>,
+                    fold<T, rules::kMinimum, -1>}};
+}
+
+}  // namespace
+
+constinit const SimdTable XTAPE_SIMD_TABLE{XTAPE_SIMD_NAME, loops_for<float>(rules::All()),
+                                           loops_for<double>(rules::All())};
+
+}  // namespace xtape::kernels

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <xsimd/xsimd.hpp>
+#include <xtape/shape.hpp>
+
+// The unnamed namespace is deliberate. It gives each instruction set its own copy of whatever is
+// instantiated with a Pack; otherwise the linker might keep the AVX-512 copy for all of them.
+namespace xtape::kernels {
+namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+
+/// One SIMD register of `T`, with the operators that the rules use.
+template <class T>
+struct Pack {
+  using Batch = xsimd::batch<T, XTAPE_SIMD_ARCH>;
+  using Mask = Batch::batch_bool_type;
+  static constexpr Index kLanes = Batch::size;
+
+  Batch lanes;
+
+  Pack() = default;
+  Pack(Batch batch) : lanes(batch) {}
+  Pack(double constant) : lanes(static_cast<T>(constant)) {}
+
+  static Pack load(const T* from) { return Batch::load_unaligned(from); }
+  void store(T* to) const { lanes.store_unaligned(to); }
+
+  /// Loads fewer elements than there are lanes, and fills the rest with `filler`.
+  static Pack load_first(Index count, const T* from, T filler) {
+#ifdef __AVX512F__
+    const unsigned mask = (1U << count) - 1;
+    if constexpr (sizeof(T) == 8) {
+      return Batch(_mm512_mask_loadu_pd(Batch(filler), static_cast<__mmask8>(mask), from));
+    } else {
+      return Batch(_mm512_mask_loadu_ps(Batch(filler), static_cast<__mmask16>(mask), from));
+    }
+#else
+    std::array<T, kLanes> buffer;
+    for (Index i = 0; i < kLanes; ++i) {
+      buffer[i] = i < count ? from[i] : filler;
+    }
+    return load(buffer.data());
+#endif
+  }
+
+  void store_first(Index count, T* to) const {
+#ifdef __AVX512F__
+    const unsigned mask = (1U << count) - 1;
+    if constexpr (sizeof(T) == 8) {
+      _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), lanes);
+    } else {
+      _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), lanes);
+    }
+#else
+    const std::array<T, kLanes> buffer = spilled();
+    for (Index i = 0; i < kLanes; ++i) {
+      if (i < count) {
+        to[i] = buffer[i];
+      }
+    }
+#endif
+  }
+
+  [[nodiscard]] std::array<T, kLanes> spilled() const {
+    std::array<T, kLanes> buffer;
+    store(buffer.data());
+    return buffer;
+  }
+
+  friend Pack operator-(Pack x) { return -x.lanes; }
+  friend Pack operator+(Pack a, Pack b) { return a.lanes + b.lanes; }
+  friend Pack operator-(Pack a, Pack b) { return a.lanes - b.lanes; }
+  friend Pack operator*(Pack a, Pack b) { return a.lanes * b.lanes; }
+  friend Pack operator/(Pack a, Pack b) { return a.lanes / b.lanes; }
+
+  friend Mask operator==(Pack a, Pack b) { return a.lanes == b.lanes; }
+  // xsimd's own `!=` is false for NaN on some instruction sets.
+  friend Mask operator!=(Pack a, Pack b) { return !(a.lanes == b.lanes); }
+  friend Mask operator<(Pack a, Pack b) { return a.lanes < b.lanes; }
+  friend Mask operator<=(Pack a, Pack b) { return a.lanes <= b.lanes; }
+  friend Mask operator>(Pack a, Pack b) { return b.lanes < a.lanes; }
+  friend Mask operator>=(Pack a, Pack b) { return b.lanes <= a.lanes; }
+
+  friend Pack select(Mask condition, Pack chosen, Pack otherwise) {
+    return xsimd::select(condition, chosen.lanes, otherwise.lanes);
+  }
+  friend Pack at_least(Pack a, Pack b) { return select(a >= b, Pack(1), Pack(0)); }
+  friend Pack abs(Pack x) { return xsimd::abs(x.lanes); }
+  friend Pack sqrt(Pack x) { return xsimd::sqrt(x.lanes); }
+};
+
+}  // namespace
+}  // namespace xtape::kernels

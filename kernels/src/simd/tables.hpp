@@ -1,0 +1,13 @@
+#pragma once
+
+#include <xtape/kernels/loops.hpp>
+
+// Each is the only symbol that one compilation of loops.cpp exports.
+namespace xtape::kernels {
+
+extern const SimdTable kSse2Table;
+extern const SimdTable kAvx2Table;
+extern const SimdTable kAvx512Table;
+extern const SimdTable kNeonTable;
+
+}  // namespace xtape::kernels

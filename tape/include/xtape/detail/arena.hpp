@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <xtape/kernels/pool.hpp>
+
+namespace xtape::detail {
+
+/// Memory that is handed out in order and freed all at once. Its chunks come from the thread's
+/// pool, and so serve one tape after another.
+class Arena {
+ public:
+  static constexpr std::size_t kAlignment = 8;
+
+  Arena() = default;
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  /// Makes sure that allocations of up to `bytes` in all will not throw.
+  void reserve(std::size_t bytes) {
+    if (static_cast<std::size_t>(limit_ - cursor_) < bytes) [[unlikely]] {
+      grow(bytes);
+    }
+  }
+
+  /// Room for `count` objects, which are not yet constructed.
+  template <class T>
+  T* allocate(std::size_t count = 1) {
+    static_assert(alignof(T) <= kAlignment);
+    const std::size_t bytes = ((count * sizeof(T)) + kAlignment - 1) / kAlignment * kAlignment;
+    reserve(bytes);
+    return reinterpret_cast<T*>(std::exchange(cursor_, cursor_ + bytes));
+  }
+
+  [[nodiscard]] std::size_t used_bytes() const {
+    return capacity_ - static_cast<std::size_t>(limit_ - cursor_);
+  }
+
+ private:
+  struct Chunk {
+    Chunk* previous;
+    std::size_t bytes;
+  };
+
+  void grow(std::size_t bytes);
+
+  std::byte* cursor_ = nullptr;
+  std::byte* limit_ = nullptr;
+  Chunk* last_ = nullptr;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <unordered_set>
+#include <vector>
+#include <xtape/tensor.hpp>
+
+namespace xtape::detail {
+
+/// The tensors of a paused tape that a user's function uses without having been passed them.
+class Captures {
+ public:
+  void note(const Tensor& x) {
+    if (ids_.insert(handle_of(x).id()).second) {
+      tensors_.push_back(x);
+    }
+  }
+
+  /// In the order of their first use.
+  [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
+
+ private:
+  std::unordered_set<Tag> ids_;
+  std::vector<Tensor> tensors_;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <xtape/detail/handle.hpp>
+
+namespace xtape::detail {
+
+/// A tracked value's place on the tape. Slot 0 stands for every constant.
+using Slot = std::uint32_t;
+
+struct Record;
+
+/// What the tape knows of one tracked value.
+///
+/// - A *flat* entry is a real scalar, with the slots of up to two scalar operands and the partial
+///   derivatives. A partial of -0.0 is a closed gate, which passes on not even an infinity.
+/// - An *element* entry is a real scalar read from the array in slot `first`.
+/// - A *described* entry has a dtype and a shape. The first output of an op has its record too.
+struct Entry {
+  static constexpr Slot kElement = 0xFFFF'FFFD;
+  static constexpr Slot kOutput = 0xFFFF'FFFE;
+  static constexpr Slot kLeaf = 0xFFFF'FFFF;
+
+  struct Description {
+    Record* record;
+    union {
+      Index extent;          ///< For rank 1.
+      const Index* extents;  ///< For higher ranks.
+    };
+  };
+
+  Slot first;   ///< In a described entry, the rank and the dtype.
+  Slot second;  ///< Or one of the constants above.
+  union {
+    std::array<double, 2> partials;
+    Index offset;
+    Description description;
+  };
+
+  static constexpr Slot describe(Index rank, DType dtype) {
+    return static_cast<Slot>(rank << 8) | static_cast<Slot>(dtype);
+  }
+
+  [[nodiscard]] bool is_flat() const { return second < kElement; }
+  [[nodiscard]] bool is_element() const { return second == kElement; }
+  [[nodiscard]] bool is_described() const { return second > kElement; }
+  /// Whether the value was watched, not computed.
+  [[nodiscard]] bool is_leaf() const { return second == kLeaf || (first == 0 && second == 0); }
+  [[nodiscard]] bool is_real_scalar() const {
+    return !is_described() || first == describe(0, DType::float64) ||
+           first == describe(0, DType::float32);
+  }
+
+  [[nodiscard]] Record* record() const { return is_described() ? description.record : nullptr; }
+  [[nodiscard]] DType dtype() const {
+    return is_described() ? static_cast<DType>(first & 0xFFU) : DType::float64;
+  }
+  [[nodiscard]] Shape shape() const {
+    const std::size_t rank = is_described() ? first >> 8U : 0;
+    return std::span(rank > 1 ? description.extents : &description.extent, rank);
+  }
+};
+
+static_assert(sizeof(Entry) == 24);
+
+/// The end of a tape, where scalar ops append without calling into the library.
+struct TapeEnd {
+  Entry* cursor = nullptr;
+  Entry* limit = nullptr;
+  Tag base = 0;  ///< The id of slot 0.
+  Tag span = 0;  ///< The next id, less `base`.
+
+  [[nodiscard]] bool holds(Tag id) const { return id - base < span; }
+  [[nodiscard]] bool has_room() const { return cursor != limit; }
+  /// For an id that this tape holds, or 0.
+  [[nodiscard]] Slot slot_of(Tag id) const {
+    return id == 0 ? 0 : static_cast<Slot>((id - base) / kIdStep);
+  }
+
+  /// Steps past the entry at the cursor, and returns its id.
+  Tag advance() {
+    ++cursor;
+    return base + std::exchange(span, span + kIdStep);
+  }
+
+  Tag append_flat(Slot first, double first_partial, Slot second, double second_partial) {
+    cursor->first = first;
+    cursor->second = second;
+    cursor->partials = {first_partial, second_partial};
+    return advance();
+  }
+
+  Tag append_element(Slot array, Index offset) {
+    cursor->first = array;
+    cursor->second = Entry::kElement;
+    cursor->offset = offset;
+    return advance();
+  }
+};
+
+}  // namespace xtape::detail

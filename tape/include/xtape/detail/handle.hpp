@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <xtape/kernels/array.hpp>
+
+namespace xtape::detail {
+
+/// A tensor's id on the tape, or 0, with the kind of its handle in the two lowest bits.
+using Tag = std::uint64_t;
+
+inline constexpr Tag kInlineDouble = 0;
+inline constexpr Tag kInlineFloat = 1;
+inline constexpr Tag kArray = 2;
+inline constexpr Tag kKindBits = 3;
+/// The distance between consecutive ids.
+inline constexpr Tag kIdStep = 4;
+
+/// The sixteen bytes of a tensor. A rank-0 real is always inline, and nothing else is.
+struct Handle {
+  union {
+    double as_double = 0;
+    float as_float;
+    kernels::Node* node;
+  };
+  Tag tag = 0;
+
+  [[nodiscard]] Tag kind() const { return tag & kKindBits; }
+  [[nodiscard]] Tag id() const { return tag & ~kKindBits; }
+  [[nodiscard]] bool is_array() const { return (tag & kArray) != 0; }
+  void set_id(Tag id) { tag = id | kind(); }
+
+  /// The value of an inline handle.
+  [[nodiscard]] double scalar() const { return kind() == kInlineFloat ? as_float : as_double; }
+};
+
+namespace lookup {
+
+/// Makes argument-dependent lookup on a tensor search this namespace too (see outrank.hpp).
+struct Anchor {};
+
+}  // namespace lookup
+}  // namespace xtape::detail

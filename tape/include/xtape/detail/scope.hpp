@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <xtape/detail/thread_state.hpp>
+
+namespace xtape::detail {
+
+/// One link in a thread's stack of tapes and pauses. The innermost that still counts decides
+/// whether ops are recorded, and in which session.
+class Scope {
+ public:
+  enum class Kind : std::uint8_t {
+    tape,
+    pause,
+    spent,     ///< A tape that has been swept, and counts no longer.
+    orphaned,  ///< A tape that has outlived a scope around it, and counts no longer.
+  };
+
+  /// A tape joins the session that is recording, or else opens one.
+  /// A pause tells `captures`, if given, of the tracked tensors that ops use within it.
+  explicit Scope(Kind kind, Captures* captures = nullptr);
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope();
+
+  [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] Scope* outer() const { return outer_; }
+  /// Null unless this is an open tape.
+  [[nodiscard]] Session* session() const { return session_; }
+  [[nodiscard]] Captures* captures() const { return captures_; }
+  [[nodiscard]] bool is_on_this_thread() const { return thread_ == &thread_state; }
+  /// Whether an open tape around this one shares its session.
+  [[nodiscard]] bool is_enclosed() const;
+
+  /// Makes a tape count no longer. The last to leave a session closes it.
+  void retire(Kind kind) noexcept;
+
+ private:
+  Kind kind_;
+  Captures* captures_;
+  ThreadState* thread_ = &thread_state;
+  Scope* outer_ = thread_state.innermost_scope;
+  Session* session_ = nullptr;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <unordered_map>
+#include <xtape/detail/arena.hpp>
+#include <xtape/detail/record.hpp>
+#include <xtape/detail/thread_state.hpp>
+
+namespace xtape::detail {
+
+/// The tape itself, from the opening of an outermost `Tape` until the last one on it is done.
+class Session : public TapeEnd {
+ public:
+  static constexpr Slot kChunkEntries = 1024;
+
+  Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  static void* operator new(std::size_t bytes) { return kernels::allocate_block(bytes); }
+  static void operator delete(void* block) { kernels::free_block(block, sizeof(Session)); }
+
+  /// The number of slots, with slot 0.
+  [[nodiscard]] Slot size() const { return static_cast<Slot>(span / kIdStep); }
+  [[nodiscard]] Tag id_of(Slot slot) const { return base + (Tag{slot} * kIdStep); }
+  /// Entries never move. Those of one chunk are adjacent.
+  [[nodiscard]] Entry& entry(Slot slot) const {
+    return chunks_[slot / kChunkEntries][slot % kChunkEntries];
+  }
+
+  /// Makes sure that there is room for one entry.
+  void reserve_entry() {
+    if (!has_room()) [[unlikely]] {
+      grow();
+    }
+  }
+
+  /// Appends an entry for the output of an op, and returns its id.
+  Tag append_output(const Tensor& x) { return append_described(x, Entry::kOutput); }
+
+  /// Tracks `x`, unless this session does already. One of a paused session keeps its id.
+  void watch(Tensor& x);
+
+  /// The slot that stands here for a tensor of a paused session, or 0.
+  [[nodiscard]] Slot imported(Tag id) const;
+
+  /// Completes the outputs from `first_output` on, which were the last to be appended.
+  void add_record(const Op& op, Closure* closure, std::span<const Slot> inputs, Slot first_output,
+                  bool pointwise) {
+    const Slot outputs = size() - first_output;
+    last_record_ = new (arena.allocate<Record>())
+        Record{&op, closure, last_record_, inputs, first_output, outputs, pointwise};
+    entry(first_output).description.record = last_record_;
+    ++closures_;
+    extra_outputs_ += outputs - 1;
+    if (op.gradient != Gradient::plain) [[unlikely]] {
+      note_special(op, first_output);
+    }
+  }
+
+  /// Destroys a record's closure, and so frees what it saved.
+  void free_closure(Record& record) noexcept {
+    std::destroy_at(std::exchange(record.closure, nullptr));
+    --closures_;
+  }
+
+  /// Counts the storage of a saved array, unless it is counted already.
+  void count_saved(kernels::Node& array) {
+    kernels::Node& storage = array.owner != nullptr ? *array.owner : array;
+    if (storage.counted_by.load(std::memory_order_relaxed) != id_of(1)) {
+      storage.counted_by.store(id_of(1), std::memory_order_relaxed);
+      saved_bytes_ += static_cast<std::size_t>(storage.size * kernels::item_size(storage.dtype));
+    }
+  }
+
+  /// Notes that an inner session, such as a checkpoint's, held `inner` bytes beside these.
+  void count_inner_peak(std::size_t inner) { peak_ = std::max(peak_, bytes() + inner); }
+
+  [[nodiscard]] bool has_records() const { return last_record_ != nullptr; }
+  [[nodiscard]] Slot leaves() const { return leaves_; }
+  /// The first slot whose closure may throw, or a slot past all others.
+  [[nodiscard]] Slot first_fallible() const { return first_fallible_; }
+  [[nodiscard]] std::span<const Slot> collectives() const { return collectives_; }
+  [[nodiscard]] std::size_t op_count() const { return size() - 1 - leaves_ - extra_outputs_; }
+  [[nodiscard]] std::size_t saved_bytes() const { return saved_bytes_; }
+  [[nodiscard]] std::size_t bytes() const {
+    return (size() * sizeof(Entry)) + arena.used_bytes() + saved_bytes_;
+  }
+  [[nodiscard]] std::size_t peak_bytes() const { return std::max(peak_, bytes()); }
+
+  Arena arena;
+  /// How many `Tape`s, not yet spent, share this session.
+  int open_tapes = 0;
+
+ private:
+  Tag append_described(const Tensor& x, Slot kind) {
+    reserve_entry();
+    const Shape& shape = x.shape();
+    cursor->description.record = nullptr;
+    if (shape.rank() > 1) {
+      auto* extents = arena.allocate<Index>(shape.size());
+      std::ranges::copy(shape, extents);
+      cursor->description.extents = extents;
+    } else {
+      cursor->description.extent = x.size();
+    }
+    cursor->first = Entry::describe(shape.rank(), x.dtype());
+    cursor->second = kind;
+    return advance();
+  }
+
+  void grow();
+  void note_special(const Op& op, Slot slot);
+
+  kernels::PoolVector<Entry*> chunks_;
+  kernels::PoolVector<Slot> collectives_;
+  std::unordered_map<Tag, Slot> imports_;
+  Record* last_record_ = nullptr;
+  std::size_t closures_ = 0;
+  std::size_t saved_bytes_ = 0;
+  std::size_t peak_ = 0;
+  Slot leaves_ = 0;
+  Slot extra_outputs_ = 0;
+  Slot first_fallible_ = Entry::kLeaf;
+};
+
+/// The slot of a tensor whose id `session` does not hold. Throws if another thread's tape does.
+Slot slot_of_stranger(const Session* session, const Tensor& x);
+
+/// The slot of `x` in `session`, which may be null, or 0 if it is a constant there.
+inline Slot slot_of(const Session* session, const Tensor& x) {
+  const Tag id = handle_of(x).id();
+  if (id == 0) {
+    return 0;
+  }
+  return session != nullptr && session->holds(id) ? session->slot_of(id)
+                                                  : slot_of_stranger(session, x);
+}
+
+}  // namespace xtape::detail

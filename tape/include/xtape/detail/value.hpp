@@ -1,0 +1,42 @@
+#pragma once
+
+#include <xtape/kernels/map.hpp>
+#include <xtape/tensor.hpp>
+
+// A tensor's value, apart from its place on the tape.
+namespace xtape::detail {
+
+inline kernels::Array value_of(const Tensor& x) {
+  const Handle& handle = handle_of(x);
+  if (handle.is_array()) {
+    kernels::retain(handle.node);
+    return kernels::Array(handle.node);
+  }
+  return handle.kind() == kInlineFloat ? kernels::scalar_array(handle.as_float)
+                                       : kernels::scalar_array(handle.as_double);
+}
+
+/// Takes the tensor's reference, so that its elements may become writable.
+inline kernels::Array take_value(Tensor& x) {
+  Handle& handle = handle_of(x);
+  return handle.is_array() ? kernels::Array(std::exchange(handle, {}).node) : value_of(x);
+}
+
+/// Valid for as long as `x` stays where it is.
+inline kernels::Source source_of(const Tensor& x) {
+  const Handle& handle = handle_of(x);
+  return handle.is_array() ? kernels::Source(*handle.node) : kernels::Source(&handle.as_double);
+}
+
+/// The same value as a constant.
+inline Tensor detached(Tensor x) {
+  handle_of(x).set_id(0);
+  return x;
+}
+
+/// A rank-0 tensor of a real dtype.
+inline Tensor real_scalar(double value, DType dtype) {
+  return dtype == DType::float32 ? Tensor(static_cast<float>(value)) : Tensor(value);
+}
+
+}  // namespace xtape::detail

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <concepts>
+#include <ranges>
+#include <span>
+#include <utility>
+#include <xtape/kernels/pool.hpp>
+#include <xtape/tensor.hpp>
+
+// The types of ops' parameters. Users pass tensors, numbers and braces, and never name them.
+namespace xtape {
+
+namespace detail {
+
+template <class T>
+concept IsTensor = std::derived_from<std::remove_cvref_t<T>, Tensor>;
+
+template <class T>
+concept Literal = Number<std::remove_cvref_t<T>>;
+
+template <class T>
+concept TensorLike = std::convertible_to<T, Tensor>;
+
+/// Operands of which at least one is a tensor; without one the call is not meant for xtape.
+template <class... T>
+concept Operands = (IsTensor<T> || ...) && (TensorLike<T> && ...);
+
+/// Marks an operand that its owner is about to overwrite with the result.
+struct Overwritten {
+  Tensor& tensor;
+};
+
+}  // namespace detail
+
+/// A value argument: a tensor, an xtensor expression, or a C++ number, which never widens a
+/// floating tensor.
+class Operand {
+ public:
+  Operand(const Tensor& x) : tensor_(detail::handle_of(x)), borrowed_(true) {}
+  Operand(Tensor&& x) : tensor_(std::move(x)), dying_(true) {}
+  Operand(detail::Overwritten x)
+      : tensor_(detail::handle_of(x.tensor)), borrowed_(true), dying_(true) {}
+  template <detail::Number T>
+  Operand(T number) : tensor_(number), literal_(true) {}
+  template <class T>
+    requires(detail::TensorLike<T> && !detail::IsTensor<T> && !detail::Literal<T>)
+  Operand(T&& convertible)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
+      : Operand(static_cast<Tensor>(std::forward<T>(convertible))) {}
+  template <detail::Number T>
+  Operand(detail::Braces<T> list) : Operand(Tensor(list)) {}
+  template <detail::Number T>
+  Operand(detail::Braces<detail::Braces<T>> list) : Operand(Tensor(list)) {}
+
+  Operand(const Operand&) = delete;
+  Operand& operator=(const Operand&) = delete;
+  [[gnu::always_inline]] ~Operand() {
+    if (borrowed_) {
+      detail::handle_of(tensor_).tag = 0;
+    }
+  }
+
+  // The rest is for the library's own use.
+  [[nodiscard]] const Tensor& operator*() const { return tensor_; }
+  const Tensor* operator->() const { return &tensor_; }
+  [[nodiscard]] bool is_literal() const { return literal_; }
+  /// Whether the op may write its result over the elements, if nobody else holds them.
+  [[nodiscard]] bool is_dying() const { return dying_; }
+
+  /// The tensor, which this operand then no longer holds.
+  Tensor take() { return borrowed_ ? tensor_ : std::move(tensor_); }
+  void replace(Tensor x) {
+    if (std::exchange(borrowed_, false)) {
+      detail::handle_of(tensor_).tag = 0;
+    }
+    tensor_ = std::move(x);
+    dying_ = true;
+  }
+
+ private:
+  Tensor tensor_;
+  bool borrowed_ = false;  // Borrowing spares two atomic operations.
+  bool dying_ = false;
+  bool literal_ = false;
+};
+
+/// A list argument: `{a, b}`, or any range of tensors.
+class TensorList {
+ public:
+  TensorList() = default;
+  template <detail::TensorLike... T>
+    requires(sizeof...(T) > 1 || (detail::IsTensor<T> && ...))
+  TensorList(T&&... tensors) {  // NOLINT(bugprone-forwarding-reference-overload): constrained.
+    owned_.reserve(sizeof...(T));
+    (owned_.emplace_back(std::forward<T>(tensors)), ...);
+    tensors_ = owned_;
+  }
+  template <std::ranges::range R>
+    requires std::same_as<std::ranges::range_value_t<R>, Tensor>
+  TensorList(const R& tensors) {
+    if constexpr (std::ranges::contiguous_range<R>) {
+      tensors_ = tensors;
+    } else {
+      owned_.assign(tensors.begin(), tensors.end());
+      tensors_ = owned_;
+    }
+  }
+  TensorList(const TensorList&) = delete;
+  TensorList& operator=(const TensorList&) = delete;
+  ~TensorList() = default;
+
+  // The rest is for the library's own use.
+  [[nodiscard]] const Tensor* begin() const { return tensors_.data(); }
+  [[nodiscard]] const Tensor* end() const { return begin() + size(); }
+  [[nodiscard]] std::size_t size() const { return tensors_.size(); }
+  const Tensor& operator[](std::size_t i) const { return tensors_[i]; }
+
+ private:
+  kernels::PoolVector<Tensor> owned_;
+  std::span<const Tensor> tensors_;
+};
+
+}  // namespace xtape

@@ -1,0 +1,19 @@
+includes += include_directories('include')
+
+layers += static_library(
+  'tape',
+  files(
+    'src/arena.cpp',
+    'src/call.cpp',
+    'src/ids.cpp',
+    'src/registry.cpp',
+    'src/scope.cpp',
+    'src/session.cpp',
+    'src/tensor.cpp',
+    'src/unrecorded.cpp',
+    'src/user_closure.cpp',
+  ),
+  cpp_args: library_args,
+  include_directories: includes,
+  build_by_default: false,
+)

@@ -1,0 +1,106 @@
+#include <cstdio>
+#include <cstdlib>
+#include <xtape/detail/observer.hpp>
+#include <xtape/detail/scope.hpp>
+#include <xtape/detail/session.hpp>
+
+namespace xtape::detail {
+namespace {
+
+/// The scope's own thread may be recording, or gone: nothing can be done safely, nor thrown.
+[[noreturn]] void abort_on_wrong_thread() {
+  std::fputs("xtape: a scope such as a Tape was destroyed on another thread than its own\n", stderr);
+  std::abort();
+}
+
+}  // namespace
+
+constinit TapeEnd closed_end;
+constinit thread_local ThreadState thread_state;
+
+void refresh_thread_state() {
+  ThreadState& state = thread_state;
+  Session* recording = nullptr;
+  const Scope* scope = state.innermost_scope;
+  for (; scope != nullptr && scope->kind() != Scope::Kind::pause; scope = scope->outer()) {
+    recording = recording != nullptr ? recording : scope->session();
+  }
+  state.recording = recording;
+  state.captures = scope != nullptr ? scope->captures() : nullptr;
+  state.paused = scope != nullptr && recording == nullptr && state.captures == nullptr;
+  state.detour = state.innermost_observer != nullptr ? kKindBits : 0;
+  // A flat entry has no second derivative to offer to a tape around its own.
+  const bool flat = recording != nullptr && recording->open_tapes == 1 && state.detour == 0;
+  state.flat = flat ? recording : &closed_end;
+}
+
+Scope::Scope(Kind kind, Captures* captures) : kind_(kind), captures_(captures) {
+  if (kind == Kind::tape) {
+    session_ = thread_->recording != nullptr ? thread_->recording : new Session;
+    ++session_->open_tapes;
+  }
+  thread_->innermost_scope = this;
+  refresh_thread_state();
+}
+
+Scope::~Scope() {
+  if (!is_on_this_thread()) {
+    abort_on_wrong_thread();
+  }
+  Scope** link = &thread_->innermost_scope;
+  for (; *link != this; link = &(*link)->outer_) {
+    if (kind_ == Kind::tape || kind_ == Kind::pause) {
+      (*link)->retire(Kind::orphaned);
+    }
+  }
+  retire(Kind::spent);
+  *link = outer_;
+  refresh_thread_state();
+}
+
+bool Scope::is_enclosed() const {
+  for (const Scope* scope = outer_; scope != nullptr; scope = scope->outer_) {
+    if (scope->session_ == session_) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Scope::retire(Kind kind) noexcept {
+  if (kind_ != Kind::tape) {
+    return;
+  }
+  kind_ = kind;
+  Session* session = std::exchange(session_, nullptr);
+  --session->open_tapes;
+  refresh_thread_state();
+  if (session->open_tapes > 0) {
+    return;
+  }
+  for (const Scope* scope = outer_; scope != nullptr; scope = scope->outer_) {
+    if (scope->session_ != nullptr) {
+      scope->session_->count_inner_peak(session->peak_bytes());
+      break;
+    }
+  }
+  delete session;
+}
+
+Observer::Observer() noexcept : outer_(std::exchange(thread_state.innermost_observer, this)) {
+  refresh_thread_state();
+}
+
+Observer::~Observer() {
+  Observer** link = &thread_state.innermost_observer;
+  while (*link != nullptr && *link != this) {
+    link = &(*link)->outer_;
+  }
+  if (*link == nullptr) {
+    abort_on_wrong_thread();
+  }
+  *link = outer_;
+  refresh_thread_state();
+}
+
+}  // namespace xtape::detail
