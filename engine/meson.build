@@ -1,2 +1,32 @@
 includes += include_directories('include')
 
+layers += static_library(
+  'engine',
+  files(
+    'src/checker/closeness.cpp',
+    'src/derivatives/checkpoint.cpp',
+    'src/derivatives/derivatives.cpp',
+    'src/derivatives/implicit.cpp',
+    'src/solvers/lbfgs.cpp',
+    'src/solvers/least_squares.cpp',
+    'src/solvers/monitor.cpp',
+    'src/solvers/optimizers.cpp',
+    'src/sweep/adjoints.cpp',
+    'src/sweep/block_program.cpp',
+    'src/sweep/fused_run.cpp',
+    'src/sweep/in_place.cpp',
+    'src/sweep/plan.cpp',
+    'src/sweep/pointwise.cpp',
+    'src/sweep/recorded.cpp',
+    'src/sweep/sweep.cpp',
+    'src/tape.cpp',
+    'src/tools/anomaly.cpp',
+    'src/tools/call_site.cpp',
+    'src/tools/dot.cpp',
+    'src/tools/profiler.cpp',
+  ),
+  cpp_args: library_args,
+  include_directories: includes,
+  dependencies: json,
+  build_by_default: false,
+)

@@ -103,6 +103,10 @@ To convert(From x) {
 
 void copy_into(const Array& target, const Array& source) { copy_from(target, source); }
 
+void copy_into(const Array& target, const Window& window, const Array& source) {
+  copy_from(slice(target, window), source);
+}
+
 void fill_zero(const Array& target) {
   if (target.is_contiguous()) {
     std::memset(target.data(), 0,

@@ -73,6 +73,14 @@ Dims iota(Index count) {
   return dims;
 }
 
+Dims inverted(const Dims& permutation) {
+  Dims inverse = permutation;
+  for (Index i = 0; i < permutation.rank(); ++i) {
+    inverse[permutation[i]] = i;
+  }
+  return inverse;
+}
+
 Index wrap_axis(Index axis, const Shape& shape, Index added) {
   const Index rank = shape.rank() + added;
   if (axis < -rank || axis >= rank) {

@@ -1,4 +1,5 @@
 #include <xtape/detail/call.hpp>
+#include <xtape/detail/captures.hpp>
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/user_closure.hpp>
 #include <xtape/kernels/copy.hpp>
@@ -44,6 +45,9 @@ void Call::begin(std::span<const Tensor* const> inputs) {
   if (op_->gradient == Gradient::none && !overridden) {
     return;
   }
+  if (op_->gradient == Gradient::collective && thread_state.captures != nullptr) {
+    thread_state.captures->note_collective();
+  }
   Session* session = thread_state.recording;
   const auto slot = [session](const Tensor* input) { return slot_of(session, *input); };
   const bool collective = op_->gradient == Gradient::collective && session != nullptr;
@@ -71,13 +75,9 @@ kernels::Rows Call::save(kernels::Rows rows) {
   return rows;
 }
 
-Tensor Call::constant(Tensor y) {
-  return record(std::move(y), [](const Tensor& /*cotangent*/, Sink& /*sink*/) {});
-}
-
 void Call::observe_output(const Tensor& y) { observation_->outputs.push_back(y); }
 
-void Call::finish_observed(Closure* closure) {
+void Call::finish_observed(Closure* closure, bool pointwise) {
   const Observation& seen = *observation_;
   if (closure != nullptr && seen.override) {
     std::destroy_at(closure);
@@ -93,7 +93,7 @@ void Call::finish_observed(Closure* closure) {
     add_record(*op, place<UserClosure>(op->name, seen.override, saved(seen.inputs), saved(seen.outputs)),
                false);
   } else if (closure != nullptr) {
-    add_record(*op_, closure, false);
+    add_record(*op_, closure, pointwise);
   }
   const bool recorded = first_output_ != 0;
   const ForwardEvent event{.op = *op_,

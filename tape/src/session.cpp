@@ -33,7 +33,7 @@ Session::Session() {
     kernels::free_block(chunks_[0], kChunkBytes);
     throw;
   }
-  append_flat(0, 0, 0, 0);
+  append_flat(0, 0, 0, 0, 0);
 }
 
 Session::~Session() {
@@ -51,7 +51,7 @@ Session::~Session() {
 
 void Session::grow() {
   if (size() >= Entry::kElement - kChunkEntries) {
-    kernels::fail<TapeError>("the tape is full: it holds at most 2^32 values; use checkpoints");
+    kernels::fail<TapeError>("the tape is full: it holds at most 2^29 values; use checkpoints");
   }
   if (chunks_.size() == chunks_.capacity()) {
     chunks_.reserve(std::max<std::size_t>(8, 2 * chunks_.size()));
@@ -62,14 +62,14 @@ void Session::grow() {
   chunks_.push_back(cursor);
 }
 
-void Session::watch(Tensor& x) {
+void Session::watch(const Tensor& x) {
   if (detail::slot_of(this, x) != 0) {
     return;
   }
-  Handle& handle = handle_of(x);
+  Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
   const bool tracked_elsewhere = handle.id() != 0 && is_live(handle.id());
   reserve_entry();
-  const Tag id = handle.is_array() ? append_described(x, Entry::kLeaf) : append_flat(0, 0, 0, 0);
+  const Tag id = handle.is_array() ? append_described(x, Entry::kLeaf) : append_flat(0, 0, 0, 0, 0);
   ++leaves_;
   if (tracked_elsewhere) {
     imports_.emplace(handle.id(), TapeEnd::slot_of(id));

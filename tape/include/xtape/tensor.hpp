@@ -73,7 +73,7 @@ class Tensor : detail::lookup::Anchor {
 
   /// A vector with a copy of `values`.
   template <detail::Number T>
-  explicit Tensor(const std::vector<T>& values) : Tensor(copy_of(values)) {}
+  Tensor(const std::vector<T>& values) : Tensor(copy_of(values)) {}
 
   /// Evaluates an xtensor expression. A row-major container that is moved in is not copied.
   template <detail::Expression E>
@@ -186,7 +186,7 @@ class Tensor : detail::lookup::Anchor {
     return array;
   }
 
-  detail::Handle handle_;
+  mutable detail::Handle handle_;  // Watching a tensor gives it an id, but keeps its value.
 };
 
 /// Prints as xtensor does, with the middle of a large tensor left out.

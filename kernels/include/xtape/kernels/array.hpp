@@ -108,6 +108,9 @@ class Array {
   [[nodiscard]] bool is_contiguous() const { return node_->layout == Layout::contiguous; }
   [[nodiscard]] bool is_writable() const { return kernels::is_writable(*node_); }
 
+  /// Sets `Node::written` on the storage of a writable array.
+  void note_written() const { (node_->owner != nullptr ? node_->owner : node_)->written = true; }
+
   template <class T = std::byte>
   [[nodiscard]] T* data() const {
     return reinterpret_cast<T*>(node_->data);

@@ -8,6 +8,9 @@ namespace xtape::kernels {
 /// Copies `source`, broadcast, into a view of the same dtype that does not overlap it.
 void copy_into(const Array& target, const Array& source);
 
+/// The same, into a window of `target`.
+void copy_into(const Array& target, const Window& window, const Array& source);
+
 void fill_zero(const Array& target);
 
 /// A fresh contiguous copy.

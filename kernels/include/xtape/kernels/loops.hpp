@@ -6,6 +6,7 @@
 #include <vector>
 #include <xtape/kernels/map.hpp>
 #include <xtape/kernels/rules.hpp>
+#include <xtape/kernels/views.hpp>
 
 // The loops of the elementwise rules, for each dtype and instruction set.
 namespace xtape::kernels {
@@ -65,6 +66,11 @@ inline Loop value_loop(std::size_t row, DType dtype) {
 /// Adds `source`, broadcast, to a view of the same dtype.
 inline void add_into(const Array& target, Source source) {
   map_into(value_loop(rules::kRow<rules::kAdd>, target.dtype()), target, {target, source});
+}
+
+/// The same, to a window of `target`.
+inline void add_into(const Array& target, const Window& window, Source source) {
+  add_into(slice(target, window), source);
 }
 
 }  // namespace xtape::kernels

@@ -46,6 +46,9 @@ inline Dims spliced(const Dims& dims, Index first, Index last, const Dims& middl
 /// 0, 1, ... up to `count`.
 Dims iota(Index count);
 
+/// The inverse of a permutation.
+Dims inverted(const Dims& permutation);
+
 /// `axis` counted from the first of `shape`'s axes and of `added` new ones.
 Index wrap_axis(Index axis, const Shape& shape, Index added = 0);
 

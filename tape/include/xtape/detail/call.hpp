@@ -33,6 +33,8 @@ class Call {
   Call(const Op& op, const TensorList& inputs);
 
   [[nodiscard]] bool is_recorded() const { return session_ != nullptr; }
+  /// For a recorded call.
+  [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
   [[nodiscard]] bool is_tracked(std::size_t input) const {
     return is_recorded() && inputs_[input] != 0;
   }
@@ -55,6 +57,9 @@ class Call {
   /// `x`, if the gradient of `input` may be wanted.
   Tensor save_for(std::size_t input, const Tensor& x) { return is_tracked(input) ? save(x) : Tensor(); }
   kernels::Rows save(kernels::Rows rows);
+
+  /// Gives a view contiguous storage of its own. It stays the same value on the tape.
+  static void compact(Tensor& view);
 
   /// Call before overwriting an input: after it, one output can be recorded without fail.
   void reserve() {
@@ -93,7 +98,9 @@ class Call {
   }
 
   /// Ends a call of an op that has no gradient.
-  Tensor constant(Tensor y);
+  Tensor constant(Tensor y) {
+    return record(std::move(y), [](const Tensor& /*cotangent*/, Sink& /*sink*/) {});
+  }
 
   /// Constructs a closure in the arena of a recorded call. `finish` must be given it.
   template <class C, class... Arguments>
@@ -104,7 +111,7 @@ class Call {
 
   void finish(Closure* closure, bool pointwise) {
     if (observation_) [[unlikely]] {
-      finish_observed(closure);
+      finish_observed(closure, pointwise);
     } else if (closure != nullptr) {
       add_record(*op_, closure, pointwise);
     }
@@ -116,10 +123,9 @@ class Call {
     void operator()(Observation* observation) const;
   };
 
-  static void compact(Tensor& view);
   void begin(std::span<const Tensor* const> inputs);
   void observe_output(const Tensor& y);
-  void finish_observed(Closure* closure);
+  void finish_observed(Closure* closure, bool pointwise);
 
   void add_record(const Op& op, Closure* closure, bool pointwise) {
     if (first_output_ == 0) {

@@ -15,12 +15,17 @@ class Captures {
     }
   }
 
+  void note_collective() { has_collective_ = true; }
+  /// Whether the function communicated with other processes.
+  [[nodiscard]] bool has_collective() const { return has_collective_; }
+
   /// In the order of their first use.
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
 
  private:
   std::unordered_set<Tag> ids_;
   std::vector<Tensor> tensors_;
+  bool has_collective_ = false;
 };
 
 }  // namespace xtape::detail

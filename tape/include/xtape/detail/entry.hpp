@@ -20,9 +20,10 @@ struct Record;
 /// - An *element* entry is a real scalar read from the array in slot `first`.
 /// - A *described* entry has a dtype and a shape. The first output of an op has its record too.
 struct Entry {
-  static constexpr Slot kElement = 0xFFFF'FFFD;
-  static constexpr Slot kOutput = 0xFFFF'FFFE;
-  static constexpr Slot kLeaf = 0xFFFF'FFFF;
+  static constexpr unsigned kSlotBits = 29;
+  static constexpr Slot kLeaf = (Slot{1} << kSlotBits) - 1;
+  static constexpr Slot kOutput = kLeaf - 1;
+  static constexpr Slot kElement = kLeaf - 2;
 
   struct Description {
     Record* record;
@@ -32,8 +33,7 @@ struct Entry {
     };
   };
 
-  Slot first;   ///< In a described entry, the rank and the dtype.
-  Slot second;  ///< Or one of the constants above.
+  std::uint64_t head;  ///< Packs `first`, `second` and `rule`.
   union {
     std::array<double, 2> partials;
     Index offset;
@@ -44,23 +44,37 @@ struct Entry {
     return static_cast<Slot>(rank << 8) | static_cast<Slot>(dtype);
   }
 
-  [[nodiscard]] bool is_flat() const { return second < kElement; }
-  [[nodiscard]] bool is_element() const { return second == kElement; }
-  [[nodiscard]] bool is_described() const { return second > kElement; }
+  void set_head(Slot first_part, Slot second_part, std::size_t row = 0) {
+    head = first_part | (std::uint64_t{second_part} << kSlotBits) | (row << (2 * kSlotBits));
+  }
+  /// In a described entry, the rank and the dtype.
+  [[nodiscard]] Slot first() const { return static_cast<Slot>(head) & kLeaf; }
+  /// A slot, or one of the constants above.
+  [[nodiscard]] Slot second() const { return static_cast<Slot>(head >> kSlotBits) & kLeaf; }
+  /// The row of the elementwise table that made a flat entry.
+  [[nodiscard]] std::size_t rule() const { return head >> (2 * kSlotBits); }
+
+  [[nodiscard]] bool is_flat() const { return second() < kElement; }
+  [[nodiscard]] bool is_element() const { return second() == kElement; }
+  [[nodiscard]] bool is_described() const { return second() > kElement; }
   /// Whether the value was watched, not computed.
-  [[nodiscard]] bool is_leaf() const { return second == kLeaf || (first == 0 && second == 0); }
+  [[nodiscard]] bool is_leaf() const { return second() == kLeaf || (first() == 0 && second() == 0); }
   [[nodiscard]] bool is_real_scalar() const {
-    return !is_described() || first == describe(0, DType::float64) ||
-           first == describe(0, DType::float32);
+    return !is_described() || first() == describe(0, DType::float64) ||
+           first() == describe(0, DType::float32);
   }
 
   [[nodiscard]] Record* record() const { return is_described() ? description.record : nullptr; }
   [[nodiscard]] DType dtype() const {
-    return is_described() ? static_cast<DType>(first & 0xFFU) : DType::float64;
+    return is_described() ? static_cast<DType>(first() & 0xFFU) : DType::float64;
   }
-  [[nodiscard]] Shape shape() const {
-    const std::size_t rank = is_described() ? first >> 8U : 0;
-    return std::span(rank > 1 ? description.extents : &description.extent, rank);
+  [[nodiscard]] std::span<const Index> extents() const {
+    const std::size_t rank = is_described() ? first() >> 8U : 0;
+    return {rank > 1 ? description.extents : &description.extent, rank};
+  }
+  [[nodiscard]] Shape shape() const { return extents(); }
+  [[nodiscard]] bool has_shape(const Shape& other) const {
+    return std::ranges::equal(extents(), other, [](Index a, Index b) { return a == b; });
   }
 };
 
@@ -86,16 +100,14 @@ struct TapeEnd {
     return base + std::exchange(span, span + kIdStep);
   }
 
-  Tag append_flat(Slot first, double first_partial, Slot second, double second_partial) {
-    cursor->first = first;
-    cursor->second = second;
+  Tag append_flat(Slot first, double first_partial, Slot second, double second_partial, std::size_t rule) {
+    cursor->set_head(first, second, rule);
     cursor->partials = {first_partial, second_partial};
     return advance();
   }
 
   Tag append_element(Slot array, Index offset) {
-    cursor->first = array;
-    cursor->second = Entry::kElement;
+    cursor->set_head(array, Entry::kElement);
     cursor->offset = offset;
     return advance();
   }

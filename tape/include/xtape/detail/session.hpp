@@ -41,7 +41,7 @@ class Session : public TapeEnd {
   Tag append_output(const Tensor& x) { return append_described(x, Entry::kOutput); }
 
   /// Tracks `x`, unless this session does already. One of a paused session keeps its id.
-  void watch(Tensor& x);
+  void watch(const Tensor& x);
 
   /// The slot that stands here for a tensor of a paused session, or 0.
   [[nodiscard]] Slot imported(Tag id) const;
@@ -106,8 +106,7 @@ class Session : public TapeEnd {
     } else {
       cursor->description.extent = x.size();
     }
-    cursor->first = Entry::describe(shape.rank(), x.dtype());
-    cursor->second = kind;
+    cursor->set_head(Entry::describe(shape.rank(), x.dtype()), kind);
     return advance();
   }
 

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <catch2/matchers/catch_matchers_templated.hpp>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <xtape/checker.hpp>
+#include <xtape/closeness.hpp>
+#include <xtape/kernels/fail.hpp>
+
+// Matchers for Catch2 3. Nothing else in xtape includes this header.
+namespace xtape {
+
+/// `REQUIRE_THAT(f, HasCorrectGradient(x...))` passes if `check_gradient(f, x...)` does.
+template <class... X>
+class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
+ public:
+  explicit HasCorrectGradient(X... x) : arguments_(std::move(x)...) {}
+
+  /// The same matcher with other options.
+  [[nodiscard]] HasCorrectGradient with(const CheckOptions& options) const {
+    HasCorrectGradient copy = *this;
+    copy.options_ = options;
+    return copy;
+  }
+
+  template <class F>
+  [[nodiscard]] bool match(const F& f) const {
+    report_ = std::apply([&](const X&... x) { return check_gradient(options_, f, x...); }, arguments_);
+    return report_.passed;
+  }
+
+  [[nodiscard]] std::string describe() const override { return kernels::text("has a correct gradient\n", report_); }
+
+ private:
+  std::tuple<X...> arguments_;
+  CheckOptions options_;
+  mutable GradientReport report_;
+};
+
+/// `REQUIRE_THAT(y, IsClose(expected))` passes if `describe_difference` finds nothing.
+class IsClose : public Catch::Matchers::MatcherGenericBase {
+ public:
+  explicit IsClose(Tensor expected, Tolerance tolerance = {}) : expected_(std::move(expected)), tolerance_(tolerance) {}
+
+  [[nodiscard]] bool match(const Tensor& actual) const {
+    difference_ = describe_difference(actual, expected_, tolerance_);
+    return difference_.empty();
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return kernels::text("is close to ", expected_, difference_.empty() ? "" : "\n", difference_);
+  }
+
+ private:
+  Tensor expected_;
+  Tolerance tolerance_;
+  mutable std::string difference_;
+};
+
+}  // namespace xtape

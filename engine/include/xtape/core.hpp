@@ -1,0 +1,17 @@
+#pragma once
+
+// All of xtape but the conversions to and from xtensor, whose headers take seconds to compile.
+#include <xtape/anomaly.hpp>
+#include <xtape/checker.hpp>
+#include <xtape/checkpoint.hpp>
+#include <xtape/closeness.hpp>
+#include <xtape/derivatives.hpp>
+#include <xtape/implicit.hpp>
+#include <xtape/ops.hpp>
+#include <xtape/optimizers.hpp>
+#include <xtape/profiler.hpp>
+#include <xtape/registry.hpp>
+#include <xtape/runtime.hpp>
+#include <xtape/solvers.hpp>
+#include <xtape/tape.hpp>
+#include <xtape/version.hpp>

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <tuple>
+#include <utility>
+#include <xtape/tape.hpp>
+
+// Derivatives of functions. Each differentiates fresh aliases of its arguments, and so they nest.
+namespace xtape {
+
+/// A function from one tensor to one tensor.
+using Function = std::function<Tensor(const Tensor&)>;
+
+namespace detail {
+
+/// Replaces each floating argument by an alias that `tape` watches.
+void watch_aliases(Tape& tape, std::span<Tensor> arguments);
+
+Tensor jacobian_at(const Function& f, const Tensor& x);
+
+}  // namespace detail
+
+/// The function that gives the pair of `f(x...)` and its gradient, which is a tensor for one
+/// argument and an array for several.
+template <class F>
+auto value_and_grad(F f) {
+  return [f = std::move(f)](const auto&... x) {
+    Tape tape;
+    std::array<Tensor, sizeof...(x)> sources{Tensor(x)...};
+    detail::watch_aliases(tape, sources);
+    return std::apply(
+        [&](const auto&... source) {
+          const Tensor value = f(Tensor(source)...);
+          return std::pair(value, tape.gradient(value, source...));
+        },
+        sources);
+  };
+}
+
+/// The function that gives only the gradient.
+template <class F>
+auto grad(F f) {
+  return [both = value_and_grad(std::move(f))](const auto&... x) { return both(x...).second; };
+}
+
+/// The function that gives all derivatives of a real `f(x)`, in the shape of the output followed
+/// by that of the input. It takes about as many sweeps as the smaller of them has elements.
+inline Function jacobian(Function f) {
+  return [f = std::move(f)](const Tensor& x) { return detail::jacobian_at(f, x); };
+}
+
+/// The function that gives the second derivatives of a scalar `f(x)`.
+Function hessian(Function f);
+
+/// The gradient of `f` at `x` for the cotangent `g`: gᵀJ.
+Tensor vjp(const Function& f, const Tensor& x, const Tensor& g);
+
+/// The derivative of `f` at `x` in the direction `v`: Jv.
+Tensor jvp(const Function& f, const Tensor& x, const Tensor& v);
+
+/// The Hessian of a scalar `f` at `x` times `v`, without forming the Hessian.
+Tensor hvp(const Function& f, const Tensor& x, const Tensor& v);
+
+}  // namespace xtape

@@ -1,0 +1,117 @@
+#include "monitor.hpp"
+
+#include <unistd.h>
+
+#include <bit>
+#include <iostream>
+#include <limits>
+#include <xtape/detail/unrecorded.hpp>
+#include <xtape/detail/value.hpp>
+#include <xtape/kernels/fail.hpp>
+#include <xtape/ops.hpp>
+
+namespace xtape {
+
+using kernels::fail;
+
+std::ostream& operator<<(std::ostream& out, Stop stop) {
+  switch (stop) {
+    case Stop::converged: return out << "converged";
+    case Stop::iteration_limit: return out << "reached the limit of iterations";
+    case Stop::no_progress: return out << "found no step that lowers the value";
+    case Stop::non_finite: return out << "met a value or derivative that is not finite";
+    default: return out << "was stopped by the callback";
+  }
+}
+
+namespace detail {
+namespace {
+
+/// What returns to the start of a terminal's line and clears it; nothing for a file.
+const char* line_start() { return isatty(STDERR_FILENO) != 0 ? "\r\033[K" : ""; }
+
+}  // namespace
+
+Monitor::Monitor(const char* solver, const Tensor& start, const SolverOptions& options)
+    : solver_(solver), shape_(start.shape()), dtype_(start.dtype()), options_(options) {
+  if (!is_real(dtype_)) {
+    fail<TypeError>(solver, ": the start must be float32 or float64, but is ", dtype_);
+  }
+  if (start.size() == 0) {
+    fail<ShapeError>(solver, ": the start has shape ", shape_, ", and so nothing to solve for");
+  }
+  pause_.emplace(Scope::Kind::pause, &captures_);
+}
+
+Tensor Monitor::flat(const Tensor& x) const {
+  const Tensor vector = reshape(detached(x), {x.size()});
+  if (!is_real(x.dtype())) {
+    fail<TypeError>(solver_, ": the function must give float32 or float64, but gives ", x.dtype());
+  }
+  return cast(vector, DType::float64);
+}
+
+Tensor Monitor::in_users_form(const Tensor& flat) const { return cast(reshape(flat, shape_), dtype_); }
+
+double Monitor::epsilon() const {
+  return dtype_ == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+}
+
+std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const Tensor& x) {
+  const bool is_trial = std::exchange(evaluated_, true);
+  try {
+    const auto [value, gradient] = value_and_grad(std::cref(f))(in_users_form(x));
+    if (value.size() != 1) {
+      fail<ShapeError>(solver_, ": the function must give one element, but gives shape ", value.shape());
+    }
+    return {flat(value).item(), flat(gradient)};
+  } catch (const NumericsError&) {
+    if (!is_trial) {
+      throw;
+    }
+    return {std::numeric_limits<double>::quiet_NaN(), x};
+  }
+}
+
+std::optional<Stop> Monitor::advance(const Tensor& x, double value) {
+  ++iterations_;
+  if (options_.show_progress) {
+    show(value);
+  }
+  if (options_.callback && !options_.callback({.x = in_users_form(x), .value = value, .iterations = iterations_})) {
+    return Stop::callback;
+  }
+  return std::nullopt;
+}
+
+void Monitor::show(double value) {
+  const bool on_terminal = *line_start() != '\0';
+  const bool is_due = on_terminal ? Clock::now() - last_shown_ > std::chrono::milliseconds(100)
+                                  : std::has_single_bit(static_cast<std::uint64_t>(iterations_));
+  if (is_due) {
+    last_shown_ = Clock::now();
+    std::cerr << line_start() << solver_ << ": iteration " << iterations_ << ", value " << value << (on_terminal ? "" : "\n");
+  }
+}
+
+void Monitor::finish(Solution& solution, const Tensor& x, double value, Stop reason) {
+  solution.x = in_users_form(x);
+  solution.value = value;
+  solution.iterations = iterations_;
+  solution.reason = reason;
+  solution.converged = reason == Stop::converged;
+  if (options_.show_progress) {
+    std::cerr << line_start() << solver_ << ": " << reason << " after " << iterations_ << " iterations, value " << value << '\n';
+  }
+  pause_.reset();
+  mark(solution.x);
+}
+
+void Monitor::mark(Tensor& result) const {
+  mark_unrecorded({&result, 1}, captures_.tensors(),
+                  kernels::text(solver_, ": its iterations are not recorded; differentiate the "
+                                         "solution with find_root on the gradient"));
+}
+
+}  // namespace detail
+}  // namespace xtape

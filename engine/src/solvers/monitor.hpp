@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <xtape/detail/captures.hpp>
+#include <xtape/detail/observer.hpp>
+#include <xtape/solvers.hpp>
+
+namespace xtape::detail {
+
+/// What all solvers share: the pause of the tape, the count of iterations, the callback and the
+/// display. A solver works on a flat float64 vector, which this turns into the user's form.
+class Monitor {
+ public:
+  Monitor(const char* solver, const Tensor& start, const SolverOptions& options);
+
+  [[nodiscard]] Tensor flat(const Tensor& x) const;
+  [[nodiscard]] Tensor in_users_form(const Tensor& flat) const;
+  /// The relative rounding error of the user's dtype.
+  [[nodiscard]] double epsilon() const;
+
+  /// The value and flat gradient of a scalar `f`. A NumericsError, as from a matrix that a trial
+  /// step has made indefinite, gives NaN, unless this is the first call.
+  std::pair<double, Tensor> value_and_gradient(const Function& f, const Tensor& x);
+
+  /// Reports an iteration. Returns why the solver must stop, if it must.
+  std::optional<Stop> advance(const Tensor& x, double value);
+  /// Whether no iteration is left, even before the first.
+  [[nodiscard]] bool is_exhausted() const { return iterations_ >= options_.max_iterations; }
+
+  /// Ends the pause, and fills in `solution`.
+  void finish(Solution& solution, const Tensor& x, double value, Stop reason);
+  /// Marks a result as depending, unseen, on the tracked tensors that the function used.
+  void mark(Tensor& result) const;
+
+ private:
+  void show(double value);
+
+  const char* solver_;
+  Shape shape_;
+  DType dtype_;
+  const SolverOptions& options_;
+  Index iterations_ = 0;
+  bool evaluated_ = false;
+  Clock::time_point last_shown_;
+  Captures captures_;
+  std::optional<Scope> pause_;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <cmath>
+#include <xtape/kernels/fail.hpp>
+#include <xtape/ops.hpp>
+#include <xtape/optimizers.hpp>
+
+#include "monitor.hpp"
+
+namespace xtape {
+
+using kernels::fail;
+
+bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) {
+  if (gradients.size() != parameters.size() || (count_ > 0 && memories_.size() != parameters.size())) {
+    fail<ShapeError>("step: there are ", parameters.size(), " parameters and ", gradients.size(),
+                     " gradients, and earlier steps had ", memories_.size());
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Shape& shape = count_ > 0 ? memories_[i][0].shape() : parameters[i].shape();
+    if (parameters[i].shape() != shape || gradients[i].shape() != shape) {
+      fail<ShapeError>("step: parameter ", i, " has shape ", parameters[i].shape(), " and its gradient ",
+                       gradients[i].shape(), ", but both must have ", shape);
+    }
+    if (!is_real(parameters[i].dtype()) || !is_real(gradients[i].dtype())) {
+      fail<TypeError>("step: parameter ", i, " is ", parameters[i].dtype(), " and its gradient ", gradients[i].dtype(),
+                      ", but both must be float32 or float64");
+    }
+  }
+  const NoGrad pause;
+  if (!std::ranges::all_of(gradients, [](const Tensor& g) { return isfinite(sum(g * 0)).item<bool>(); })) {
+    return false;
+  }
+  for (std::size_t i = memories_.size(); i < parameters.size(); ++i) {
+    memories_.push_back({zeros_like(parameters[i]), zeros_like(parameters[i])});
+  }
+  ++count_;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    parameters[i] -= change(cast(gradients[i], parameters[i].dtype()), memories_[i], count_);
+  }
+  return true;
+}
+
+Tensor Sgd::change(const Tensor& gradient, Memory& memory, Index /*count*/) const {
+  Tensor& velocity = memory[0];
+  velocity *= options.momentum;
+  velocity += gradient;
+  return options.learning_rate * velocity;
+}
+
+Tensor Adam::change(const Tensor& gradient, Memory& memory, Index count) const {
+  auto& [first, second] = memory;
+  first += (1 - options.beta1) * (gradient - first);
+  second += (1 - options.beta2) * (square(gradient) - second);
+  const auto steps = static_cast<double>(count);
+  const double rate = options.learning_rate / (1 - std::pow(options.beta1, steps));
+  return rate * first / (sqrt(second / (1 - std::pow(options.beta2, steps))) + options.epsilon);
+}
+
+Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer, const SolverOptions& options) {
+  constexpr int kMostHalvings = 60;
+  detail::Monitor monitor("minimize", start, options);
+  Tensor x = monitor.flat(start);
+  auto here = monitor.value_and_gradient(f, x);
+  const auto is_finite = [](const auto& point) { return std::isfinite(point.first) && all(isfinite(point.second)).template item<bool>(); };
+  const auto iterate = [&]() -> std::optional<Stop> {
+    if (monitor.is_exhausted()) {
+      return Stop::iteration_limit;
+    }
+    Tensor next = x;
+    optimizer.step(next, here.second);
+    if (all(abs(next - x) <= options.tolerance * abs(x))) {
+      return Stop::converged;
+    }
+    for (int i = 0; i < kMostHalvings; ++i, next = (x + next) / 2) {
+      if (const auto there = monitor.value_and_gradient(f, next); is_finite(there)) {
+        x = next;
+        here = there;
+        return monitor.advance(x, here.first);
+      }
+    }
+    return Stop::no_progress;
+  };
+  std::optional<Stop> stop = is_finite(here) ? std::nullopt : std::optional(Stop::non_finite);
+  while (!stop) {
+    stop = iterate();
+  }
+  Solution solution;
+  monitor.finish(solution, x, here.first, *stop);
+  return solution;
+}
+
+}  // namespace xtape

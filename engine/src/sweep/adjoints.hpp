@@ -1,0 +1,77 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <xtape/kernels/copy.hpp>
+#include <xtape/kernels/loops.hpp>
+
+#include "plan.hpp"
+
+namespace xtape::detail {
+
+/// The adjoints of an in-place sweep, in eight bytes each: a real scalar itself, or an array.
+/// Adding anything but -0.0 to -0.0 changes it, and so those bits mean that nothing has arrived.
+class Adjoints {
+ public:
+  Adjoints(const Session& session, const Plan& plan) : session_(session), floor_(plan.floor()), cells_(plan.size(), -0.0) {}
+  Adjoints(const Adjoints&) = delete;
+  Adjoints& operator=(const Adjoints&) = delete;
+  ~Adjoints() {
+    for (Slot slot = floor_; arrays_ > 0; ++slot) {
+      if (!session_.entry(slot).is_real_scalar()) {
+        take(slot);
+      }
+    }
+  }
+
+  static bool is_negative_zero(double x) { return std::bit_cast<std::uint64_t>(x) == std::uint64_t{1} << 63U; }
+
+  [[nodiscard]] bool is_reached(Slot slot) const { return !is_negative_zero(cells_[slot - floor_]); }
+
+  [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - floor_]; }
+  void add_scalar(Slot slot, double term) { cells_[slot - floor_] += term + 0.0; }
+
+  /// The array in a reached slot.
+  [[nodiscard]] kernels::Node& node(Slot slot) const { return *std::bit_cast<kernels::Node*>(cells_[slot - floor_]); }
+
+  [[nodiscard]] kernels::Array share(Slot slot) const {
+    kernels::retain(&node(slot));
+    return kernels::Array(&node(slot));
+  }
+
+  /// Empties the slot, and returns its array if it had one.
+  kernels::Array take(Slot slot) {
+    if (!is_reached(slot)) {
+      return {};
+    }
+    --arrays_;
+    return kernels::Array(std::bit_cast<kernels::Node*>(std::exchange(cells_[slot - floor_], -0.0)));
+  }
+
+  /// Fills an empty slot.
+  void put(Slot slot, kernels::Array array) {
+    cells_[slot - floor_] = std::bit_cast<double>(array.detach());
+    ++arrays_;
+  }
+
+  /// The slot's array, in a buffer that nobody else holds; zeros if nothing has arrived.
+  kernels::Node& own(Slot slot) {
+    if (!is_reached(slot)) {
+      put(slot, kernels::zeros(session_.entry(slot).dtype(), session_.entry(slot).shape()));
+    } else if (!kernels::is_writable(node(slot))) {
+      put(slot, kernels::copy(take(slot)));
+    }
+    return node(slot);
+  }
+
+  /// Adds a gradient of any dtype, whose shape may be a broadcast of the slot's.
+  void add(Slot slot, kernels::Array gradient);
+
+ private:
+  const Session& session_;
+  Slot floor_;
+  kernels::PoolVector<double> cells_;
+  std::size_t arrays_ = 0;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,177 @@
+#include <cmath>
+#include <xtape/detail/scope.hpp>
+#include <xtape/detail/value.hpp>
+#include <xtape/kernels/parallel.hpp>
+
+#include "pointwise.hpp"
+#include "sweep.hpp"
+
+namespace xtape::detail {
+namespace {
+
+using kernels::Array;
+
+class InPlaceSweep final : public Sweep {
+ public:
+  explicit InPlaceSweep(const SweepRequest& request) : Sweep(request), adjoints_(session_, plan_) {}
+
+  void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) override {
+    add_into(input, gradient, [&](const Array& total, const Array& part, bool was_zero) {
+      if (was_zero) {
+        kernels::copy_into(total, window, part);
+      } else {
+        kernels::add_into(total, window, part);
+      }
+    });
+  }
+
+  void add_at(std::size_t input, const kernels::Rows& rows, Tensor gradient) override {
+    add_into(input, gradient, [&](const Array& total, const Array& part, bool /*was_zero*/) {
+      kernels::add_to_rows(total, rows, part);
+    });
+  }
+
+  void add_except(std::size_t input, const kernels::Window& window, Tensor gradient) override {
+    if (wants(input)) {
+      Array rest = kernels::writable(take_value(gradient));
+      kernels::fill_zero(kernels::slice(rest, window));
+      adjoints_.add(slot_of_input(input), std::move(rest));
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_reached(Slot slot) const override { return adjoints_.is_reached(slot); }
+
+  Tensor adjoint(Slot slot, bool keep) override {
+    if (const Entry& entry = session_.entry(slot); entry.is_real_scalar()) {
+      return real_scalar(adjoints_.scalar(slot), entry.dtype());
+    }
+    return keep ? adjoints_.share(slot) : adjoints_.take(slot);
+  }
+
+  void accumulate(Slot slot, Tensor gradient) override {
+    if (!handle_of(gradient).is_array() && session_.entry(slot).is_real_scalar()) {
+      adjoints_.add_scalar(slot, handle_of(gradient).scalar());
+    } else {
+      adjoints_.add(slot, take_value(gradient));
+    }
+  }
+
+  void differentiate(const Record& record, std::span<Tensor> cotangents) override {
+    if (record.pointwise) {
+      differentiate_pointwise(record, take_value(cotangents[0]), plan_, adjoints_);
+    } else {
+      Sweep::differentiate(record, cotangents);
+    }
+  }
+
+  Slot pass_down(Slot slot) override {
+    while (slot >= plan_.floor()) {
+      const Entry& entry = session_.entry(slot);
+      Record* record = entry.record();
+      if (!entry.is_described()) {
+        slot = pass_scalars(slot);
+      } else if (record == nullptr) {
+        --slot;
+      } else if (record->pointwise && record->closure != nullptr && thread_state.detour == 0) {
+        slot -= is_reached(slot) ? pass_pointwise(*record) : 1;
+      } else {
+        break;
+      }
+    }
+    return slot;
+  }
+
+  /// Passes flat and element entries, as far as the start of their chunk.
+  Slot pass_scalars(Slot slot) {
+    const Slot floor = plan_.floor();
+    const Slot stop = std::max(floor, slot - (slot % Session::kChunkEntries)) - 1;
+    const Entry* past = &session_.entry(slot) + 1;
+    for (; slot != stop; --slot) {
+      const Entry& entry = *--past;
+      const double g = adjoints_.scalar(slot);
+      const Slot first = entry.first();
+      const Slot second = entry.second();
+      if (entry.is_described()) {
+        break;
+      }
+      if (Adjoints::is_negative_zero(g)) {
+        continue;
+      }
+      if (entry.is_element()) {
+        add_element(first, entry.offset, g);
+        continue;
+      }
+      if (first >= floor) {
+        adjoints_.add_scalar(first, times_partial(g, entry.partials[0]));
+      }
+      if (second >= floor) {
+        adjoints_.add_scalar(second, times_partial(g, entry.partials[1]));
+      }
+    }
+    return slot;
+  }
+
+  /// A zero adjoint or a closed gate gives zero, whatever the other factor is.
+  static double times_partial(double g, double partial) {
+    const double product = g * partial;
+    if (std::isnan(product) && (g == 0 || Adjoints::is_negative_zero(partial))) [[unlikely]] {
+      return 0;
+    }
+    return product;
+  }
+
+  void add_element(Slot slot, Index offset, double g) {
+    if (!plan_.wants(slot)) {
+      return;
+    }
+    const kernels::Node& total = adjoints_.own(slot);
+    if (total.dtype == DType::float64) {
+      reinterpret_cast<double*>(total.data)[offset] += g;
+    } else {
+      reinterpret_cast<float*>(total.data)[offset] += static_cast<float>(g);
+    }
+  }
+
+  /// Returns how many records it has passed.
+  Slot pass_pointwise(Record& record) {
+    const Slot slot = record.first_output;
+    if (adjoints_.node(slot).size >= kernels::kParallelSize) {
+      if (const Slot length = differentiate_run(slot, session_, plan_, adjoints_); length > 0) {
+        for (Slot i = 0; i < length; ++i) {
+          finish(*session_.entry(slot - i).record());
+        }
+        return length;
+      }
+    }
+    differentiate_pointwise(record, plan_.keeps(slot) ? adjoints_.share(slot) : adjoints_.take(slot), plan_, adjoints_);
+    finish(record);
+    return 1;
+  }
+
+  /// Calls `add(total, part, was_zero)` with a buffer that holds the input's adjoint.
+  template <class Add>
+  void add_into(std::size_t input, Tensor& gradient, const Add& add) {
+    if (!wants(input)) {
+      return;
+    }
+    const Slot slot = slot_of_input(input);
+    const Entry& entry = session_.entry(slot);
+    const Array part = kernels::cast(take_value(gradient), entry.dtype());
+    const bool was_zero = entry.is_real_scalar() || !is_reached(slot);
+    Array total = was_zero ? kernels::zeros(entry.dtype(), entry.shape()) : kernels::writable(adjoints_.take(slot));
+    add(total, part, was_zero);
+    adjoints_.add(slot, std::move(total));
+  }
+
+  Adjoints adjoints_;
+};
+
+}  // namespace
+
+void sweep_in_place(const SweepRequest& request) {
+  const Scope pause(Scope::Kind::pause);
+  InPlaceSweep(request).run();
+}
+
+}  // namespace xtape::detail

@@ -1,0 +1,65 @@
+#include <sstream>
+#include <string_view>
+#include <xtape/detail/pointwise.hpp>
+#include <xtape/detail/session.hpp>
+#include <xtape/tape.hpp>
+
+namespace xtape {
+namespace {
+
+using detail::Entry;
+using detail::Slot;
+
+/// Text within a quoted label. Graphviz would read a backslash or an ampersand as markup.
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    if (c == '"' || c == '\\') {
+      result += {'\\', c};
+    } else if (c == '&') {
+      result += "&amp;";
+    } else {
+      result += c;
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string Tape::to_dot() const {
+  const detail::Session& tape = session("to_dot");
+  std::ostringstream out;
+  out << "digraph tape {\n  node [shape=box, style=rounded, fontname=Helvetica];\n";
+  const detail::Record* record = nullptr;
+  for (Slot slot = 1; slot < tape.size(); ++slot) {
+    const Entry& entry = tape.entry(slot);
+    const auto node = [&](std::string_view op, std::span<const Slot> inputs) {
+      out << "  v" << slot << " [label=\"" << escaped(op) << "\\n";
+      if (entry.is_described()) {
+        out << entry.dtype() << ' ';
+      }
+      out << entry.shape() << (entry.is_leaf() ? "\", style=filled];\n" : "\"];\n");
+      for (const Slot input : inputs) {
+        if (input != 0) {
+          out << "  v" << input << " -> v" << slot << ";\n";
+        }
+      }
+    };
+    record = entry.record() != nullptr ? entry.record() : record;
+    if (entry.is_leaf()) {
+      node("watched", {});
+    } else if (entry.is_flat()) {
+      node(detail::rule_name(entry.rule()), std::array{entry.first(), entry.second()});
+    } else if (entry.is_element()) {
+      node("strided_slice", std::array{entry.first()});
+    } else if (record != nullptr && slot - record->first_output < record->output_count) {
+      // Later outputs hang from the first, so that the edges do not multiply.
+      node(record->op->name, slot == record->first_output ? record->inputs : std::span(&record->first_output, 1));
+    }
+  }
+  out << "}\n";
+  return std::move(out).str();
+}
+
+}  // namespace xtape

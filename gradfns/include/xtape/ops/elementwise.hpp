@@ -1,0 +1,145 @@
+#pragma once
+
+#include <utility>
+#include <xtape/detail/pointwise.hpp>
+
+// Arithmetic and the elementwise functions. Operands broadcast as in NumPy, and one may be a
+// number or an xtensor expression. The buffer of a temporary operand is reused for the result.
+namespace xtape {
+
+// The templates forward as xtensor's do and are more constrained, and so win over them.
+#define XTAPE_UNARY(function, rule)                                         \
+  template <class X>                                                        \
+    requires detail::IsTensor<X>                                            \
+  [[gnu::always_inline]] inline Tensor function(X&& x) {                    \
+    return detail::apply<kernels::rules::rule>(std::forward<X>(x));         \
+  }
+
+#define XTAPE_BINARY(function, rule)                                                     \
+  template <class A, class B>                                                            \
+    requires detail::Operands<A, B>                                                      \
+  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                          \
+    return detail::apply<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b));  \
+  }
+
+#define XTAPE_COMPOUND(function, rule)                                                         \
+  template <detail::TensorLike B>                                                              \
+  [[gnu::always_inline]] inline Tensor& function(Tensor& a, B&& b) {                           \
+    return a = detail::apply<kernels::rules::rule>(detail::Overwritten{a}, std::forward<B>(b)); \
+  }
+
+/// -x.
+XTAPE_UNARY(operator-, kNeg)
+/// x itself.
+template <detail::IsTensor X>
+Tensor operator+(X&& x) {
+  return std::forward<X>(x);
+}
+/// a + b.
+XTAPE_BINARY(operator+, kAdd)
+/// a - b.
+XTAPE_BINARY(operator-, kSub)
+/// a * b, element by element.
+XTAPE_BINARY(operator*, kMul)
+/// a / b. Integers divide as float64.
+XTAPE_BINARY(operator/, kDiv)
+/// `a = a + b`, in place if nothing else holds `a`.
+XTAPE_COMPOUND(operator+=, kAdd)
+/// `a = a - b`, likewise.
+XTAPE_COMPOUND(operator-=, kSub)
+/// `a = a * b`, likewise.
+XTAPE_COMPOUND(operator*=, kMul)
+/// `a = a / b`, likewise.
+XTAPE_COMPOUND(operator/=, kDiv)
+
+/// |x|, with gradient 0 at 0. That of a complex number is real.
+XTAPE_UNARY(abs, kAbs)
+/// `abs`, under the name that generic code may use.
+XTAPE_UNARY(fabs, kAbs)
+/// -1, 0 or 1.
+XTAPE_UNARY(sign, kSign)
+/// Rounds down.
+XTAPE_UNARY(floor, kFloor)
+/// Rounds up.
+XTAPE_UNARY(ceil, kCeil)
+/// Rounds to the nearest whole number, and halves to the even one.
+XTAPE_UNARY(round, kRound)
+/// x².
+XTAPE_UNARY(square, kSquare)
+/// 1 / x.
+XTAPE_UNARY(reciprocal, kReciprocal)
+/// √x.
+XTAPE_UNARY(sqrt, kSqrt)
+/// 1 / √x.
+XTAPE_UNARY(rsqrt, kRsqrt)
+/// eˣ.
+XTAPE_UNARY(exp, kExp)
+/// eˣ - 1, accurate near 0.
+XTAPE_UNARY(expm1, kExpm1)
+/// The natural logarithm.
+XTAPE_UNARY(log, kLog)
+/// log(1 + x), accurate near 0.
+XTAPE_UNARY(log1p, kLog1p)
+/// The logarithm to base 2.
+XTAPE_UNARY(log2, kLog2)
+/// The logarithm to base 10.
+XTAPE_UNARY(log10, kLog10)
+/// The sine.
+XTAPE_UNARY(sin, kSin)
+/// The cosine.
+XTAPE_UNARY(cos, kCos)
+/// The tangent.
+XTAPE_UNARY(tan, kTan)
+/// The inverse sine.
+XTAPE_UNARY(asin, kAsin)
+/// The inverse cosine.
+XTAPE_UNARY(acos, kAcos)
+/// The inverse tangent.
+XTAPE_UNARY(atan, kAtan)
+/// The hyperbolic sine.
+XTAPE_UNARY(sinh, kSinh)
+/// The hyperbolic cosine.
+XTAPE_UNARY(cosh, kCosh)
+/// The hyperbolic tangent.
+XTAPE_UNARY(tanh, kTanh)
+/// The inverse hyperbolic sine.
+XTAPE_UNARY(asinh, kAsinh)
+/// The inverse hyperbolic cosine.
+XTAPE_UNARY(acosh, kAcosh)
+/// The inverse hyperbolic tangent.
+XTAPE_UNARY(atanh, kAtanh)
+/// The error function.
+XTAPE_UNARY(erf, kErf)
+/// 1 - erf(x), accurate for large x.
+XTAPE_UNARY(erfc, kErfc)
+/// log |Γ(x)|.
+XTAPE_UNARY(lgamma, kLgamma)
+/// 1 / (1 + e⁻ˣ).
+XTAPE_UNARY(sigmoid, kSigmoid)
+/// max(x, 0), with gradient 0 at 0.
+XTAPE_UNARY(relu, kRelu)
+/// log(1 + eˣ).
+XTAPE_UNARY(softplus, kSoftplus)
+
+/// aᵇ.
+XTAPE_BINARY(pow, kPow)
+/// The larger, or NaN if either is. At a tie the gradient goes to `a`.
+XTAPE_BINARY(maximum, kMaximum)
+/// The smaller, or NaN if either is. At a tie the gradient goes to `a`.
+XTAPE_BINARY(minimum, kMinimum)
+/// √(a² + b²), without overflow.
+XTAPE_BINARY(hypot, kHypot)
+/// The angle of the point (b, a).
+XTAPE_BINARY(atan2, kAtan2)
+/// a * b, but 0 wherever `a` is 0, even if `b` is infinite or NaN.
+XTAPE_BINARY(mul_no_nan, kMulNoNan)
+/// The derivative of `lgamma` at `b` of order `a + 1`, for a whole number `a`.
+XTAPE_BINARY(polygamma, kPolygamma)
+/// The cross-entropy of the labels `a` with `sigmoid(b)`, stable for any logits `b`.
+XTAPE_BINARY(sigmoid_cross_entropy_with_logits, kCrossEntropy)
+
+#undef XTAPE_UNARY
+#undef XTAPE_BINARY
+#undef XTAPE_COMPOUND
+
+}  // namespace xtape

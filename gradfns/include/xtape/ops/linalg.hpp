@@ -1,0 +1,40 @@
+#pragma once
+
+#include <xtape/tensor.hpp>
+
+// Linear algebra on the real, square matrices in the last two axes; the axes before them are a
+// batch. A singular or indefinite matrix throws NumericsError.
+namespace xtape {
+
+/// The x with `a x = b`, for a vector or matrices `b`.
+Tensor solve(const Tensor& a, const Tensor& b);
+/// The same, reading only the lower or the upper triangle of `a`.
+Tensor triangular_solve(const Tensor& a, const Tensor& b, bool lower = true);
+/// The inverse.
+Tensor inverse(const Tensor& a);
+
+/// The determinant. That of a singular matrix is zero, and only its gradient throws.
+Tensor det(const Tensor& a);
+
+/// The result of `slogdet`.
+struct SignedLog {
+  Tensor sign;
+  Tensor log_abs;
+};
+
+/// The determinant as its sign and the logarithm of its magnitude, which does not overflow.
+SignedLog slogdet(const Tensor& a);
+
+/// The lower triangular L with L Lᵀ = (A + Aᵀ)/2.
+Tensor cholesky(const Tensor& a);
+
+/// The result of `eigh`.
+struct Eigenpairs {
+  Tensor values;   ///< Ascending.
+  Tensor vectors;  ///< In columns, each with its largest component positive.
+};
+
+/// The eigenvalues and eigenvectors of (A + Aᵀ)/2.
+Eigenpairs eigh(const Tensor& a);
+
+}  // namespace xtape

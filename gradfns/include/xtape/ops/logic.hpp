@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <xtape/operand.hpp>
+
+// Comparisons and logical ops, which give bool tensors, and the ops that choose by them.
+namespace xtape {
+
+namespace detail {
+
+enum class Relation : std::uint8_t {
+  equal,
+  not_equal,
+  less,
+  less_equal,
+  greater,
+  greater_equal,
+  logical_and,
+  logical_or,
+  logical_xor,
+};
+
+Tensor relate(Relation relation, Operand a, Operand b);
+
+}  // namespace detail
+
+#define XTAPE_RELATION(function, relation)                                                    \
+  template <class A, class B>                                                                 \
+    requires detail::Operands<A, B>                                                           \
+  Tensor function(A&& a, B&& b) {                                                             \
+    return detail::relate(detail::Relation::relation, std::forward<A>(a), std::forward<B>(b)); \
+  }
+#define XTAPE_RELATION_AND_OPERATOR(function, symbol) \
+  XTAPE_RELATION(function, function)                  \
+  XTAPE_RELATION(symbol, function)
+
+/// a == b, element by element.
+XTAPE_RELATION_AND_OPERATOR(equal, operator==)
+/// a != b.
+XTAPE_RELATION_AND_OPERATOR(not_equal, operator!=)
+/// a < b.
+XTAPE_RELATION_AND_OPERATOR(less, operator<)
+/// a <= b.
+XTAPE_RELATION_AND_OPERATOR(less_equal, operator<=)
+/// a > b.
+XTAPE_RELATION_AND_OPERATOR(greater, operator>)
+/// a >= b.
+XTAPE_RELATION_AND_OPERATOR(greater_equal, operator>=)
+/// Where neither is zero. `&&` on tensors evaluates both sides.
+XTAPE_RELATION_AND_OPERATOR(logical_and, operator&&)
+/// Where either is not zero.
+XTAPE_RELATION_AND_OPERATOR(logical_or, operator||)
+/// Where exactly one is not zero.
+XTAPE_RELATION(logical_xor, logical_xor)
+
+#undef XTAPE_RELATION_AND_OPERATOR
+#undef XTAPE_RELATION
+
+/// Where `x` is zero or false.
+Tensor logical_not(const Tensor& x);
+/// `logical_not(x)`.
+template <detail::IsTensor X>
+Tensor operator!(const X& x) {
+  return logical_not(x);
+}
+
+/// Where `x` is NaN.
+Tensor isnan(const Tensor& x);
+/// Where `x` is infinite.
+Tensor isinf(const Tensor& x);
+/// Where `x` is neither NaN nor infinite.
+Tensor isfinite(const Tensor& x);
+
+/// `chosen` where the bool `condition` holds, and elsewhere `otherwise`. All three broadcast.
+Tensor where(Operand condition, Operand chosen, Operand otherwise);
+
+/// `x` limited to [low, high]. At a limit the gradient goes to `x`.
+Tensor clip(Operand x, Operand low, Operand high);
+
+// These two win over xtensor's when tensors and xtensor expressions are mixed.
+template <class C, class A, class B>
+  requires detail::Operands<C, A, B>
+Tensor where(C&& condition, A&& chosen, B&& otherwise) {
+  return where(Operand(std::forward<C>(condition)), Operand(std::forward<A>(chosen)),
+               Operand(std::forward<B>(otherwise)));
+}
+template <class X, class A, class B>
+  requires detail::Operands<X, A, B>
+Tensor clip(X&& x, A&& low, B&& high) {
+  return clip(Operand(std::forward<X>(x)), Operand(std::forward<A>(low)),
+              Operand(std::forward<B>(high)));
+}
+
+}  // namespace xtape

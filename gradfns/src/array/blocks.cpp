@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <xtape/ops/blocks.hpp>
+
+#include "../checks.hpp"
+#include "borders.hpp"
+
+namespace xtape {
+namespace {
+
+using kernels::checked_multiply;
+
+const BuiltinOp kSpaceToBatchNd("space_to_batch_nd");
+const BuiltinOp kBatchToSpaceNd("batch_to_space_nd");
+const BuiltinOp kSpaceToBatch("space_to_batch");
+const BuiltinOp kBatchToSpace("batch_to_space");
+const BuiltinOp kSpaceToDepth("space_to_depth");
+const BuiltinOp kDepthToSpace("depth_to_space");
+
+/// Sees `x` in the shape `factors`, permutes those axes, and merges them into `shape`. Factors of
+/// 1 are left out, so that the rank stays within its limit.
+Array regroup(const Array& x, const Shape& factors, const Dims& order, const Shape& shape) {
+  if (kernels::checked_size(shape) == 0) {
+    return {x.dtype(), shape};
+  }
+  Shape kept;
+  Dims places;
+  for (const Index factor : factors) {
+    places.push_back(kept.rank());
+    if (factor != 1) {
+      kept.push_back(factor);
+    }
+  }
+  Dims kept_order;
+  for (const Index axis : order) {
+    if (factors[axis] != 1) {
+      kept_order.push_back(places[axis]);
+    }
+  }
+  return kernels::reshape(kernels::transpose(kernels::reshape(x, kept), kept_order), shape);
+}
+
+/// The order that takes [batch, outer 0, block 0, outer 1, ..., rest] to [blocks, batch, outers, rest].
+Dims blocks_first(Index spatial) {
+  Dims order;
+  for (Index i = 0; i < spatial; ++i) {
+    order.push_back((2 * i) + 2);
+  }
+  order.push_back(0);
+  for (Index i = 0; i <= spatial; ++i) {
+    order.push_back((2 * i) + 1);
+  }
+  return order;
+}
+
+Index block_volume(const Dims& block) {
+  Index volume = 1;
+  for (const Index extent : block) {
+    if (extent < 1) {
+      fail<ShapeError>("the block ", block, " must have positive extents");
+    }
+    volume = checked_multiply(volume, extent);
+  }
+  return volume;
+}
+
+Index divided(const Shape& shape, Index axis, Index divisor) {
+  if (shape[axis] % divisor != 0) {
+    fail<ShapeError>("axis ", axis, " of shape ", shape, " does not divide into blocks of ", divisor);
+  }
+  return shape[axis] / divisor;
+}
+
+/// Extends the paddings of the spatial axes to all axes.
+Paddings for_all_axes(const Tensor& x, const Dims& block, const Paddings& spatial) {
+  detail::require_rank_at_least(x, block.rank() + 1, "x");
+  if (spatial.size() != block.size()) {
+    fail<ShapeError>("there are ", spatial.size(), " pairs of borders for the block ", block);
+  }
+  Paddings paddings(x.shape().size(), {0, 0});
+  std::ranges::copy(spatial, paddings.begin() + 1);
+  return paddings;
+}
+
+Tensor record_space_to_batch(Call& call, const Tensor& x, const Dims& block, const Paddings& paddings) {
+  const Index volume = block_volume(block);
+  const Paddings borders = for_all_axes(x, block, paddings);
+  const Shape padded = detail::padded_shape(x.shape(), borders);
+  kernels::checked_size(padded);
+  Shape shape = padded;
+  Shape factors{padded[0]};
+  shape[0] = checked_multiply(padded[0], volume);
+  for (Index i = 0; i < block.rank(); ++i) {
+    shape[i + 1] = divided(padded, i + 1, block[i]);
+    factors.append(Dims{shape[i + 1], block[i]});
+  }
+  factors.push_back(kernels::product(padded, block.rank() + 1, x.rank()));
+  const Array whole = padded == x.shape() ? value_of(x) : detail::surrounded(value_of(x), borders, kernels::zeros(x.dtype(), {}));
+  return call.record(regroup(whole, factors, blocks_first(block.rank()), shape),
+                     [block, paddings](const Tensor& g, Sink& sink) { sink.add(0, batch_to_space_nd(g, block, paddings)); });
+}
+
+Tensor record_batch_to_space(Call& call, const Tensor& x, const Dims& block, const Paddings& crops) {
+  const Index volume = block_volume(block);
+  const Paddings borders = for_all_axes(x, block, crops);
+  Shape shape = x.shape();
+  shape[0] = divided(x.shape(), 0, volume);
+  Shape factors = kernels::joined(block, kernels::part(shape, 0, block.rank() + 1));
+  factors.push_back(kernels::product(shape, block.rank() + 1, x.rank()));
+  for (Index i = 0; i < block.rank(); ++i) {
+    shape[i + 1] = checked_multiply(shape[i + 1], block[i]);
+  }
+  const kernels::Window interior = detail::interior_of(shape, borders);
+  const Array whole = regroup(value_of(x), factors, kernels::inverted(blocks_first(block.rank())), shape);
+  return call.record(kernels::slice(whole, interior),
+                     [block, crops](const Tensor& g, Sink& sink) { sink.add(0, space_to_batch_nd(g, block, crops)); });
+}
+
+}  // namespace
+
+Tensor space_to_batch_nd(const Tensor& x, const Dims& block, const Paddings& paddings) {
+  Call call(kSpaceToBatchNd, x);
+  return record_space_to_batch(call, x, block, paddings);
+}
+
+Tensor batch_to_space_nd(const Tensor& x, const Dims& block, const Paddings& crops) {
+  Call call(kBatchToSpaceNd, x);
+  return record_batch_to_space(call, x, block, crops);
+}
+
+Tensor space_to_batch(const Tensor& x, Integer block_size, const Paddings& paddings) {
+  Call call(kSpaceToBatch, x);
+  detail::require_rank(x, 4, "x");
+  return record_space_to_batch(call, x, {block_size, block_size}, paddings);
+}
+
+Tensor batch_to_space(const Tensor& x, Integer block_size, const Paddings& crops) {
+  Call call(kBatchToSpace, x);
+  detail::require_rank(x, 4, "x");
+  return record_batch_to_space(call, x, {block_size, block_size}, crops);
+}
+
+Tensor space_to_depth(const Tensor& x, Integer block_size) {
+  Call call(kSpaceToDepth, x);
+  detail::require_rank(x, 4, "x");
+  const Shape& in = x.shape();
+  const Index depth = checked_multiply(in[3], block_volume({block_size, block_size}));
+  const Shape out{in[0], divided(in, 1, block_size), divided(in, 2, block_size), depth};
+  return call.record(regroup(value_of(x), {in[0], out[1], block_size, out[2], block_size, in[3]}, {0, 1, 3, 2, 4, 5}, out),
+                     [block_size](const Tensor& g, Sink& sink) { sink.add(0, depth_to_space(g, block_size)); });
+}
+
+Tensor depth_to_space(const Tensor& x, Integer block_size) {
+  Call call(kDepthToSpace, x);
+  detail::require_rank(x, 4, "x");
+  const Shape& in = x.shape();
+  const Index depth = divided(in, 3, block_volume({block_size, block_size}));
+  const Shape out{in[0], checked_multiply(in[1], block_size), checked_multiply(in[2], block_size), depth};
+  return call.record(regroup(value_of(x), {in[0], in[1], in[2], block_size, block_size, depth}, {0, 1, 3, 2, 4, 5}, out),
+                     [block_size](const Tensor& g, Sink& sink) { sink.add(0, space_to_depth(g, block_size)); });
+}
+
+}  // namespace xtape

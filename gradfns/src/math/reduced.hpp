@@ -1,0 +1,47 @@
+#pragma once
+
+#include <xtape/ops/axes.hpp>
+#include <xtape/ops/layout.hpp>
+
+namespace xtape::detail {
+
+/// The axes that a reduction has taken away, as its closure needs them.
+class Reduced {
+ public:
+  Reduced(const Shape& shape, const Axes& axes) : shape_(shape), set_(axes.of(shape)) {}
+
+  [[nodiscard]] const Shape& input_shape() const { return shape_; }
+  [[nodiscard]] kernels::AxisSet set() const { return set_; }
+
+  /// The axes that were reduced or, if not `reduced`, the others.
+  [[nodiscard]] Dims list(bool reduced = true) const {
+    Dims axes;
+    for (Index axis = 0; axis < shape_.rank(); ++axis) {
+      if (set_.contains(axis) == reduced) {
+        axes.push_back(axis);
+      }
+    }
+    return axes;
+  }
+
+  /// How many elements went into each result.
+  [[nodiscard]] Index count() const {
+    Index count = 1;
+    for (const Index axis : list()) {
+      count *= shape_[axis];
+    }
+    return count;
+  }
+
+  /// A result or its cotangent, in a shape that broadcasts against the input.
+  [[nodiscard]] Tensor align(const Tensor& y) const {
+    const bool aligned = y.rank() == 0 || y.rank() == shape_.rank();
+    return aligned ? y : reshape(y, kernels::reduced_shape(shape_, set_, true));
+  }
+
+ private:
+  Shape shape_;
+  kernels::AxisSet set_;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,155 @@
+#include <xtape/detail/primitives.hpp>
+#include <xtape/ops/conversions.hpp>
+#include <xtape/ops/elementwise.hpp>
+#include <xtape/ops/logic.hpp>
+#include <xtape/ops/sparse.hpp>
+
+#include "entries.hpp"
+
+namespace xtape {
+namespace {
+
+using kernels::Merged;
+using kernels::Rows;
+
+const BuiltinOp kSparseAdd("sparse_add");
+const BuiltinOp kSparseAddGrad("sparse_add_grad");
+const BuiltinOp kSparseDenseAdd("sparse_dense_add");
+
+void require_same_shape(const Shape& a, const Shape& b) {
+  if (a != b) {
+    fail<ShapeError>("a has shape ", a, ", but b has ", b);
+  }
+}
+
+/// The union of the entries, with the place in it of each entry in the user's order.
+Merged merge_entries(const SparseTensor& a, const SparseTensor& b) {
+  const auto canonical = [](const SparseTensor& x) {
+    return x.is_canonical() ? kernels::Coalesced{value_of(x.indices()), {}} : kernels::coalesce(value_of(x.indices()));
+  };
+  const auto in_users_order = [](Rows& places, const kernels::Coalesced& list) {
+    if (list.places.numbers) {
+      places.numbers = kernels::take(places.numbers, list.places);
+    }
+  };
+  const kernels::Coalesced first = canonical(a);
+  const kernels::Coalesced second = canonical(b);
+  Merged merged = kernels::merge(first.indices, second.indices);
+  in_users_order(merged.first_places, first);
+  in_users_order(merged.second_places, second);
+  return merged;
+}
+
+/// Drops the sums, of entries from both sides, whose magnitude is below `threshold`.
+void drop_small(Merged& merged, Array& values, double threshold) {
+  const auto present = [&](const Rows& places) {
+    const Array marks = kernels::zeros(DType::boolean, values.shape());
+    kernels::add_to_rows(marks, places, kernels::broadcast_to(kernels::scalar_array(true), places.numbers.shape()));
+    return Tensor(marks);
+  };
+  const Tensor small = abs(cast(values, detail::floating(values.dtype()))) < threshold;
+  const Rows kept = kernels::true_offsets(value_of(!(small && present(merged.first_places) && present(merged.second_places))));
+  const Rows renumbered = kernels::inverse(kept, values.size());
+  merged = {.indices = kernels::take(merged.indices, kept),
+            .first_places = {kernels::take(renumbered.numbers, merged.first_places)},
+            .second_places = {kernels::take(renumbered.numbers, merged.second_places)}};
+  values = kernels::take(values, kept);
+}
+
+const Tensor& scalar(const Operand& x, const char* op) {
+  const kernels::OpName name(op);
+  detail::require_rank(*x, 0, "what scales a sparse tensor");
+  return *x;
+}
+
+}  // namespace
+
+SparseTensor sparse_add(const SparseTensor& a, const SparseTensor& b, double threshold) {
+  Call call(kSparseAdd, a.values(), b.values());
+  require_same_shape(a.shape(), b.shape());
+  if (a.dtype() != b.dtype()) {
+    fail<TypeError>("a is ", a.dtype(), ", but b is ", b.dtype());
+  }
+  if (!(threshold >= 0)) {
+    fail<ShapeError>("threshold is ", threshold, ", but must not be negative");
+  }
+  Merged merged = merge_entries(a, b);
+  Array values = kernels::zeros(a.dtype(), {merged.indices.shape()[0]});
+  kernels::add_to_rows(values, merged.first_places, value_of(a.values()));
+  kernels::add_to_rows(values, merged.second_places, value_of(b.values()));
+  if (threshold > 0) {
+    drop_small(merged, values, threshold);
+  }
+  const std::array places{call.save(merged.first_places), call.save(merged.second_places)};
+  Tensor sums = call.record(std::move(values), [places](const Tensor& g, Sink& sink) {
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (sink.wants(i)) {
+        sink.add(i, detail::take(g, places[i]));
+      }
+    }
+  });
+  return {{.canonical = true}, merged.indices, std::move(sums), a.shape()};
+}
+
+std::pair<Tensor, Tensor> sparse_add_grad(const Tensor& cotangent, const Tensor& a_indices, const Tensor& b_indices,
+                                          const Tensor& sum_indices) {
+  Call call(kSparseAddGrad, cotangent, a_indices, b_indices, sum_indices);
+  const Array list = detail::index_matrix(sum_indices, "sum_indices");
+  if (cotangent.shape() != Shape{list.shape()[0]}) {
+    fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but sum_indices has ", list.shape()[0], " rows");
+  }
+  const auto places_of = [&](const Tensor& indices, const char* argument) {
+    const Array entries = detail::index_matrix(indices, argument);
+    if (entries.shape()[1] != list.shape()[1]) {
+      fail<ShapeError>(argument, " has shape ", entries.shape(), ", but sum_indices has ", list.shape(),
+                       "; their columns must agree");
+    }
+    return call.save(kernels::find_entries(entries, list));
+  };
+  const std::array places{places_of(a_indices, "a_indices"), places_of(b_indices, "b_indices")};
+  std::pair<Tensor, Tensor> result{kernels::take(value_of(cotangent), places[0]), kernels::take(value_of(cotangent), places[1])};
+  call.output(result.first);
+  call.output(result.second);
+  call.record([places](std::span<Tensor> g, Sink& sink) {
+    sink.add_at(0, places[0], g[0]);
+    sink.add_at(0, places[1], g[1]);
+  });
+  return result;
+}
+
+Tensor sparse_dense_add(const SparseTensor& a, const Tensor& b) {
+  Call call(kSparseDenseAdd, a.values(), b);
+  require_same_shape(a.shape(), b.shape());
+  const DType dtype = kernels::promote(a.dtype(), b.dtype());
+  Rows rows = kernels::rows_at(value_of(a.indices()), b.shape());
+  Array y = kernels::writable(detail::value_as(b, dtype));
+  kernels::add_to_rows(y, rows, detail::value_as(a.values(), dtype));
+  return call.record(std::move(y), [rows = call.save(std::move(rows))](Tensor g, Sink& sink) {
+    if (sink.wants(0)) {
+      sink.add(0, detail::take(g, rows));
+    }
+    sink.add(1, std::move(g));
+  });
+}
+
+SparseTensor operator-(const SparseTensor& x) { return x.with_values(-x.values()); }
+SparseTensor operator+(const SparseTensor& a, const SparseTensor& b) { return sparse_add(a, b); }
+SparseTensor operator-(const SparseTensor& a, const SparseTensor& b) { return sparse_add(a, -b); }
+Tensor operator+(const SparseTensor& a, const Tensor& b) { return sparse_dense_add(a, b); }
+Tensor operator+(const Tensor& a, const SparseTensor& b) { return sparse_dense_add(b, a); }
+Tensor operator-(const SparseTensor& a, const Tensor& b) { return sparse_dense_add(a, -b); }
+Tensor operator-(const Tensor& a, const SparseTensor& b) { return sparse_dense_add(-b, a); }
+
+SparseTensor operator*(const SparseTensor& x, Operand factor) {
+  return x.with_values(x.values() * cast(scalar(factor, "mul"), detail::promote(x.dtype(), factor)));
+}
+
+SparseTensor operator*(Operand factor, const SparseTensor& x) {
+  return x.with_values(cast(scalar(factor, "mul"), detail::promote(x.dtype(), factor)) * x.values());
+}
+
+SparseTensor operator/(const SparseTensor& x, Operand divisor) {
+  return x.with_values(x.values() / cast(scalar(divisor, "div"), detail::promote(x.dtype(), divisor)));
+}
+
+}  // namespace xtape
