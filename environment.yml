@@ -19,3 +19,5 @@ dependencies:
   - clangxx=22.1.0
   - llvm-openmp
   - cmake
+  - ruff
+  - mypy

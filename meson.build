@@ -32,6 +32,9 @@ subdir('tape')
 subdir('gradfns')
 subdir('engine')
 
+# OpenBLAS may lie outside the loader's path, as in a conda environment.
+blas_folder = openblas.get_variable('libdir')
+
 objects = []
 foreach layer : layers
   objects += layer.extract_all_objects(recursive: false)
@@ -40,12 +43,15 @@ endforeach
 libxtape = library(
   'xtape',
   objects: objects,
+  include_directories: includes,
+  link_language: 'cpp',
   dependencies: [openblas, openmp, threads],
   link_args: cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   # Ops register themselves, so a static library must be linked whole.
   prelink: true,
   version: meson.project_version(),
   install: true,
+  install_rpath: blas_folder,
 )
 
 xtape_dep = declare_dependency(
@@ -54,3 +60,25 @@ xtape_dep = declare_dependency(
   dependencies: [xtensor, threads],
 )
 meson.override_dependency('xtape', xtape_dep)
+
+subdir('mpi')
+subdir('packaging')
+
+if not meson.is_subproject()
+  catch2 = dependency(
+    'catch2-with-main',
+    version: '>=3',
+    method: 'pkg-config',
+    include_type: 'system',
+    required: get_option('tests'),
+  )
+  if catch2.found() or get_option('benchmarks')
+    google_benchmark = dependency('benchmark', method: 'pkg-config', include_type: 'system')
+  endif
+  if catch2.found()
+    subdir('tests')
+  endif
+  if get_option('benchmarks')
+    subdir('bench')
+  endif
+endif

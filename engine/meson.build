@@ -3,7 +3,15 @@ includes += include_directories('include')
 layers += static_library(
   'engine',
   files(
+    'src/checker/checker.cpp',
     'src/checker/closeness.cpp',
+    'src/checker/comparison.cpp',
+    'src/checker/culprit.cpp',
+    'src/checker/differences.cpp',
+    'src/checker/patterns.cpp',
+    'src/checker/problem.cpp',
+    'src/checker/projections.cpp',
+    'src/checker/report.cpp',
     'src/derivatives/checkpoint.cpp',
     'src/derivatives/derivatives.cpp',
     'src/derivatives/implicit.cpp',

@@ -104,7 +104,7 @@ class Lbfgs {
     at_.length = 0;
     at_.slope = inner(at_.gradient, direction);
     // One short step may only mean that the curvature of some direction is not yet known.
-    const bool is_short = !is_blind && all(abs(direction) <= tolerance_ * (abs(at_.x) + (tolerance_ * moved_)));
+    const bool is_short = !is_blind && all(abs(direction) <= tolerance_ * (abs(at_.x) + (tolerance_ * moved_))).item<bool>();
     short_steps_ = is_short ? short_steps_ + 1 : 0;
     if (short_steps_ == 3) {
       return Stop::converged;

@@ -23,7 +23,7 @@ class Model {
     // A direction that rounding alone has made is left out.
     const Tensor values = svd.values;
     const Tensor determined = values > values(0) * kEpsilon * static_cast<double>(values.size());
-    has_full_rank_ = all(determined) && values.size() == basis_.shape(1);
+    has_full_rank_ = sum(determined).item<Index>() == basis_.shape(1);
     values_ = where(determined, values, 1.0);
     projected_ = where(determined, matmul(residuals, Tensor(svd.u)), 0.0);
   }

@@ -47,7 +47,7 @@ void drop_small(Merged& merged, Array& values, double threshold) {
     kernels::add_to_rows(marks, places, kernels::broadcast_to(kernels::scalar_array(true), places.numbers.shape()));
     return Tensor(marks);
   };
-  const Tensor small = abs(cast(values, detail::floating(values.dtype()))) < threshold;
+  const Tensor small = abs(cast(Tensor(values), detail::floating(values.dtype()))) < threshold;
   const Rows kept = kernels::true_offsets(value_of(!(small && present(merged.first_places) && present(merged.second_places))));
   const Rows renumbered = kernels::inverse(kept, values.size());
   merged = {.indices = kernels::take(merged.indices, kept),

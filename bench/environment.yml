@@ -1,0 +1,9 @@
+# The peers, and the plotting library. Only `./run bench --peers` and `--chart` use them.
+name: xtape-bench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - libtorch=2.14.1=cpu*
+  - cppad
+  - matplotlib-base

@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <cmath>
+#include <xtape/detail/observer.hpp>
+#include <xtape/detail/primitives.hpp>
+#include <xtape/ops.hpp>
+#include <xtape/tape.hpp>
+
+#include "comparison.hpp"
+
+// A closure is right if ⟨g, dy⟩ = Σ ⟨closure(g), dx⟩ for every change of the op's inputs. Moving
+// the function's arguments changes the inputs of all of its ops at once, and so tests them all.
+namespace xtape::detail {
+namespace {
+
+/// The ops that a user's function calls, in order.
+class Transcript final : public Observer {
+ public:
+  struct Line {
+    std::string name;
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+    const Record* record;
+  };
+
+  std::vector<Line> lines;
+
+ private:
+  [[nodiscard]] bool needs_inputs() const override { return true; }
+
+  void after_forward(const ForwardEvent& event) override {
+    if (event.called_by_user && event.record != nullptr) {
+      lines.push_back({event.op.name, {event.inputs.begin(), event.inputs.end()}, {event.outputs.begin(), event.outputs.end()}, event.record});
+    }
+  }
+};
+
+/// Collects one closure's gradients in dense tensors.
+class DenseSink final : public Sink {
+ public:
+  explicit DenseSink(const Transcript::Line& line) : line_(line), gradients(line.inputs.size()) {
+    std::ranges::transform(line.inputs, gradients.begin(), zeros_like);
+  }
+
+  [[nodiscard]] bool wants(std::size_t input) const override { return line_.record->inputs[input] != 0; }
+  [[nodiscard]] Shape shape(std::size_t input) const override { return line_.inputs[input].shape(); }
+  void add(std::size_t input, Tensor gradient) override {
+    if (wants(input)) {
+      gradients[input] += cast(sum_to(gradient, shape(input)), gradients[input].dtype());
+    }
+  }
+  void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) override {
+    add_window(gradients[input], window, gradient);
+  }
+  void add_at(std::size_t input, const kernels::Rows& rows, Tensor gradient) override {
+    gradients[input] = add_rows(gradients[input], rows, gradient);
+  }
+  void add_except(std::size_t input, const kernels::Window& window, Tensor gradient) override {
+    write_window(gradient, window, 0.0);
+    add(input, gradient);
+  }
+
+ private:
+  const Transcript::Line& line_;
+
+ public:
+  std::vector<Tensor> gradients;
+};
+
+/// Runs `f` on a tape, and calls `use` with its transcript while that tape is still open.
+template <class Use>
+void transcribe(const ListFunction& f, const std::vector<Tensor>& inputs, const Use& use) {
+  Tape tape;
+  std::vector<Tensor> aliases = inputs;
+  for (const Tensor& x : aliases) {
+    if (is_floating(x.dtype())) {
+      tape.watch(x);
+    }
+  }
+  Transcript transcript;
+  f(aliases);
+  const NoGrad pause;
+  use(transcript.lines);
+}
+
+/// The two sides of one op's identity.
+struct Balance {
+  Transcript::Line base;
+  std::vector<Tensor> cotangents;
+  std::vector<Tensor> gradients;
+  std::vector<bool> tracked;
+
+  /// ⟨g, Δy⟩ and Σ ⟨closure(g), Δx⟩, or NaN if they cannot be compared.
+  [[nodiscard]] std::array<double, 2> sides(const Transcript::Line& moved) const {
+    const auto inner = [](const std::vector<Tensor>& weights, const std::vector<Tensor>& now, const std::vector<Tensor>& before) {
+      double total = 0;
+      for (std::size_t i = 0; i < weights.size(); ++i) {
+        total += sum(mul_no_nan(flattened(weights[i]), flattened(now.at(i)) - flattened(before[i]))).item();
+      }
+      return total;
+    };
+    bool comparable = moved.name == base.name && moved.inputs.size() == tracked.size();
+    for (std::size_t i = 0; comparable && i < tracked.size(); ++i) {
+      comparable = tracked[i] || all(moved.inputs[i] == base.inputs[i]).item<bool>();
+    }
+    if (!comparable) {
+      return {std::nan(""), std::nan("")};
+    }
+    return {inner(cotangents, moved.outputs, base.outputs), inner(gradients, moved.inputs, base.inputs)};
+  }
+
+  [[nodiscard]] double noise() const {
+    double size = 0;
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      size += norm(mul_no_nan(flattened(gradients[i]), flattened(base.inputs[i]))).item();
+    }
+    for (const Tensor& y : base.outputs) {
+      size += norm(flattened(y)).item() * (kernels::real_part(y.dtype()) == DType::float32 ? 0x1p29 : 1);
+    }
+    return 4 * std::numeric_limits<double>::epsilon() * size;
+  }
+};
+
+Balance balance_of(const Transcript::Line& line, std::uint64_t seed) {
+  Balance balance{.base = line, .cotangents = {}, .gradients = {}, .tracked = {}};
+  for (const Tensor& y : line.outputs) {
+    balance.cotangents.push_back(unflattened(random_weights(flattened(y).size(), ++seed), y));
+  }
+  DenseSink sink(line);
+  std::vector<Tensor> consumed = balance.cotangents;
+  line.record->closure->backward(consumed, sink);
+  balance.gradients = sink.gradients;
+  for (const Slot slot : line.record->inputs) {
+    balance.tracked.push_back(slot != 0);
+  }
+  return balance;
+}
+
+}  // namespace
+
+std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& inputs, std::uint64_t seed) {
+  std::vector<Balance> balances;
+  std::vector<double> noise;
+  transcribe(f, inputs, [&](const std::vector<Transcript::Line>& lines) {
+    for (const Transcript::Line& line : lines) {
+      balances.push_back(balance_of(line, ++seed));
+      noise.insert(noise.end(), 2, balances.back().noise());
+    }
+  });
+  const auto line = [&](double t) {
+    std::vector<Tensor> moved;
+    for (const Tensor& x : inputs) {
+      const Tensor flat = flattened(x);
+      moved.push_back(unflattened(flat + (t * scales_of(flat) * random_weights(flat.size(), seed + moved.size())), x));
+    }
+    std::vector<double> sides(noise.size(), std::nan(""));
+    try {
+      transcribe(f, moved, [&](const std::vector<Transcript::Line>& lines) {
+        for (std::size_t k = 0; k < std::min(lines.size(), balances.size()); ++k) {
+          std::ranges::copy(balances[k].sides(lines[k]), &sides[2 * k]);
+        }
+      });
+    } catch (const std::exception&) {
+      return sides;  // The step has left the function's domain.
+    }
+    return sides;
+  };
+  const std::vector<Slope> slopes = extrapolate(line, noise);
+  for (std::size_t k = 0; k < balances.size(); ++k) {
+    const Slope& forward = slopes[2 * k];
+    const Slope& backward = slopes[(2 * k) + 1];
+    const bool is_broken = !std::ranges::all_of(balances[k].gradients, [](const Tensor& g) { return all(isfinite(g)).item<bool>(); });
+    const bool differs = forward.contradicts(backward) && std::abs(forward.value - backward.value) > 1e-8 * std::abs(forward.value);
+    if (std::isfinite(forward.value) && !forward.has_kink() && (differs || is_broken)) {
+      return balances[k].base.name;
+    }
+  }
+  return {};
+}
+
+}  // namespace xtape::detail

@@ -1,0 +1,41 @@
+foreach layer : ['kernels', 'tape', 'gradfns', 'engine']
+  install_subdir('..' / layer / 'include/xtape', install_dir: get_option('includedir'))
+endforeach
+
+is_static = get_option('default_library') == 'static'
+# A static library leaves its own dependencies to the user's link.
+static_flags = is_static ? ['-L' + blas_folder, '-lopenblas', '-fopenmp', '-pthread'] : []
+
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(
+  name: 'xtape',
+  description: 'Eager reverse-mode automatic differentiation',
+  requires: 'xtensor',
+  extra_cflags: '-std=c++20',
+  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lxtape', static_flags],
+)
+if mpi.found()
+  pkgconfig.generate(
+    name: 'xtape-mpi',
+    description: 'Differentiable MPI collectives for xtape',
+    requires: 'xtape',
+    libraries: ['-L${libdir}', '-lxtape-mpi'],
+  )
+endif
+
+cmake = import('cmake')
+cmake.write_basic_package_version_file(
+  name: 'xtape',
+  version: meson.project_version(),
+  compatibility: 'AnyNewerVersion',
+)
+cmake.configure_package_config_file(
+  name: 'xtape',
+  input: 'xtapeConfig.cmake.in',
+  configuration: {
+    'INCLUDEDIR': get_option('includedir'),
+    'LIBDIR': get_option('libdir'),
+    'SUFFIX': is_static ? 'a' : 'so',
+    'STATIC_FLAGS': ';'.join(static_flags),
+  },
+)
