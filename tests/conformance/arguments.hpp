@@ -30,6 +30,9 @@ class Arguments {
   /// One integer or a list of them, given as an attribute or as a tensor.
   [[nodiscard]] xtape::Dims dims(const std::string& name) const;
   [[nodiscard]] xtape::Index integer(const std::string& name, xtape::Index fallback = 0) const;
+  [[nodiscard]] double number(const std::string& name) const {
+    return list(name).empty() ? attribute(name, 0.0) : (*this)[name].item();
+  }
   [[nodiscard]] xtape::Paddings paddings(const std::string& name) const;
   [[nodiscard]] xtape::SliceSpec slice_spec() const;
   /// The sparse tensor in the arguments `prefix_indices`, `prefix_values` and `prefix_shape`.

@@ -25,7 +25,10 @@ Tensors offsets(const Arguments& a) {
 
 Tensors without_shape(const SparseTensor& y) { return {y.indices(), y.values()}; }
 
-std::vector<bool> flags(const Dims& dims) { return {dims.begin(), dims.end()}; }
+std::vector<bool> flags(const Dims& dims) {
+  std::vector<bool> list(dims.begin(), dims.end());
+  return list;
+}
 
 Mirror mirror(const Arguments& a) { return a.attribute<std::string>("mode", "") == "REFLECT" ? Mirror::reflect : Mirror::symmetric; }
 
@@ -122,7 +125,7 @@ const std::map<std::string, Op>& ops() {
       OP(SpaceToBatch, space_to_batch(a["input"], a.integer("block_size"), a.paddings("paddings"))),
       OP(SpaceToBatchND, space_to_batch_nd(a["input"], a.dims("block_shape"), a.paddings("paddings"))),
       OP(SpaceToDepth, space_to_depth(a["input"], a.integer("block_size"))),
-      OP(SparseAdd, sparse_add(a.sparse("a"), a.sparse("b"), a["thresh"].item())),
+      OP(SparseAdd, sparse_add(a.sparse("a"), a.sparse("b"), a.number("thresh"))),
       OP(SparseAddGrad, sparse_add_grad(a["backprop_val_grad"], a["a_indices"], a["b_indices"], a["sum_indices"])),
       OP(SparseReorder, without_shape(sparse_reorder(a.sparse("input")))),
       OP(SparseTensorDenseAdd, a.sparse("a") + a["b"]),

@@ -1,0 +1,59 @@
+examples = {
+  'classifier': [],
+  'curve_fit': [],
+  'gaussian_process': [],
+  'gradient_test': [],
+  'heat_inverse': [],
+  'logistic_newton': [],
+  'microbenchmark': ['--benchmark_min_time=1x'],
+  'monte_carlo_greeks': [],
+  'nist_fit': [],
+  'stiffness': [],
+}
+libraries = {'gradient_test': catch2, 'microbenchmark': google_benchmark}
+foreach name, arguments : examples
+  program = executable(
+    name,
+    '../../docs/examples' / name + '.cpp',
+    dependencies: [xtape_dep, libraries.get(name, [])],
+    override_options: quick,
+    build_by_default: false,
+  )
+  if name == 'nist_fit'
+    test(name, needs_shared, args: [shared / 'nist', 'dat', program], suite: 'docs', timeout: 300)
+    test(
+      'nist_file',
+      needs_shared,
+      args: [shared / 'nist', 'dat', files('nist-file'), program],
+      suite: 'docs',
+    )
+  else
+    test(name, program, args: arguments, suite: 'docs', timeout: 300)
+  endif
+endforeach
+
+samples = custom_target(
+  input: files(
+    '../../README.md',
+    '../../docs/checking-gradients.md',
+    '../../docs/guide.md',
+    '../../docs/ops.md',
+    '../../docs/performance.md',
+  ),
+  output: 'samples.cpp',
+  command: [python, files('extract_samples.py'), '@INPUT@'],
+  capture: true,
+)
+test(
+  'samples',
+  executable(
+    'samples',
+    samples,
+    cpp_args: ['-Wno-unused-variable', '-Wno-unused-but-set-variable'],
+    dependencies: [xtape_dep, catch2],
+    override_options: quick,
+    build_by_default: false,
+  ),
+  suite: 'docs',
+  workdir: meson.current_build_dir(),
+)

@@ -1,0 +1,50 @@
+#include "../support/testing.hpp"
+
+namespace xtape::testing {
+
+TEST_CASE("a checkpoint gives gradients to arguments and captures, also when nested") {
+  const auto f = [](const Tensor& x, const Tensor& c, const Tensor& s) {
+    const auto inner = [=](const Tensor& v) { return sin(v * c) * s * c(0); };
+    const auto [a, same, index] = checkpoint([=](const Tensor& v) { return std::tuple(checkpoint(inner, v) * v, c, argmax(v)); }, x);
+    return a + same + gather(x, index) + checkpoint(inner, ones({2})) + checkpoint([=] { return grad(inner)(x); });
+  };
+  CHECK_THAT(f, HasCorrectGradient(Tensor{0.5, 1.0}, Tensor{2.0, 3.0}, 0.7).with({.order = 2}));
+}
+
+TEST_CASE("a recomputation that differs throws") {
+  const Tensor x = {1.0, 2.0};
+  Tensor factor = 2.0;
+  int seed = 0;
+  Tape tape(persistent);
+  tape.watch(x, factor);
+  const Tensor source = factor;
+  const Tensor scaled = checkpoint([&](const Tensor& v) { return v * factor; }, x);
+  const Tensor noisy = checkpoint([&](const Tensor& v) { return v * random_normal({2}, ++seed); }, x);
+  CHECK_THAT(tape.gradient(scaled, source), equals(3.0));
+  factor = 2.0;
+  CHECK_REFUSED(TapeError, "checkpoint: the function used other tracked tensors", tape.gradient(scaled, source));
+  CHECK_REFUSED(TapeError, "output 0 changed", tape.gradient(noisy, x));
+}
+
+TEST_CASE("a checkpointed loop gives the same gradient from the square root of the memory") {
+  const auto run = [](Index steps, bool saves_memory) {
+    const Tensor rate = linspace(0.1, 0.2, 500);
+    Tape tape;
+    tape.watch(rate);
+    const auto step = [&](const std::pair<Tensor, Tensor>& state, Index i) {
+      return std::pair(state.first + (0.01 * sin(state.first * rate)), state.second + (sum(state.first) * i));
+    };
+    std::pair<Tensor, Tensor> state(ones({500}), 0.0);
+    for (Index i = 0; i < steps && !saves_memory; ++i) {
+      state = step(state, i);
+    }
+    const Tensor gradient = tape.gradient((saves_memory ? checkpointed_loop(steps, state, step) : state).second, rate);
+    return std::pair(gradient, tape.stats().peak_bytes);
+  };
+  for (const Index steps : {0, 1, 7, 900}) {
+    CHECK_THAT(run(steps, true).first, IsClose(run(steps, false).first));
+  }
+  CHECK(15 * run(900, true).second < run(900, false).second);
+}
+
+}  // namespace xtape::testing

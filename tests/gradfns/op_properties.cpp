@@ -1,0 +1,174 @@
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "../support/op_table.hpp"
+#include "../support/testing.hpp"
+
+namespace xtape::testing {
+namespace {
+
+bool has_gradient(const OpRow& row) {
+  static const std::vector<OpInfo> kOps = registered_ops();
+  return std::ranges::find(kOps, row.name, &OpInfo::name)->has_gradient;
+}
+
+/// Calls `test` for each op with ordinary, empty and lowest-rank arguments.
+void for_each_call(int draws, const std::function<void(const OpRow&, const Arguments&, Random&)>& test) {
+  using enum Random::Shapes;
+  for (std::uint64_t seed = 0; const OpRow& row : op_table()) {
+    for (int k = 0; k < draws; ++k) {
+      Random random(++seed, std::array{ordinary, empty, lowest_rank, ordinary}[k % 4]);
+      const Arguments arguments = row.draw(random);
+      INFO(row.code << ", seed " << seed << "; " << declarations_of(arguments));
+      test(row, arguments, random);
+    }
+  }
+}
+
+Arguments with_floating(Arguments arguments, const std::function<Tensor(const Tensor&)>& change) {
+  for (Tensor& x : arguments.x) {
+    x = is_floating(x.dtype()) ? change(x) : x;
+  }
+  return arguments;
+}
+
+void check_all_close(const Tensors& actual, const Tensors& expected, Tolerance tolerance = {}) {
+  REQUIRE(actual.size() == expected.size());
+  for (std::size_t k = 0; k < actual.size(); ++k) {
+    CHECK_THAT(actual[k], IsClose(expected[k], tolerance));
+  }
+}
+
+/// The gradients for cotangents that depend only on the shapes.
+Tensors gradients_of(const OpRow& row, Arguments arguments) {
+  Tape tape;
+  detail::watch_aliases(tape, arguments.x);
+  const Tensors outputs = row.call(arguments);
+  Tensors cotangents;
+  for (const Tensor& y : outputs) {
+    cotangents.push_back(random_normal(y.shape(), cotangents.size()));
+  }
+  return tape.gradient(outputs, arguments.x, cotangents);
+}
+
+double inner(const Tensor& a, const Tensor& b) { return sum(a * b).item(); }
+
+GradientReport check_row(const OpRow& row, const Arguments& arguments, int order) {
+  const auto f = [&](std::span<const Tensor> x) {
+    Arguments moved = arguments;
+    moved.x.assign(x.begin(), x.end());
+    Tensors outputs = row.call(moved);
+    outputs.push_back(zeros({0}));  // An op may have no outputs.
+    return outputs;
+  };
+  return detail::check(f, arguments.x, {.order = order});
+}
+
+}  // namespace
+
+TEST_CASE("every registered op has a row in the table, and a line in the docs") {
+  std::ostringstream docs;
+  docs << std::ifstream(XTAPE_SOURCE_ROOT "/docs/ops.md").rdbuf();
+  std::set<std::string> built_in;
+  for (const OpInfo& op : registered_ops()) {
+    if (op.built_in) {
+      INFO(op.name);
+      built_in.insert(op.name);
+      CHECK(std::ranges::count(op_table(), op.name, &OpRow::name) > 0);
+      CHECK(docs.str().find("| `" + op.name + "` |") != std::string::npos);
+    }
+  }
+  for (const OpRow& row : op_table()) {
+    CHECK(built_in.contains(row.name));
+  }
+}
+
+TEST_CASE("each op agrees with its naive reference, in both precisions") {
+  for_each_call(16, [](const OpRow& row, const Arguments& arguments, Random&) {
+    check_all_close(row.call(arguments), row.reference(arguments), {.relative = 1e-11, .absolute = 1e-12});
+    const Arguments single = with_floating(arguments, cast<float>);
+    check_all_close(row.call(single), row.reference(single), {.relative = 1e-4, .absolute = 1e-5});
+  });
+}
+
+TEST_CASE("each op gives the same results and gradients on inputs that are not contiguous") {
+  for_each_call(8, [](const OpRow& row, const Arguments& arguments, Random&) {
+    Arguments strided = arguments;
+    std::ranges::transform(strided.x, strided.x.begin(), strided_copy);
+    check_all_close(row.call(strided), row.call(arguments));
+    if (has_gradient(row)) {
+      check_all_close(gradients_of(row, strided), gradients_of(row, arguments));
+    }
+  });
+}
+
+TEST_CASE("both sinks give the same gradients, in the dtypes of the sources") {
+  for_each_call(8, [](const OpRow& row, const Arguments& drawn, Random& random) {
+    if (!has_gradient(row)) {
+      return;
+    }
+    const Arguments arguments = random.coin() ? drawn : with_floating(drawn, cast<float>);
+    const Tensors in_place = gradients_of(row, arguments);
+    const Tape outer;
+    const Tensors recorded = gradients_of(row, arguments);
+    check_all_close(recorded, in_place);
+    CHECK(std::ranges::equal(in_place, arguments.x, {}, &Tensor::dtype, &Tensor::dtype));
+    CHECK(std::ranges::equal(recorded, arguments.x, {}, &Tensor::dtype, &Tensor::dtype));
+  });
+}
+
+TEST_CASE("each gradient is the adjoint of the reference's derivative") {
+  for_each_call(8, [](const OpRow& row, const Arguments& arguments, Random&) {
+    if (!has_gradient(row) || (row.traits & kStraightThrough) != 0) {
+      return;
+    }
+    const auto direction = [](const Tensor& x) { return random_normal(x.shape(), 7); };
+    const auto moved = [&](double t) { return row.reference(with_floating(arguments, [&](const Tensor& x) { return x + (t * direction(x)); })); };
+    const Tensors ahead = moved(1e-6);
+    const Tensors behind = moved(-1e-6);
+    double forward = 0;
+    for (std::size_t k = 0; k < ahead.size(); ++k) {
+      forward += inner((ahead[k] - behind[k]) / 2e-6, random_normal(ahead[k].shape(), k));
+    }
+    double backward = 0;
+    for (const Tensor& gradient : gradients_of(row, arguments)) {
+      backward += inner(direction(gradient), gradient);
+    }
+    CHECK_THAT(backward, IsClose(forward, {.relative = 1e-6, .absolute = 1e-6}));
+  });
+}
+
+TEST_CASE("an op that is registered as having no gradient records nothing") {
+  for_each_call(1, [](const OpRow& row, const Arguments& arguments, Random&) {
+    if (!has_gradient(row)) {
+      Tape tape;
+      const Arguments watched = with_floating(arguments, [&](const Tensor& x) {
+        tape.watch(x);
+        return x;
+      });
+      row.call(watched);
+      CHECK(tape.to_dot().find('"' + row.name + "\\n") == std::string::npos);
+    }
+  });
+}
+
+TEST_CASE("each op passes the checker to second order, and the elementwise ones to third") {
+  for_each_call(4, [](const OpRow& row, const Arguments& arguments, Random& random) {
+    if (!has_gradient(row) || (row.traits & kStraightThrough) != 0) {
+      return;
+    }
+    const int order = (row.traits & kElementwise) != 0 ? 3 : 2;
+    const GradientReport report = check_row(row, arguments, order);
+    INFO(report);
+    CHECK((report.verdict == Verdict::correct && report.order == order));
+    if ((row.traits & kComplex) != 0) {
+      const auto complex = [&](const Tensor& x) { return make_complex(x, random.values(x.shape(), 0.1, 0.5)); };
+      const GradientReport complex_report = check_row(row, with_floating(arguments, complex), 2);
+      INFO(complex_report);
+      CHECK(complex_report.verdict == Verdict::correct);
+    }
+  });
+}
+
+}  // namespace xtape::testing

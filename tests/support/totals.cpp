@@ -1,0 +1,20 @@
+#include <catch2/catch_test_case_info.hpp>
+#include <catch2/reporters/catch_reporter_event_listener.hpp>
+#include <catch2/reporters/catch_reporter_registrars.hpp>
+#include <iostream>
+
+namespace {
+
+/// Ends the output with the line that tally.py sums.
+class Totals : public Catch::EventListenerBase {
+ public:
+  using EventListenerBase::EventListenerBase;
+
+  void testRunEnded(const Catch::TestRunStats& stats) override {
+    std::cout << '\n' << stats.totals.testCases.passed << " passed, " << stats.totals.testCases.failed << " failed\n";
+  }
+};
+
+}  // namespace
+
+CATCH_REGISTER_LISTENER(Totals)

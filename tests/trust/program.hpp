@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "../support/op_table.hpp"
+
+namespace xtape::testing {
+
+/// A random, differentiable program of ops from the table. Each step feeds on earlier values.
+class Program {
+ public:
+  explicit Program(std::uint64_t seed);
+
+  [[nodiscard]] const Tensors& inputs() const { return inputs_; }
+  [[nodiscard]] Tensors operator()(std::span<const Tensor> inputs) const;
+  /// The program as C++.
+  [[nodiscard]] std::string code() const;
+
+ private:
+  /// How a step's op is called.
+  enum class Wrapper : std::uint8_t { none, checkpoint, gradient };
+
+  /// How an earlier value becomes an argument.
+  struct Feed {
+    std::size_t argument;
+    std::size_t value;
+    bool is_free;    ///< Otherwise it only nudges the drawn argument, which is in the op's domain.
+    bool is_single;  ///< Whether a float32 constant is mixed in.
+  };
+
+  struct Step {
+    const OpRow* row;
+    Arguments arguments;
+    std::vector<Feed> feeds;
+    Wrapper wrapper;
+  };
+
+  static Tensors run(const Step& step, const Tensors& values);
+
+  Tensors inputs_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace xtape::testing
