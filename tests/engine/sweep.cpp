@@ -53,7 +53,8 @@ TEST_CASE("each closure runs once, and none that leads to no source or no target
     const Tensor source = marked(x, 'a');
     const Tensor top = marked(source, 'b');
     marked(top, 'c');
-    const Tensor diamond = (marked(top, 'd') * marked(top, 'e')) + marked(other, 'f');
+    const Tensor left = marked(top, 'd');
+    const Tensor diamond = (left * marked(top, 'e')) + marked(other, 'f');
     CHECK_THAT(sum(tape.gradient(diamond, source)), equals(6.0));
     CHECK(calls == "edb");
   });

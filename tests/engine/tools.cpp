@@ -3,7 +3,10 @@
 
 #include "../support/testing.hpp"
 
-namespace xtape::testing {
+// DetectAnomaly would take code within namespace xtape for the library's.
+using namespace xtape;
+using namespace xtape::testing;
+
 namespace {
 
 constexpr const char* kAwkwardName = "a \"b\" \\N &lt; \xff";
@@ -63,5 +66,3 @@ TEST_CASE("the picture of a tape has op names and shapes, and keeps names as tex
   }
   CHECK(tape.stats().records == 3);
 }
-
-}  // namespace xtape::testing

@@ -51,7 +51,7 @@ void spoil(Random& r, Arguments& a) {
   }
 }
 
-/// Returns whether the call and its sweep went through. Any exception but an Error escapes.
+/// Returns whether the call and its sweep went through.
 bool survives(const OpRow& row, const Arguments& arguments) {
   try {
     Tape tape;
@@ -65,6 +65,9 @@ bool survives(const OpRow& row, const Arguments& arguments) {
     CHECK(std::ranges::equal(gradients, sources, {}, shape, shape));
     return true;
   } catch (const Error&) {
+    return false;
+  } catch (const std::exception& error) {
+    FAIL_CHECK(error.what());
     return false;
   }
 }

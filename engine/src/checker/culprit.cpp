@@ -111,7 +111,8 @@ struct Balance {
   [[nodiscard]] double noise() const {
     double size = 0;
     for (std::size_t i = 0; i < gradients.size(); ++i) {
-      size += norm(mul_no_nan(flattened(gradients[i]), flattened(base.inputs[i]))).item();
+      const double effect = norm(flattened(gradients[i]) * flattened(base.inputs[i])).item();
+      size += std::isfinite(effect) ? effect : 0;
     }
     for (const Tensor& y : base.outputs) {
       size += norm(flattened(y)).item() * (kernels::real_part(y.dtype()) == DType::float32 ? 0x1p29 : 1);

@@ -28,7 +28,7 @@ class Projector {
     const Tensor signs = where(gradient_ == 0, draws, sign(gradient_) * abs(draws));
     // Zeros often sit on kinks, whose leeway would hide an error in the other elements.
     const Tensor is_zero = problem_.point(argument_) == 0;
-    for (const Tensor& group : {!is_zero, is_zero}) {
+    for (const Tensor& group : {logical_not(is_zero), is_zero}) {
       if (any(group) && !compare_along(where(group, signs * scales_, 0.0), comparisons)) {
         return;
       }

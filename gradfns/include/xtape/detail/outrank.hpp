@@ -34,7 +34,11 @@ namespace xtape::detail::lookup {
 #define XTAPE_OUTRANK_WITH_BRACES_FOR(name, Reference)                                      \
   template <Integral I, std::size_t N>                                                      \
   Tensor name(Reference x, const I(&list)[N]) {                                             \
-    return xtape::name(x, Dims(list));                                                      \
+    return xtape::name(x, Dims(list)); \
+  } \
+  template <Integral I> \
+  Tensor name(Reference x, std::initializer_list<I> list) { \
+    return xtape::name(x, Dims(list)); \
   }
 
 #define XTAPE_FOR_EACH_REFERENCE(macro, name) \

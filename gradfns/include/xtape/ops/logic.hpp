@@ -23,6 +23,11 @@ enum class Relation : std::uint8_t {
 
 Tensor relate(Relation relation, Operand a, Operand b);
 
+/// The result of `!x`. It makes `!!x` a plain bool, which Catch2's assertions rely on.
+struct Negation : Tensor {
+  friend bool operator!(Negation&& x) { return !static_cast<bool>(x); }
+};
+
 }  // namespace detail
 
 #define XTAPE_RELATION(function, relation)                                                    \
@@ -61,8 +66,8 @@ XTAPE_RELATION(logical_xor, logical_xor)
 Tensor logical_not(const Tensor& x);
 /// `logical_not(x)`.
 template <detail::IsTensor X>
-Tensor operator!(const X& x) {
-  return logical_not(x);
+detail::Negation operator!(const X& x) {
+  return {logical_not(x)};
 }
 
 /// Where `x` is NaN.

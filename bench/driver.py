@@ -1,0 +1,80 @@
+"""Times xtape's workloads beside other libraries', and prints the ratios."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from chart import draw
+from measure import Results, measure
+from targets import TARGETS
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--peers", action="store_true", help="also time libtorch and CppAD")
+    parser.add_argument("--filter", default=".", metavar="REGEX", help="only these workloads")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
+    parser.add_argument("--compare", type=Path, metavar="FILE", help="compare with saved results")
+    parser.add_argument("--scaling", action="store_true", help="compare with ten times the size")
+    parser.add_argument("--chart", type=Path, nargs=2, metavar=("JSON", "IMAGE"), help="only draw saved results")
+    return parser.parse_args()
+
+
+def load(path: Path) -> Results:
+    try:
+        results: Results = json.loads(path.read_bytes())["xtape_benchmarks"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f"{path} does not hold results saved by --json: {error!r}")
+    return results
+
+
+def print_ratios(results: Results) -> None:
+    peers = sorted({library for row in results.values() for library in row} - {"xtape"})
+    print("Under each peer: how many times as fast xtape is.")
+    print(f"{'workload':30}{'xtape µs':>11}{'MB':>7}" + "".join(f"{p:>10}" for p in peers) + "  target")
+    for workload, row in results.items():
+        own = row["xtape"]
+        ratios = {peer: row[peer]["microseconds"] / own["microseconds"] for peer in row}
+        cells = "".join(f"{ratios[peer]:10.2f}" if peer in row else " " * 10 for peer in peers)
+        peer, goal = TARGETS.get(workload, ("", 0))
+        verdict = f"  {goal}× {peer}{', MISSED' if ratios[peer] < goal else ''}" if peer in row else ""
+        print(f"{workload:30}{own['microseconds']:11.2f}{own['peak_megabytes']:7.0f}{cells}{verdict}".rstrip())
+
+
+def print_change(title: str, results: Results, base: Results) -> None:
+    print(f"\n{title:30}{'× time':>11}{'MB before':>11}{'MB after':>11}")
+    for workload in (workload for workload in results if workload in base):
+        new, old = results[workload]["xtape"], base[workload]["xtape"]
+        ratio = new["microseconds"] / old["microseconds"]
+        print(f"{workload:30}{ratio:11.2f}{old['peak_megabytes']:11.0f}{new['peak_megabytes']:11.0f}")
+
+
+def main() -> None:
+    options = parse_options()
+    if options.chart:
+        draw(load(options.chart[0]), options.chart[1])
+        return
+    earlier = load(options.compare) if options.compare else None
+    libraries = ["xtape", "hand", "xtensor"] + (["cppad", "libtorch"] if options.peers else [])
+    workers = {library: options.build / "bench" / f"{library}_worker" for library in libraries}
+    results = measure(workers, options.filter, max(options.rounds, 1), options.threads)
+    if not results:
+        sys.exit(f"no workload matches {options.filter!r}")
+    print_ratios(results)
+    if options.json:
+        options.json.write_text(json.dumps({"xtape_benchmarks": results}, indent=1) + "\n")
+    if earlier:
+        print_change("since the saved results", results, earlier)
+    if options.scaling:
+        # Sizes that are already huge, or that count threads, are left out.
+        names = [name for name in results if not name.endswith(("/10000000", "/1", "/2"))]
+        larger = measure({"xtape": workers["xtape"]}, "|".join(f"^{name}/" for name in names), 1, options.threads, scale=10)
+        print_change("at ten times the size", larger, results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Runs the workers, interleaved, and keeps each one's minimum."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import TypedDict
+
+
+class Measurement(TypedDict):
+    microseconds: float
+    peak_megabytes: float
+    checksum: float
+
+
+Results = dict[str, dict[str, Measurement]]
+"""By workload, and then by library."""
+
+
+def output_of(worker: Path, *arguments: str, variables: dict[str, str] | None = None) -> str:
+    environment = os.environ | (variables or {})
+    done = subprocess.run([worker, *arguments], env=environment, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{worker.name} failed: {done.stderr}")
+    return done.stdout
+
+
+def run_once(worker: Path, workload: str, threads: int, scale: int) -> Measurement:
+    """A process of its own gives each workload its own peak of memory."""
+    variables = {"OMP_NUM_THREADS": str(threads), "XTAPE_BENCH_SCALE": str(scale)}
+    options = [f"filter=^{workload}/", "format=json", "min_time=0.03s", "repetitions=3", "time_unit=us"]
+    report = output_of(worker, *(f"--benchmark_{option}" for option in options), variables=variables)
+    runs = [run for run in json.loads(report)["benchmarks"] if run["run_type"] == "iteration"]
+    return {
+        "microseconds": min(run["real_time"] for run in runs),
+        "peak_megabytes": runs[0]["peak_megabytes"],
+        "checksum": runs[0]["checksum"],
+    }
+
+
+def measure(workers: dict[str, Path], pattern: str, rounds: int, threads: int, scale: int = 1) -> Results:
+    listing = ("--benchmark_list_tests", f"--benchmark_filter={pattern}")
+    offered = {
+        library: [name.removesuffix("/real_time") for name in output_of(worker, *listing).split()]
+        for library, worker in workers.items()
+    }
+    results: Results = {workload: {} for workload in offered["xtape"]}
+    for number in range(rounds):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        for workload, best in results.items():
+            for library in (library for library in workers if workload in offered[library]):
+                run = run_once(workers[library], workload, threads, scale)
+                best[library] = min(best.get(library, run), run, key=lambda m: m["microseconds"])
+                tolerance = 1e-3 if workload.startswith("mlp") else 1e-9  # mlp is float32.
+                if not math.isclose(run["checksum"], best["xtape"]["checksum"], rel_tol=tolerance):
+                    sys.exit(f"{workload}: the gradients of xtape and {library} differ: {best}")
+    return results
