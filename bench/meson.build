@@ -25,7 +25,6 @@ if peers != ''
       name + '_worker',
       'workers' / name + '.cpp',
       cpp_args: peer_headers + ['-DNDEBUG'],
-      link_args: '-Wl,-rpath-link,' + peers / 'lib',
       dependencies: dependencies,
     )
   endforeach

@@ -70,8 +70,8 @@ void add_workloads() {
   add("sparse_add", {1'000'000}, numbers, [](Index n) {
     const auto patterns = sparse_patterns(n);
     const auto indices = [&](int side) { return torch::tensor(patterns[side]).reshape({n, 2}).t().contiguous(); };
-    const auto sum = [at = std::array{indices(0), indices(1)}](const Tensors& x) {
-      const auto sparse = [&](int side) { return torch::_sparse_coo_tensor_unsafe(at[side], x[side], {kSparseSide, kSparseSide}, torch::kFloat64, true); };
+    const auto sum = [places = std::array{indices(0), indices(1)}](const Tensors& x) {
+      const auto sparse = [&](int side) { return at::_sparse_coo_tensor_unsafe(places[side], x[side], {kSparseSide, kSparseSide}, torch::kFloat64, true); };
       return (sparse(0) + sparse(1)).coalesce().values();
     };
     return op_step(sum, {data({n}, 0), data({n}, 1)});

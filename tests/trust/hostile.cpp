@@ -23,7 +23,7 @@ Tensor hostile_tensor(Random& r, Tensor x) {
     case 4: return zeros(kernels::joined(r.shape(0, 2), {0}), x.dtype());
     case 5: return cast(full(x.shape(), hostile_integer(r)), x.dtype());
     case 6: return cast(full(x.shape(), r.pick(std::array{kNan, kInf, -kInf, 1e308, 0.0})), x.dtype());
-    case 7: return broadcast_to(zeros({}, x.dtype()), r.pick(std::vector<Shape>{{Index{1} << 50}, {Index{1} << 25, Index{1} << 25}, {0, Index{1} << 50}, {Index{1} << 50, 0}}));
+    case 7: return broadcast_to(zeros({}, x.dtype()), r.pick(std::vector<Shape>{{Index{1} << 50}, {Index{1} << 40, Index{1} << 10}, {0, Index{1} << 50}, {Index{1} << 50, 0}}));
     default: return ones(Dims::filled(r.between(30, 32), 1), x.dtype());
   }
 }
