@@ -10,7 +10,11 @@ def draw(results: Results, path: Path) -> None:
     from matplotlib import pyplot  # Only this part of the driver needs it.
 
     rows = [
-        (f"{name}  vs {peer}", results[name][peer]["microseconds"] / results[name]["xtape"]["microseconds"], goal)
+        (
+            f"{name}  vs {peer}",
+            results[name][peer]["microseconds"] / results[name]["xtape"]["microseconds"],
+            goal,
+        )
         for name, (peer, goal) in TARGETS.items()
         if peer in results.get(name, {})
     ]

@@ -20,7 +20,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--compare", type=Path, metavar="FILE", help="compare with saved results")
     parser.add_argument("--scaling", action="store_true", help="compare with ten times the size")
-    parser.add_argument("--chart", type=Path, nargs=2, metavar=("JSON", "IMAGE"), help="only draw saved results")
+    parser.add_argument(
+        "--chart", type=Path, nargs=2, metavar=("JSON", "IMAGE"), help="only draw saved results"
+    )
     return parser.parse_args()
 
 
@@ -35,14 +37,22 @@ def load(path: Path) -> Results:
 def print_ratios(results: Results) -> None:
     peers = sorted({library for row in results.values() for library in row} - {"xtape"})
     print("Under each peer: how many times as fast xtape is.")
-    print(f"{'workload':30}{'xtape µs':>11}{'MB':>7}" + "".join(f"{p:>10}" for p in peers) + "  target")
+    print(
+        f"{'workload':30}{'xtape µs':>11}{'MB':>7}"
+        + "".join(f"{p:>10}" for p in peers)
+        + "  target"
+    )
     for workload, row in results.items():
         own = row["xtape"]
         ratios = {peer: row[peer]["microseconds"] / own["microseconds"] for peer in row}
         cells = "".join(f"{ratios[peer]:10.2f}" if peer in row else " " * 10 for peer in peers)
         peer, goal = TARGETS.get(workload, ("", 0))
-        verdict = f"  {goal}× {peer}{', MISSED' if ratios[peer] < goal else ''}" if peer in row else ""
-        print(f"{workload:30}{own['microseconds']:11.2f}{own['peak_megabytes']:7.0f}{cells}{verdict}".rstrip())
+        verdict = (
+            f"  {goal}× {peer}{', MISSED' if ratios[peer] < goal else ''}" if peer in row else ""
+        )
+        print(
+            f"{workload:30}{own['microseconds']:11.2f}{own['peak_megabytes']:7.0f}{cells}{verdict}".rstrip()
+        )
 
 
 def print_change(title: str, results: Results, base: Results) -> None:
@@ -50,7 +60,9 @@ def print_change(title: str, results: Results, base: Results) -> None:
     for workload in (workload for workload in results if workload in base):
         new, old = results[workload]["xtape"], base[workload]["xtape"]
         ratio = new["microseconds"] / old["microseconds"]
-        print(f"{workload:30}{ratio:11.2f}{old['peak_megabytes']:11.0f}{new['peak_megabytes']:11.0f}")
+        print(
+            f"{workload:30}{ratio:11.2f}{old['peak_megabytes']:11.0f}{new['peak_megabytes']:11.0f}"
+        )
 
 
 def main() -> None:
@@ -72,7 +84,13 @@ def main() -> None:
     if options.scaling:
         # Sizes that are already huge, or that count threads, are left out.
         names = [name for name in results if not name.endswith(("/10000000", "/1", "/2"))]
-        larger = measure({"xtape": workers["xtape"]}, "|".join(f"^{name}/" for name in names), 1, options.threads, scale=10)
+        larger = measure(
+            {"xtape": workers["xtape"]},
+            "|".join(f"^{name}/" for name in names),
+            1,
+            options.threads,
+            scale=10,
+        )
         print_change("at ten times the size", larger, results)
 
 

@@ -30,8 +30,16 @@ def output_of(worker: Path, *arguments: str, variables: dict[str, str] | None = 
 def run_once(worker: Path, workload: str, threads: int, scale: int) -> Measurement:
     """A process of its own gives each workload its own peak of memory."""
     variables = {"OMP_NUM_THREADS": str(threads), "XTAPE_BENCH_SCALE": str(scale)}
-    options = [f"filter=^{workload}/", "format=json", "min_time=0.03s", "repetitions=3", "time_unit=us"]
-    report = output_of(worker, *(f"--benchmark_{option}" for option in options), variables=variables)
+    options = [
+        f"filter=^{workload}/",
+        "format=json",
+        "min_time=0.03s",
+        "repetitions=3",
+        "time_unit=us",
+    ]
+    report = output_of(
+        worker, *(f"--benchmark_{option}" for option in options), variables=variables
+    )
     runs = [run for run in json.loads(report)["benchmarks"] if run["run_type"] == "iteration"]
     return {
         "microseconds": min(run["real_time"] for run in runs),
@@ -40,7 +48,9 @@ def run_once(worker: Path, workload: str, threads: int, scale: int) -> Measureme
     }
 
 
-def measure(workers: dict[str, Path], pattern: str, rounds: int, threads: int, scale: int = 1) -> Results:
+def measure(
+    workers: dict[str, Path], pattern: str, rounds: int, threads: int, scale: int = 1
+) -> Results:
     listing = ("--benchmark_list_tests", f"--benchmark_filter={pattern}")
     offered = {
         library: [name.removesuffix("/real_time") for name in output_of(worker, *listing).split()]

@@ -25,9 +25,12 @@ int main(int argc, char** argv) {
   using bench::Variables;
   CppAD::thread_alloc::hold_memory(true);  // As CppAD's manual advises, for speed.
   const auto as_it_is = [](bench::Vector gradient) { return gradient; };
-  bench::add("rosenbrock", {1000}, as_it_is, [](Index n) { return bench::gradient_step(bench::wave(n, 0), bench::rosenbrock<Variables>); });
+  bench::add("rosenbrock", {1000}, as_it_is, [](Index n) {
+    return bench::gradient_step(bench::wave(n, 0), bench::rosenbrock<Variables>);
+  });
   bench::add("scalar_ode", {10'000}, as_it_is, [](Index n) {
-    return bench::gradient_step({0.5, 0.3}, [n](const Variables& x) { return bench::scalar_ode(x[0], x[1], n); });
+    return bench::gradient_step(
+        {0.5, 0.3}, [n](const Variables& x) { return bench::scalar_ode(x[0], x[1], n); });
   });
   return bench::run(argc, argv);
 }

@@ -22,9 +22,15 @@ class BareTape {
     entries_.push_back({a.slot, b.slot, da, db});
     return {value, static_cast<std::uint32_t>(entries_.size() - 1)};
   }
-  Variable add(Variable a, Variable b, double sign = 1) { return push(a.value + (sign * b.value), a, 1, b, sign); }
-  Variable multiply(Variable a, Variable b) { return push(a.value * b.value, a, b.value, b, a.value); }
-  Variable scale(double factor, Variable a, double offset = 0) { return push(offset + (factor * a.value), a, factor); }
+  Variable add(Variable a, Variable b, double sign = 1) {
+    return push(a.value + (sign * b.value), a, 1, b, sign);
+  }
+  Variable multiply(Variable a, Variable b) {
+    return push(a.value * b.value, a, b.value, b, a.value);
+  }
+  Variable scale(double factor, Variable a, double offset = 0) {
+    return push(offset + (factor * a.value), a, factor);
+  }
 
   /// The gradient of the last variable with respect to the first `count`.
   Vector sweep(Index count) {
@@ -49,17 +55,19 @@ class BareTape {
 };
 
 auto rosenbrock(Index n) {
-  return [n, start = wave(n, 0), tape = BareTape(), x = std::vector<BareTape::Variable>(n)]() mutable {
-    tape.clear();
-    std::ranges::transform(start, x.begin(), [&](double value) { return tape.push(value); });
-    BareTape::Variable total{};
-    for (Index i = 0; i + 1 < n; ++i) {
-      const auto across = tape.add(x[i + 1], tape.multiply(x[i], x[i]), -1);
-      const auto along = tape.scale(-1, x[i], 1);
-      total = tape.add(total, tape.add(tape.multiply(tape.scale(100, across), across), tape.multiply(along, along)));
-    }
-    return tape.sweep(n);
-  };
+  return
+      [n, start = wave(n, 0), tape = BareTape(), x = std::vector<BareTape::Variable>(n)]() mutable {
+        tape.clear();
+        std::ranges::transform(start, x.begin(), [&](double value) { return tape.push(value); });
+        BareTape::Variable total{};
+        for (Index i = 0; i + 1 < n; ++i) {
+          const auto across = tape.add(x[i + 1], tape.multiply(x[i], x[i]), -1);
+          const auto along = tape.scale(-1, x[i], 1);
+          total = tape.add(total, tape.add(tape.multiply(tape.scale(100, across), across),
+                                           tape.multiply(along, along)));
+        }
+        return tape.sweep(n);
+      };
 }
 
 auto scalar_ode(Index steps) {
@@ -68,7 +76,9 @@ auto scalar_ode(Index steps) {
     auto x = tape.push(0.5);
     const auto p = tape.push(0.3);
     for (Index i = 0; i < steps; ++i) {
-      x = tape.add(x, tape.multiply(tape.scale(kStep, tape.push(std::sin(x.value), x, std::cos(x.value))), p));
+      x = tape.add(
+          x,
+          tape.multiply(tape.scale(kStep, tape.push(std::sin(x.value), x, std::cos(x.value))), p));
     }
     return tape.sweep(2);
   };
@@ -86,7 +96,8 @@ template <class F, class... Inputs>
 constexpr auto kAddProduct = [](auto sum, auto a, auto b) { return sum + (a * b); };
 
 auto small_vector(Index steps) {
-  return [steps, start = wave(8, 0), a = wave(8, 1), b = wave(8, 2), states = Vector(8 * (steps + 1)), squares = Vector(8 * steps)]() mutable {
+  return [steps, start = wave(8, 0), a = wave(8, 1), b = wave(8, 2),
+          states = Vector(8 * (steps + 1)), squares = Vector(8 * steps)]() mutable {
     std::array<double, 8> t{};
     std::array<double, 8> s{};
     std::ranges::copy(start, states.begin());
@@ -106,7 +117,9 @@ auto small_vector(Index steps) {
       loop(8, s.data(), std::negate(), t.data());
       loop(8, g[2].data(), kAddProduct, g[2].data(), s.data(), &squares[8 * i]);
       loop(8, s.data(), std::multiplies(), s.data(), b.data());
-      loop(8, g[0].data(), [](auto sum, auto u, auto v) { return sum + (2.0 * u * v); }, g[0].data(), s.data(), y);
+      loop(
+          8, g[0].data(), [](auto sum, auto u, auto v) { return sum + (2.0 * u * v); }, g[0].data(),
+          s.data(), y);
       loop(8, g[1].data(), kAddProduct, g[1].data(), t.data(), y);
       loop(8, g[0].data(), kAddProduct, g[0].data(), t.data(), a.data());
     }
@@ -116,7 +129,8 @@ auto small_vector(Index steps) {
 
 auto elementwise(Index n) {
   const Index room = n + 8;
-  return [n, x = wave(room, 0), w = wave(room, 1), b = wave(room, 2), t = Vector(room), e = Vector(room), p = Vector(room), g = std::vector(3, Vector(room))]() mutable {
+  return [n, x = wave(room, 0), w = wave(room, 1), b = wave(room, 2), t = Vector(room),
+          e = Vector(room), p = Vector(room), g = std::vector(3, Vector(room))]() mutable {
     loop(n, t.data(), std::multiplies(), x.data(), w.data());
     loop(n, t.data(), std::plus(), t.data(), b.data());
     loop(n, t.data(), [](auto v) { return tanh(v); }, t.data());

@@ -33,7 +33,8 @@ inline Vector wave(Index size, double phase) {
 inline std::vector<Index> random_indices(Index size, Index limit) {
   std::mt19937_64 engine(static_cast<std::uint64_t>(size));
   std::vector<Index> indices(static_cast<std::size_t>(size));
-  std::ranges::generate(indices, [&] { return static_cast<Index>(engine() % static_cast<std::uint64_t>(limit)); });
+  std::ranges::generate(
+      indices, [&] { return static_cast<Index>(engine() % static_cast<std::uint64_t>(limit)); });
   return indices;
 }
 
@@ -68,7 +69,8 @@ inline double peak_megabytes() {
 /// Registers a workload at each size. `prepare(size)` returns the step to time, and `numbers` turns
 /// that step's result into the gradient, whose checksum the driver compares across libraries.
 template <class Numbers, class Prepare>
-void add(const std::string& name, const std::vector<Index>& sizes, Numbers numbers, Prepare prepare) {
+void add(const std::string& name, const std::vector<Index>& sizes, Numbers numbers,
+         Prepare prepare) {
   const char* scale = std::getenv("XTAPE_BENCH_SCALE");
   for (const Index size : sizes) {
     benchmark::RegisterBenchmark(name + "/" + std::to_string(size), [=](benchmark::State& state) {
@@ -82,7 +84,8 @@ void add(const std::string& name, const std::vector<Index>& sizes, Numbers numbe
       while (state.KeepRunning()) {
         benchmark::DoNotOptimize(step());
       }
-      state.counters = {{"checksum", checksum}, {"peak_megabytes", peak_megabytes() - kIdleMegabytes}};
+      state.counters = {{"checksum", checksum},
+                        {"peak_megabytes", peak_megabytes() - kIdleMegabytes}};
     })->UseRealTime();
   }
 }

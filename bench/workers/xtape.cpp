@@ -20,14 +20,17 @@ auto scalar_step(Index size, F f) {
 }
 
 auto small_vector_step(Index steps) {
-  return gradient_step([=](const Tensor& y, const Tensor& a, const Tensor& b) { return sum(small_vector(y, a, b, steps)); },
+  return gradient_step([=](const Tensor& y, const Tensor& a,
+                           const Tensor& b) { return sum(small_vector(y, a, b, steps)); },
                        data({8}, 0), data({8}, 1), data({8}, 2));
 }
 
 void add_scalar_workloads() {
-  add("rosenbrock", {1000}, numbers, [](Index n) { return scalar_step(n, rosenbrock<std::vector<Tensor>>); });
+  add("rosenbrock", {1000}, numbers,
+      [](Index n) { return scalar_step(n, rosenbrock<std::vector<Tensor>>); });
   add("scalar_ode", {10'000}, numbers, [](Index n) {
-    return gradient_step([=](const Tensor& x, const Tensor& p) { return scalar_ode(x, p, n); }, Tensor(0.5), Tensor(0.3));
+    return gradient_step([=](const Tensor& x, const Tensor& p) { return scalar_ode(x, p, n); },
+                         Tensor(0.5), Tensor(0.3));
   });
   add("indexing", {1000, 10'000, 100'000}, numbers, [](Index n) {
     const auto neighbours = [=](const Tensor& x) {
@@ -53,7 +56,8 @@ void add_scalar_workloads() {
 void add_array_workloads() {
   add("small_vector", {1000}, numbers, small_vector_step);
   add("elementwise", {100, 10'000, 1'000'000}, numbers, [](Index n) {
-    return gradient_step([](const Tensor& x, const Tensor& w, const Tensor& b) { return sum(tanh((x * w) + b) * exp(-square(x))); },
+    return gradient_step([](const Tensor& x, const Tensor& w,
+                            const Tensor& b) { return sum(tanh((x * w) + b) * exp(-square(x))); },
                          data({n}, 0), data({n}, 1), data({n}, 2));
   });
   add("heat_1d", {500}, numbers, [](Index steps) {
@@ -69,7 +73,8 @@ void add_array_workloads() {
     const auto heat = [=](Tensor u, const Tensor& k) {
       const auto in = range(1, -1);
       for (Index i = 0; i < steps; ++i) {
-        u.at(in, in) += k * (u(range(2, 128), in) + u(range(0, -2), in) + u(in, range(2, 128)) + u(in, range(0, -2)) - (4.0 * u(in, in)));
+        u.at(in, in) += k * (u(range(2, 128), in) + u(range(0, -2), in) + u(in, range(2, 128)) +
+                             u(in, range(0, -2)) - (4.0 * u(in, in)));
       }
       return sum(square(u));
     };
@@ -77,30 +82,52 @@ void add_array_workloads() {
   });
   add("sparse_add", {100'000, 1'000'000, 10'000'000}, numbers, [](Index n) {
     const auto patterns = sparse_patterns(n);
-    const auto sparse = [&](int side) { return xtape::SparseTensor(reshape(Tensor(patterns[side]), {n, 2}), data({n}, side), {kSparseSide, kSparseSide}); };
-    return op_step([a = sparse(0), b = sparse(1)](const Tensor& u, const Tensor& v) { return (a.with_values(u) + b.with_values(v)).values(); },
-                   data({n}, 0), data({n}, 1));
+    const auto sparse = [&](int side) {
+      return xtape::SparseTensor(reshape(Tensor(patterns[side]), {n, 2}), data({n}, side),
+                                 {kSparseSide, kSparseSide});
+    };
+    return op_step(
+        [a = sparse(0), b = sparse(1)](const Tensor& u, const Tensor& v) {
+          return (a.with_values(u) + b.with_values(v)).values();
+        },
+        data({n}, 0), data({n}, 1));
   });
   add("mlp", {64}, numbers, [](Index batch) {
-    const auto single = [](const xtape::Shape& shape, double phase) { return cast<float>((data(shape, phase) - 0.5) / 4); };
-    const auto loss = [batch, x = single({batch, 784}, 0), labels = Tensor(random_indices(batch, 10))](const Tensor& w1, const Tensor& b1, const Tensor& w2, const Tensor& b2) {
+    const auto single = [](const xtape::Shape& shape, double phase) {
+      return cast<float>((data(shape, phase) - 0.5) / 4);
+    };
+    const auto loss = [batch, x = single({batch, 784}, 0),
+                       labels = Tensor(random_indices(batch, 10))](
+                          const Tensor& w1, const Tensor& b1, const Tensor& w2, const Tensor& b2) {
       const Tensor logits = matmul(relu(matmul(x, w1) + b1), w2) + b2;
       return -sum(one_hot(labels, 10, 1.0F, 0.0F) * log_softmax(logits)) / batch;
     };
-    return gradient_step(loss, single({784, 128}, 1), single({128}, 2), single({128, 10}, 3), single({10}, 4));
+    return gradient_step(loss, single({784, 128}, 1), single({128}, 2), single({128, 10}, 3),
+                         single({10}, 4));
   });
 }
 
 void add_array_ops() {
   const std::vector<Index> sizes{64, 1'000'000};
-  add("gather", sizes, numbers, [](Index n) { return op_step([at = Tensor(random_indices(n, n))](const Tensor& x) { return gather(x, at); }, data({n}, 0)); });
-  add("scatter", sizes, numbers, [](Index n) {
-    return op_step([n, at = reshape(Tensor(random_indices(n, n)), {n, 1})](const Tensor& x) { return scatter_nd(at, x, {n}); }, data({n}, 0));
+  add("gather", sizes, numbers, [](Index n) {
+    return op_step([at = Tensor(random_indices(n, n))](const Tensor& x) { return gather(x, at); },
+                   data({n}, 0));
   });
-  add("pad", sizes, numbers, [](Index n) { return op_step([](const Tensor& x) { return pad(x, {{1, 2}, {2, 1}}); }, data({side_of(n), side_of(n)}, 0)); });
-  add("strided_slice", sizes, numbers, [](Index n) { return op_step([n](const Tensor& x) { return x(range(1, n, 2)); }, data({n}, 0)); });
+  add("scatter", sizes, numbers, [](Index n) {
+    return op_step([n, at = reshape(Tensor(random_indices(n, n)), {n, 1})](
+                       const Tensor& x) { return scatter_nd(at, x, {n}); },
+                   data({n}, 0));
+  });
+  add("pad", sizes, numbers, [](Index n) {
+    return op_step([](const Tensor& x) { return pad(x, {{1, 2}, {2, 1}}); },
+                   data({side_of(n), side_of(n)}, 0));
+  });
+  add("strided_slice", sizes, numbers, [](Index n) {
+    return op_step([n](const Tensor& x) { return x(range(1, n, 2)); }, data({n}, 0));
+  });
   add("concat", sizes, numbers, [](Index n) {
-    return op_step([](const Tensor& a, const Tensor& b) { return xtape::concat({a, b}); }, data({n / 2}, 0), data({n / 2}, 1));
+    return op_step([](const Tensor& a, const Tensor& b) { return xtape::concat({a, b}); },
+                   data({n / 2}, 0), data({n / 2}, 1));
   });
   add("split", sizes, numbers, [](Index n) {
     const auto halves = [](const Tensor& x) {
@@ -110,15 +137,21 @@ void add_array_ops() {
     return op_step(halves, data({n}, 0));
   });
   add("pack", sizes, numbers, [](Index n) {
-    return op_step([](const Tensor& a, const Tensor& b) { return xtape::pack({a, b}); }, data({n / 2}, 0), data({n / 2}, 1));
+    return op_step([](const Tensor& a, const Tensor& b) { return xtape::pack({a, b}); },
+                   data({n / 2}, 0), data({n / 2}, 1));
   });
-  add("transpose", sizes, numbers, [](Index n) { return op_step([](const Tensor& x) { return transpose(x); }, data({side_of(n), side_of(n)}, 0)); });
+  add("transpose", sizes, numbers, [](Index n) {
+    return op_step([](const Tensor& x) { return transpose(x); }, data({side_of(n), side_of(n)}, 0));
+  });
 }
 
 void add_other_workloads() {
-  add("untracked_mul", {10'000}, numbers, [](Index n) { return [a = data({n}, 0), b = data({n}, 1)] { return a * b; }; });
-  add("untracked_exp", {10'000}, numbers, [](Index n) { return [a = data({n}, 0)] { return exp(a); }; });
-  add("untracked_tanh", {10'000}, numbers, [](Index n) { return [a = data({n}, 0)] { return tanh(a); }; });
+  add("untracked_mul", {10'000}, numbers,
+      [](Index n) { return [a = data({n}, 0), b = data({n}, 1)] { return a * b; }; });
+  add("untracked_exp", {10'000}, numbers,
+      [](Index n) { return [a = data({n}, 0)] { return exp(a); }; });
+  add("untracked_tanh", {10'000}, numbers,
+      [](Index n) { return [a = data({n}, 0)] { return tanh(a); }; });
   // Each thread does the same work on a tape of its own.
   add("independent_tapes", {1, 2}, numbers, [](Index threads) {
     return [threads] {

@@ -19,7 +19,9 @@ inline Vector numbers(const xtape::TensorList& gradients) {
   return all;
 }
 
-inline Tensor data(const xtape::Shape& shape, double phase) { return reshape(Tensor(wave(xtape::kernels::checked_size(shape), phase)), shape); }
+inline Tensor data(const xtape::Shape& shape, double phase) {
+  return reshape(Tensor(wave(xtape::kernels::checked_size(shape), phase)), shape);
+}
 
 /// The step that records `f` on the tensors afresh, and returns their gradients.
 template <class F, class... T>
@@ -34,7 +36,9 @@ auto gradient_step(F f, T... x) {
 /// The same for a weighted sum of an op's result, which makes both passes touch every element.
 template <class F, class... T>
 auto op_step(F op, T... x) {
-  return gradient_step([op, weights = data(op(x...).shape(), 9)](const T&... in) { return sum(op(in...) * weights); }, x...);
+  return gradient_step([op, weights = data(op(x...).shape(), 9)](
+                           const T&... in) { return sum(op(in...) * weights); },
+                       x...);
 }
 
 void add_op_families();

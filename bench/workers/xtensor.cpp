@@ -21,8 +21,11 @@ bench::Vector numbers(const Array& y) { return {y.data(), y.data() + y.size()}; 
 
 int main(int argc, char** argv) {
   using bench::Index;
-  bench::add("untracked_mul", {10'000}, numbers, [](Index n) { return [a = data(n, 0), b = data(n, 1)] { return Array(a * b); }; });
-  bench::add("untracked_exp", {10'000}, numbers, [](Index n) { return [a = data(n, 0)] { return Array(xt::exp(a)); }; });
-  bench::add("untracked_tanh", {10'000}, numbers, [](Index n) { return [a = data(n, 0)] { return Array(xt::tanh(a)); }; });
+  bench::add("untracked_mul", {10'000}, numbers,
+             [](Index n) { return [a = data(n, 0), b = data(n, 1)] { return Array(a * b); }; });
+  bench::add("untracked_exp", {10'000}, numbers,
+             [](Index n) { return [a = data(n, 0)] { return Array(xt::exp(a)); }; });
+  bench::add("untracked_tanh", {10'000}, numbers,
+             [](Index n) { return [a = data(n, 0)] { return Array(xt::tanh(a)); }; });
   return bench::run(argc, argv);
 }

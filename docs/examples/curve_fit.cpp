@@ -26,6 +26,7 @@ int main() {
       std::cout << "step " << step << ": loss " << loss << '\n';
     }
   }
-  std::cout << "found " << w << "\ntruth " << truth << "\nkernels: " << xtape::instruction_set() << '\n';
+  std::cout << "found " << w << "\ntruth " << truth << "\nkernels: " << xtape::instruction_set()
+            << '\n';
   return max(abs(w - truth)) < 0.02 ? 0 : 1;
 }

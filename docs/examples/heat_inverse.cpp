@@ -23,8 +23,9 @@ Tensor simulate(const Tensor& k, bool with_checkpoints) {
   const auto inner = range(1, -1);
   const Tensor rate = 0.01 * k(inner, inner);
   const auto step = [=](Tensor u) {
-    u.at(inner, inner) += rate * (u(range(0, -2), inner) + u(range(2, kCells), inner) + u(inner, range(0, -2)) +
-                                  u(inner, range(2, kCells)) - 4 * u(inner, inner));
+    u.at(inner, inner) +=
+        rate * (u(range(0, -2), inner) + u(range(2, kCells), inner) + u(inner, range(0, -2)) +
+                u(inner, range(2, kCells)) - 4 * u(inner, inner));
     return u;
   };
   Tensor u = pad(xtape::ones({kCells - 2, kCells - 2}), {{1, 1}, {1, 1}});
@@ -47,8 +48,10 @@ Cost measure(const Tensor& amplitudes, bool with_checkpoints) {
   const auto start = std::chrono::steady_clock::now();
   xtape::Tape tape;
   tape.watch(amplitudes);
-  const Tensor gradient = tape.gradient(sum(square(simulate(conductivity(amplitudes), with_checkpoints))), amplitudes);
-  return {gradient, static_cast<double>(tape.stats().peak_bytes), std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
+  const Tensor gradient =
+      tape.gradient(sum(square(simulate(conductivity(amplitudes), with_checkpoints))), amplitudes);
+  return {gradient, static_cast<double>(tape.stats().peak_bytes),
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
 }
 
 }  // namespace
@@ -61,11 +64,15 @@ int main() {
   const Cost plain = measure(truth, false);
   const Cost saving = measure(truth, true);
   const Tensor gradient_error = norm(saving.gradient - plain.gradient) / norm(plain.gradient);
-  std::cout << "checkpoints: " << plain.bytes / saving.bytes << " times less tape memory, " << saving.seconds / plain.seconds
-            << " times the time; the gradients differ by " << gradient_error << '\n';
+  std::cout << "checkpoints: " << plain.bytes / saving.bytes << " times less tape memory, "
+            << saving.seconds / plain.seconds << " times the time; the gradients differ by "
+            << gradient_error << '\n';
 
-  const auto misfit = [&](const Tensor& amplitudes) { return sum(square(simulate(conductivity(amplitudes), true) - observed)); };
-  const xtape::Solution found = xtape::minimize(misfit, xtape::zeros({kModes, kModes}), {.tolerance = 1e-4, .show_progress = true});
+  const auto misfit = [&](const Tensor& amplitudes) {
+    return sum(square(simulate(conductivity(amplitudes), true) - observed));
+  };
+  const xtape::Solution found = xtape::minimize(misfit, xtape::zeros({kModes, kModes}),
+                                                {.tolerance = 1e-4, .show_progress = true});
   const Tensor field_error = max(abs(conductivity(found.x) / conductivity(truth) - 1));
   std::cout << "largest relative error of the recovered field: " << field_error << '\n';
   return gradient_error < 1e-12 && plain.bytes >= 10 * saving.bytes && field_error < 1e-3 ? 0 : 1;

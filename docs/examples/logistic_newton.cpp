@@ -8,7 +8,9 @@ int main() {
   const Tensor truth = {1.0, -2.0, 0.5, 0.0};
   const Tensor features = xtape::random_normal({5000, 4}, /*seed=*/1);
   const Tensor labels = xtape::random_uniform({5000}, /*seed=*/2) < sigmoid(dot(features, truth));
-  const auto loss = [&](const Tensor& w) { return mean(sigmoid_cross_entropy_with_logits(labels, dot(features, w))); };
+  const auto loss = [&](const Tensor& w) {
+    return mean(sigmoid_cross_entropy_with_logits(labels, dot(features, w)));
+  };
 
   Tensor w = xtape::zeros({4});
   Tensor hessian_error = 0.0;
@@ -22,6 +24,9 @@ int main() {
     std::cout << "step " << step << ": loss " << loss(w) << ", gradient " << norm(slope) << '\n';
     w -= solve(curvature, slope);
   }
-  std::cout << "found " << w << "\ntruth " << truth << "\nthe Hessians differ from the analytic ones by " << hessian_error << '\n';
-  return hessian_error < 1e-12 && norm(xtape::grad(loss)(w)) < 1e-12 && max(abs(w - truth)) < 0.15 ? 0 : 1;
+  std::cout << "found " << w << "\ntruth " << truth
+            << "\nthe Hessians differ from the analytic ones by " << hessian_error << '\n';
+  return hessian_error < 1e-12 && norm(xtape::grad(loss)(w)) < 1e-12 && max(abs(w - truth)) < 0.15
+             ? 0
+             : 1;
 }

@@ -8,7 +8,9 @@ using xtape::Tensor;
 
 namespace {
 
-Tensor energy(const Tensor& x) { return sum(square(x(xt::range(1, x.size())) - x(xt::range(0, -1)))) - sum(cos(x)); }
+Tensor energy(const Tensor& x) {
+  return sum(square(x(xt::range(1, x.size())) - x(xt::range(0, -1)))) - sum(cos(x));
+}
 
 void forward(benchmark::State& state) {
   const Tensor x = xtape::random_normal({state.range()}, /*seed=*/1);

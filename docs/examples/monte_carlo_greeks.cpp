@@ -18,8 +18,10 @@ constexpr double kYears = 1.5;
 /// The price, delta, vega, rho and theta, from one batch of paths.
 Tensor simulate(int seed) {
   const Tensor shocks = xtape::random_normal({50'000}, seed);
-  const auto price = [&](const Tensor& spot, const Tensor& volatility, const Tensor& rate, const Tensor& years) {
-    const Tensor end = spot * exp((rate - square(volatility) / 2) * years + volatility * sqrt(years) * shocks);
+  const auto price = [&](const Tensor& spot, const Tensor& volatility, const Tensor& rate,
+                         const Tensor& years) {
+    const Tensor end =
+        spot * exp((rate - square(volatility) / 2) * years + volatility * sqrt(years) * shocks);
     return exp(-rate * years) * mean(relu(end - kStrike));
   };
   const auto [value, greeks] = xtape::value_and_grad(price)(kSpot, kVolatility, kRate, kYears);
@@ -48,7 +50,8 @@ int main() {
   const Tensor error = norm(batches - estimate, 0) / std::sqrt(kBatches * (kBatches - 1));
   const Tensor exact = black_scholes();
   for (int i = 0; const char* name : {"price", "delta", "vega", "rho", "theta"}) {
-    std::cout << std::format("{:6}{:9.4f} ± {:.4f}   exact {:9.4f}\n", name, estimate(i).item(), error(i).item(), exact(i).item());
+    std::cout << std::format("{:6}{:9.4f} ± {:.4f}   exact {:9.4f}\n", name, estimate(i).item(),
+                             error(i).item(), exact(i).item());
     ++i;
   }
   return all(abs(estimate - exact) < 3 * error) ? 0 : 1;

@@ -8,7 +8,9 @@ using xtape::Tensor;
 
 namespace {
 
-Tensor misfit(const Tensor& w, const Tensor& t, const Tensor& y) { return sum(square(w(0) * exp(-w(1) * t) - y)); }
+Tensor misfit(const Tensor& w, const Tensor& t, const Tensor& y) {
+  return sum(square(w(0) * exp(-w(1) * t) - y));
+}
 
 }  // namespace
 
@@ -25,12 +27,14 @@ int main() {
   xtape::Adam adam({.learning_rate = 0.03});
   for (int step = 0; step < 300; ++step) {
     // Each rank's target is its own share of the loss, and the ranks' gradients add up.
-    const Tensor gradient = mpi::all_reduce(xtape::grad([&](const Tensor& v) { return misfit(v, own_t, own_y); })(w));
+    const Tensor gradient =
+        mpi::all_reduce(xtape::grad([&](const Tensor& v) { return misfit(v, own_t, own_y); })(w));
     gradient_error = step == 0 ? norm(gradient - alone) / norm(alone) : gradient_error;
     adam.step(w, gradient);
   }
   if (mpi::rank() == 0) {
-    std::cout << mpi::size() << " ranks found " << w << "; the gradient differs from one process's by " << gradient_error << '\n';
+    std::cout << mpi::size() << " ranks found " << w
+              << "; the gradient differs from one process's by " << gradient_error << '\n';
   }
   return gradient_error < 1e-12 && max(abs(w - Tensor{2.0, 0.5})) < 0.01 ? 0 : 1;
 }

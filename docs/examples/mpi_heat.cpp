@@ -26,8 +26,9 @@ Tensor adjoint(const Tensor& conductivity, int steps, MPI_Comm ranks) {
     // The outer rows are halos. At the edges of the plate, zeros arrive.
     u.at(0, all()) = mpi::send_recv(u(-2, all()), below, above, ranks);
     u.at(-1, all()) = mpi::send_recv(u(1, all()), above, below, ranks);
-    u.at(inner, inner) += conductivity * (u(range(0, -2), inner) + u(range(2, u.shape(0)), inner) + u(inner, range(0, -2)) +
-                                          u(inner, range(2, u.shape(1))) - 4 * u(inner, inner));
+    u.at(inner, inner) += conductivity * (u(range(0, -2), inner) + u(range(2, u.shape(0)), inner) +
+                                          u(inner, range(0, -2)) + u(inner, range(2, u.shape(1))) -
+                                          4 * u(inner, inner));
   }
   return tape.gradient(sum(square(u(inner, inner))), conductivity);
 }
@@ -58,9 +59,11 @@ int main(int argc, char** argv) {
   }
   const Tensor alone = adjoint(conductivity, steps, MPI_COMM_SELF);
   const Tensor error = norm(gradient - alone) / norm(alone);
-  std::cout << mpi::size() << " ranks: the gradient differs from one process's by " << error << '\n';
+  std::cout << mpi::size() << " ranks: the gradient differs from one process's by " << error
+            << '\n';
   if (argc > 1) {
-    std::cout << together << " s, a speed-up of " << time_adjoint(conductivity, steps, MPI_COMM_SELF) / together << '\n';
+    std::cout << together << " s, a speed-up of "
+              << time_adjoint(conductivity, steps, MPI_COMM_SELF) / together << '\n';
   }
   return error < 1e-12 ? 0 : 1;
 }

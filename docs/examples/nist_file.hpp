@@ -27,7 +27,8 @@ using Words = std::vector<std::string>;
 inline std::vector<Words> read_lines(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) {
-    throw std::runtime_error(std::filesystem::exists(path) ? "cannot be read as a file" : "there is no such file");
+    throw std::runtime_error(std::filesystem::exists(path) ? "cannot be read as a file"
+                                                           : "there is no such file");
   }
   std::string text = (std::ostringstream() << file.rdbuf()).str();
   if (text.find('\0') != std::string::npos) {
@@ -40,23 +41,27 @@ inline std::vector<Words> read_lines(const std::string& path) {
   std::istringstream stream(text);
   for (std::string line; std::getline(stream, line);) {
     std::istringstream words(line);
-    lines.emplace_back(std::istream_iterator<std::string>(words), std::istream_iterator<std::string>());
+    lines.emplace_back(std::istream_iterator<std::string>(words),
+                       std::istream_iterator<std::string>());
   }
   return lines;
 }
 
 /// The words of line `index` from `first` on, which must be `count` numbers.
-inline xtape::Tensor read_numbers(const std::vector<Words>& lines, std::size_t index, std::size_t first, std::size_t count) {
+inline xtape::Tensor read_numbers(const std::vector<Words>& lines, std::size_t index,
+                                  std::size_t first, std::size_t count) {
   const std::string where = "line " + std::to_string(index + 1);
   if (lines[index].size() != first + count) {
-    throw std::runtime_error(where + " should hold " + std::to_string(count) + " numbers; is the file cut short?");
+    throw std::runtime_error(where + " should hold " + std::to_string(count) +
+                             " numbers; is the file cut short?");
   }
   std::vector<double> numbers(count);
   for (std::size_t i = 0; i < count; ++i) {
     const std::string& word = lines[index][first + i];
     const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), numbers[i]);
     if (error != std::errc() || end != word.data() + word.size() || !std::isfinite(numbers[i])) {
-      throw std::runtime_error(std::string(where).append(": '").append(word).append("' is not a number"));
+      throw std::runtime_error(
+          std::string(where).append(": '").append(word).append("' is not a number"));
     }
   }
   return numbers;
@@ -65,20 +70,25 @@ inline xtape::Tensor read_numbers(const std::vector<Words>& lines, std::size_t i
 inline Dataset read(const std::string& path) {
   const std::vector<Words> lines = read_lines(path);
   const auto find = [&](const Words& start) {
-    const auto starts_so = [&](const Words& line) { return line.size() > start.size() && std::equal(start.begin(), start.end(), line.begin()); };
+    const auto starts_so = [&](const Words& line) {
+      return line.size() > start.size() && std::equal(start.begin(), start.end(), line.begin());
+    };
     return static_cast<std::size_t>(std::ranges::find_if(lines, starts_so) - lines.begin());
   };
   const std::size_t title = find({"Dataset", "Name:"});
   const std::size_t count = find({"Number", "of", "Observations:"});
   const std::size_t header = find({"Data:", "y"});
   if (title == lines.size()) {
-    throw std::runtime_error(lines.empty() ? "is empty" : "is not a NIST dataset: it has no line 'Dataset Name:'");
+    throw std::runtime_error(
+        lines.empty() ? "is empty" : "is not a NIST dataset: it has no line 'Dataset Name:'");
   }
   if (count == lines.size() || header == lines.size()) {
-    throw std::runtime_error("is cut short, or not a nonlinear regression: it has no table of observations");
+    throw std::runtime_error(
+        "is cut short, or not a nonlinear regression: it has no table of observations");
   }
   std::vector<xtape::Tensor> parameters;
-  for (std::size_t i = find({"b1", "="}); i < count; i = find({"b" + std::to_string(parameters.size() + 1), "="})) {
+  for (std::size_t i = find({"b1", "="}); i < count;
+       i = find({"b" + std::to_string(parameters.size() + 1), "="})) {
     parameters.push_back(read_numbers(lines, i, 2, 4));
   }
   std::vector<xtape::Tensor> rows;
@@ -88,7 +98,9 @@ inline Dataset read(const std::string& path) {
     }
   }
   if (rows.empty() || read_numbers(lines, count, 3, 1) != rows.size()) {
-    throw std::runtime_error("has " + std::to_string(rows.size()) + " observations, but should have " + lines[count].back() + "; is it cut short?");
+    throw std::runtime_error("has " + std::to_string(rows.size()) +
+                             " observations, but should have " + lines[count].back() +
+                             "; is it cut short?");
   }
   if (parameters.empty()) {
     throw std::runtime_error("has no starting values");

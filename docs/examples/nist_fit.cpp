@@ -14,7 +14,9 @@ using xtape::Tensor;
 namespace {
 
 /// The correct digits of the worst element; the certified values have 11.
-double digits(const Tensor& found, const Tensor& certified) { return std::min(-log10(max(abs(found / certified - 1))).item(), 11.0); }
+double digits(const Tensor& found, const Tensor& certified) {
+  return std::min(-log10(max(abs(found / certified - 1))).item(), 11.0);
+}
 
 struct Score {
   int fits = 0;
@@ -27,7 +29,8 @@ void fit(const nist::Dataset& dataset, Score& score) {
     throw std::runtime_error("'" + dataset.name + "' is not one of NIST's nonlinear regressions");
   }
   const nist::Model& model = nist::kModels.at(dataset.name);
-  if (dataset.parameters.shape(0) != model.parameters || dataset.data.shape(1) != model.predictors + 1) {
+  if (dataset.parameters.shape(0) != model.parameters ||
+      dataset.data.shape(1) != model.predictors + 1) {
     throw std::runtime_error("has other parameters or columns than the model of " + dataset.name);
   }
   const std::vector<Tensor> table = unpack(dataset.parameters, 1);
@@ -39,15 +42,19 @@ void fit(const nist::Dataset& dataset, Score& score) {
     const xtape::Fit fit = xtape::least_squares(residuals, table[start]);
     const double value_digits = digits(fit.x, table[2]);
     const double error_digits = digits(fit.standard_errors, table[3]);
-    std::cout << dataset.name << ", start " << start + 1 << ": " << fit.reason << " after " << fit.iterations
-              << std::format(" iterations; {:.1f} digits, standard errors {:.1f}\n", value_digits, error_digits);
+    std::cout << dataset.name << ", start " << start + 1 << ": " << fit.reason << " after "
+              << fit.iterations
+              << std::format(" iterations; {:.1f} digits, standard errors {:.1f}\n", value_digits,
+                             error_digits);
     for (int i = 0; i < model.parameters; ++i) {
-      std::cout << std::format("  b{} = {:17.10e} ± {:.4e}   certified {:17.10e}\n", i + 1, fit.x(i).item(), fit.standard_errors(i).item(), table[2](i).item());
+      std::cout << std::format("  b{} = {:17.10e} ± {:.4e}   certified {:17.10e}\n", i + 1,
+                               fit.x(i).item(), fit.standard_errors(i).item(), table[2](i).item());
     }
     ++score.fits;
     score.reached += value_digits >= 6 ? 1 : 0;
     // Lanczos1's residuals are rounding errors, and so are its standard deviations.
-    score.with_errors += value_digits >= 6 && (error_digits >= 4 || dataset.name == "Lanczos1") ? 1 : 0;
+    score.with_errors +=
+        value_digits >= 6 && (error_digits >= 4 || dataset.name == "Lanczos1") ? 1 : 0;
   }
 }
 
@@ -67,7 +74,8 @@ int main(int argc, char** argv) {
       return 2;
     }
   }
-  std::cout << score.reached << " of " << score.fits << " fits reach 6 digits, with " << xtape::instruction_set() << " kernels\n";
+  std::cout << score.reached << " of " << score.fits << " fits reach 6 digits, with "
+            << xtape::instruction_set() << " kernels\n";
   // The bar for the whole set is 52 of 54.
   return score.with_errors == score.reached && score.reached >= score.fits * 52 / 54.0 ? 0 : 1;
 }

@@ -21,12 +21,17 @@ struct Model {
 
 inline Tensor saturation(const Parameters& b, const Tensor& x) { return -b[0] * expm1(-b[1] * x); }
 
-inline Tensor chwirut(const Parameters& b, const Tensor& x) { return exp(-b[0] * x) / (b[1] + b[2] * x); }
+inline Tensor chwirut(const Parameters& b, const Tensor& x) {
+  return exp(-b[0] * x) / (b[1] + b[2] * x);
+}
 
-inline Tensor lanczos(const Parameters& b, const Tensor& x) { return b[0] * exp(-b[1] * x) + b[2] * exp(-b[3] * x) + b[4] * exp(-b[5] * x); }
+inline Tensor lanczos(const Parameters& b, const Tensor& x) {
+  return b[0] * exp(-b[1] * x) + b[2] * exp(-b[3] * x) + b[4] * exp(-b[5] * x);
+}
 
 inline Tensor gauss(const Parameters& b, const Tensor& x) {
-  return b[0] * exp(-b[1] * x) + b[2] * exp(-square((x - b[3]) / b[4])) + b[5] * exp(-square((x - b[6]) / b[7]));
+  return b[0] * exp(-b[1] * x) + b[2] * exp(-square((x - b[3]) / b[4])) +
+         b[5] * exp(-square((x - b[6]) / b[7]));
 }
 
 /// A ratio of polynomials of one degree, the lower with a constant term of 1.

@@ -13,7 +13,8 @@ using kernels::fail;
 
 void check_targets(std::span<const Tensor> targets, std::span<const Tensor> cotangents) {
   if (!cotangents.empty() && cotangents.size() != targets.size()) {
-    fail<ShapeError>("there are ", cotangents.size(), " cotangents for ", targets.size(), " targets");
+    fail<ShapeError>("there are ", cotangents.size(), " cotangents for ", targets.size(),
+                     " targets");
   }
   for (std::size_t i = 0; i < targets.size(); ++i) {
     if (!is_floating(targets[i].dtype())) {
@@ -23,10 +24,12 @@ void check_targets(std::span<const Tensor> targets, std::span<const Tensor> cota
       continue;
     }
     if (cotangents[i].shape() != targets[i].shape()) {
-      fail<ShapeError>("cotangent ", i, " has shape ", cotangents[i].shape(), ", but its target has ", targets[i].shape());
+      fail<ShapeError>("cotangent ", i, " has shape ", cotangents[i].shape(),
+                       ", but its target has ", targets[i].shape());
     }
     if (is_complex(cotangents[i].dtype()) && !is_complex(targets[i].dtype())) {
-      fail<TypeError>("cotangent ", i, " is ", cotangents[i].dtype(), ", but its target is ", targets[i].dtype());
+      fail<TypeError>("cotangent ", i, " is ", cotangents[i].dtype(), ", but its target is ",
+                      targets[i].dtype());
     }
   }
 }
@@ -40,9 +43,10 @@ detail::Session& Tape::session(const char* caller) const {
     throw TapeError(kernels::text(caller, ": this Tape belongs to another thread"));
   }
   if (scope_.kind() != Scope::Kind::tape) [[unlikely]] {
-    throw TapeError(kernels::text(caller, scope_.kind() == Scope::Kind::spent
-                                              ? ": this Tape is spent; open it as Tape(xtape::persistent) to sweep it again"
-                                              : ": scopes were closed out of order: this Tape has outlived one around it"));
+    throw TapeError(kernels::text(
+        caller, scope_.kind() == Scope::Kind::spent
+                    ? ": this Tape is spent; open it as Tape(xtape::persistent) to sweep it again"
+                    : ": scopes were closed out of order: this Tape has outlived one around it"));
   }
   return *scope_.session();
 }
@@ -56,13 +60,15 @@ void Tape::watch_each(const Tensor& x) {
   tape.watch(x);
 }
 
-std::vector<Tensor> Tape::gradient(const TensorList& targets, const TensorList& sources, const TensorList& cotangents) {
+std::vector<Tensor> Tape::gradient(const TensorList& targets, const TensorList& sources,
+                                   const TensorList& cotangents) {
   std::vector<Tensor> results(sources.begin(), sources.end());
   sweep(targets, cotangents, results);
   return results;
 }
 
-void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents, std::span<Tensor> sources) {
+void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
+                 std::span<Tensor> sources) {
   detail::Session& tape = session("gradient");
   const kernels::OpName name("gradient");
   check_targets(targets, cotangents);
@@ -84,9 +90,10 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
   if (!recorded && thread_state.recording != nullptr) {
     std::vector<Tensor> causes(targets.begin(), targets.end());
     causes.insert(causes.end(), cotangents.begin(), cotangents.end());
-    detail::mark_unrecorded(sources, causes,
-                            "gradient: a target depends on a gradient whose sweep was not recorded; "
-                            "for higher derivatives, open a Tape around the one that is swept first");
+    detail::mark_unrecorded(
+        sources, causes,
+        "gradient: a target depends on a gradient whose sweep was not recorded; "
+        "for higher derivatives, open a Tape around the one that is swept first");
   }
 }
 

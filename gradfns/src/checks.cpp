@@ -8,9 +8,11 @@ DType promote(DType dtype, const Operand& operand) {
     return kernels::promote(dtype, other);
   }
   if (is_floating(dtype) || is_floating(other)) {
-    return is_complex(other) ? kernels::promote(floating(dtype), DType::complex64) : floating(dtype);
+    return is_complex(other) ? kernels::promote(floating(dtype), DType::complex64)
+                             : floating(dtype);
   }
-  const bool fits = is_integer(dtype) && Tensor(value_as(*operand, dtype)).item<Index>() == operand->item<Index>();
+  const bool fits = is_integer(dtype) &&
+                    Tensor(value_as(*operand, dtype)).item<Index>() == operand->item<Index>();
   return fits ? dtype : kernels::promote(dtype, other);
 }
 
@@ -53,13 +55,15 @@ void require_rank_at_least(const Tensor& x, Index rank, const char* argument) {
 
 void require_one_for_each_axis(std::size_t count, const Shape& shape, const char* argument) {
   if (count != shape.size()) {
-    fail<ShapeError>(argument, " must have one entry for each axis of shape ", shape, ", but has ", count);
+    fail<ShapeError>(argument, " must have one entry for each axis of shape ", shape, ", but has ",
+                     count);
   }
 }
 
 void require_storable(DType value, DType dtype) {
   if (kernels::category(value) > kernels::category(dtype)) {
-    fail<TypeError>("cannot write ", value, " values into a tensor of ", dtype, "; cast one of them");
+    fail<TypeError>("cannot write ", value, " values into a tensor of ", dtype,
+                    "; cast one of them");
   }
 }
 

@@ -6,26 +6,15 @@
 namespace xtape::kernels {
 namespace {
 
-constexpr std::size_t kHeaderBytes =
-    (sizeof(Node) + kBlockAlignment - 1) / kBlockAlignment * kBlockAlignment;
+static_assert(sizeof(Node) % kBlockAlignment == 0);
 
-/// A contiguous node, with room for `stored` elements after it.
-Node* make_node(DType dtype, const Shape& shape, const Dims& strides, Index size, Index stored) {
-  const std::size_t bytes = kHeaderBytes + static_cast<std::size_t>(stored * item_size(dtype));
+/// A contiguous node, with room for `stored` bytes after it.
+[[gnu::always_inline]] inline Node* make_node(DType dtype, const Shape& shape, const Dims& strides,
+                                              Index size, Index stored) {
+  const std::size_t bytes = sizeof(Node) + static_cast<std::size_t>(stored);
   auto* block = static_cast<std::byte*>(allocate_block(bytes));
   try {
-    return new (block) Node{.references = 1,
-                            .dtype = dtype,
-                            .layout = Layout::contiguous,
-                            .written = false,
-                            .size = size,
-                            .data = block + kHeaderBytes,
-                            .owner = nullptr,
-                            .block_bytes = bytes,
-                            .counted_by = 0,
-                            .container = Container(nullptr, nullptr),
-                            .shape = shape,
-                            .strides = strides};
+    return new (block) Node(dtype, shape, strides, size, block + sizeof(Node), bytes);
   } catch (...) {
     free_block(block, bytes);
     throw;
@@ -54,6 +43,9 @@ Layout layout_of(const Shape& shape, const Dims& strides) {
 void destroy(Node* node) noexcept {
   Node* owner = node->owner;
   const std::size_t bytes = node->block_bytes;
+  if (node->has_container) [[unlikely]] {
+    std::destroy_at(reinterpret_cast<Container*>(node + 1));
+  }
   node->~Node();
   free_block(node, bytes);
   if (owner != nullptr) {
@@ -73,15 +65,16 @@ Dims row_major_strides(const Shape& shape) {
 
 Array::Array(DType dtype, const Shape& shape) {
   const Index size = checked_size(shape);
-  node_ = make_node(dtype, shape, row_major_strides(shape), size, size);
+  node_ = make_node(dtype, shape, row_major_strides(shape), size, size * item_size(dtype));
 }
 
 Array::Array(DType dtype, const Shape& shape, void* data, Container container) {
   const Index size = checked_size(shape);
-  node_ = make_node(dtype, shape, row_major_strides(shape), size, 0);
+  node_ = make_node(dtype, shape, row_major_strides(shape), size, sizeof(Container));
   if (size > 0) {
     node_->data = static_cast<std::byte*>(data);
-    node_->container = std::move(container);
+    node_->has_container = true;
+    new (node_ + 1) Container(std::move(container));
   }
 }
 
@@ -89,7 +82,8 @@ Array Array::like(const Node& model) {
   if (model.layout != Layout::contiguous) {
     return {model.dtype, model.shape};
   }
-  return Array(make_node(model.dtype, model.shape, model.strides, model.size, model.size));
+  return Array(make_node(model.dtype, model.shape, model.strides, model.size,
+                         model.size * item_size(model.dtype)));
 }
 
 Array Array::view(const Shape& shape, const Dims& strides, Index offset) const {

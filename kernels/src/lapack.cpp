@@ -30,8 +30,12 @@ class Batch {
         storage_(writable(cast(swap_last_axes(x), DType::float64))) {}
 
   /// How many matrices have elements.
-  [[nodiscard]] Index count() const { return storage_.size() == 0 ? 0 : storage_.size() / rows / columns; }
-  [[nodiscard]] double* operator[](Index i) const { return storage_.data<double>() + (i * rows * columns); }
+  [[nodiscard]] Index count() const {
+    return storage_.size() == 0 ? 0 : storage_.size() / rows / columns;
+  }
+  [[nodiscard]] double* operator[](Index i) const {
+    return storage_.data<double>() + (i * rows * columns);
+  }
   [[nodiscard]] double& operator()(Index i, Index row, Index column) const {
     return (*this)[i][(column * rows) + row];
   }
@@ -69,7 +73,8 @@ void check(int info, const Array& a, Index i, const char* fault) {
     fail<ShapeError>("out of memory for a matrix of shape ", a.shape());
   }
   if (info != 0) {
-    const std::string which = a.rank() == 2 ? "" : text(" at ", unravel(i, part(a.shape(), 0, a.rank() - 2)));
+    const std::string which =
+        a.rank() == 2 ? "" : text(" at ", unravel(i, part(a.shape(), 0, a.rank() - 2)));
     fail<NumericsError>("the matrix", which, " of shape ", a.shape(), ' ', fault);
   }
 }
@@ -104,7 +109,8 @@ Array solve(const Array& a, const Array& b) {
     const double norm = LAPACKE_dlange(LAPACK_COL_MAJOR, '1', n, n, lu[i], n);
     check(LAPACKE_dgetrf(LAPACK_COL_MAJOR, n, n, lu[i], n, pivots.data()), a, i, "is singular");
     double conditioning = 0;
-    check(LAPACKE_dgecon(LAPACK_COL_MAJOR, '1', n, lu[i], n, norm, &conditioning), a, i, "is singular");
+    check(LAPACKE_dgecon(LAPACK_COL_MAJOR, '1', n, lu[i], n, norm, &conditioning), a, i,
+          "is singular");
     check(conditioning < std::numeric_limits<double>::epsilon() / 2 ? 1 : 0, a, i,
           "is singular to working precision");
     if (x.columns > 0) {
@@ -160,7 +166,8 @@ Eigensystem eigh(const Array& a) {
   const int n = vectors.rows;
   const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
   for (Index i = 0; i < vectors.count(); ++i) {
-    check(LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, vectors[i], n, values.data<double>() + (i * n)),
+    check(LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, vectors[i], n,
+                         values.data<double>() + (i * n)),
           a, i, "has eigenvalues that do not converge");
     // LAPACK's signs jump from one matrix to the next; these vary smoothly almost everywhere.
     for (Index column = 0; column < n; ++column) {

@@ -26,9 +26,11 @@ template <class T>
 Loop property_loop(Property property) {
   switch (property) {
     case Property::nan:
-      return loop_of<bool, T>([](T x) { return std::isnan(std::real(x)) || std::isnan(std::imag(x)); });
+      return loop_of<bool, T>(
+          [](T x) { return std::isnan(std::real(x)) || std::isnan(std::imag(x)); });
     case Property::infinite:
-      return loop_of<bool, T>([](T x) { return std::isinf(std::real(x)) || std::isinf(std::imag(x)); });
+      return loop_of<bool, T>(
+          [](T x) { return std::isinf(std::real(x)) || std::isinf(std::imag(x)); });
     default:
       return loop_of<bool, T>(
           [](T x) { return std::isfinite(std::real(x)) && std::isfinite(std::imag(x)); });
@@ -77,14 +79,16 @@ Array conjugate(const Array& x) {
   const auto flip = [](auto z) { return std::conj(z); };
   using Narrow = std::complex<float>;
   using Wide = std::complex<double>;
-  const Loop loop = x.dtype() == DType::complex64 ? loop_of<Narrow, Narrow>(flip) : loop_of<Wide, Wide>(flip);
+  const Loop loop =
+      x.dtype() == DType::complex64 ? loop_of<Narrow, Narrow>(flip) : loop_of<Wide, Wide>(flip);
   return map(loop, x.dtype(), x.shape(), {x});
 }
 
 Array make_complex(const Array& real, const Array& imaginary) {
   const auto join = [](auto re, auto im) { return std::complex(re, im); };
-  const Loop loop = real.dtype() == DType::float32 ? loop_of<std::complex<float>, float, float>(join)
-                                                   : loop_of<std::complex<double>, double, double>(join);
+  const Loop loop = real.dtype() == DType::float32
+                        ? loop_of<std::complex<float>, float, float>(join)
+                        : loop_of<std::complex<double>, double, double>(join);
   return map(loop, promote(real.dtype(), DType::complex64),
              broadcast_shapes(real.shape(), imaginary.shape()), {real, imaginary});
 }

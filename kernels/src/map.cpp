@@ -33,7 +33,9 @@ class RunMapper {
     for (Index start = first; start < last; start += stretch) {
       const Index count = std::min(stretch, last - start);
       const auto at = [&](std::size_t k) { return origin[k] + (start * run_.stride[k]); };
-      const auto flat = [&](std::size_t k) { return has_gaps(k) ? buffers[k].bytes.data() : at(k); };
+      const auto flat = [&](std::size_t k) {
+        return has_gaps(k) ? buffers[k].bytes.data() : at(k);
+      };
       for (std::size_t k = 1; k <= inputs_; ++k) {
         if (has_gaps(k)) {
           copy_run(count, sizes_[k], flat(k), sizes_[k], at(k), run_.stride[k]);
@@ -58,7 +60,12 @@ class RunMapper {
   unsigned gapped_ = 0;
 };
 
-[[gnu::noinline]] void map_by_runs(Loop loop, const Node& out, std::span<const Source> inputs) {
+}  // namespace
+
+void map_by_runs(Loop loop, const Node& out, std::span<const Source> inputs) {
+  if (out.size == 0) {
+    return;
+  }
   Walk walk(out.shape, out, inputs);
   walk.avoid_short_runs();
   const Index length = walk.axis(0).extent;
@@ -72,27 +79,6 @@ class RunMapper {
   parallel_for(walk.count(), length, [&](Index first, Index last) {
     walk.each(first, last, [&](const Walk::Pointers& origin) { map_run(origin, 0, length); });
   });
-}
-
-}  // namespace
-
-void map_into(Loop loop, const Node& out, std::span<const Source> inputs) {
-  std::array<const void*, kMaxLoopInputs> data;
-  unsigned repeated = 0;
-  bool flat = out.layout == Layout::contiguous && out.size < kParallelSize;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    data[i] = inputs[i].data;
-    repeated |= inputs[i].is_repeated() ? 1U << i : 0U;
-    flat = flat && inputs[i].is_flat(out.size);
-  }
-  if (out.size == 0) {
-    return;
-  }
-  if (flat) {
-    loop(out.size, out.data, data.data(), repeated);
-  } else {
-    map_by_runs(loop, out, inputs);
-  }
 }
 
 }  // namespace xtape::kernels

@@ -13,7 +13,8 @@ namespace {
 /// A batch of matrices whose rows, or else columns, are contiguous.
 class Matrices {
  public:
-  Matrices(const Array& x, const Shape& batch) : rows_(x.shape()[x.rank() - 2]), columns_(x.shape().back()) {
+  Matrices(const Array& x, const Shape& batch)
+      : rows_(x.shape()[x.rank() - 2]), columns_(x.shape().back()) {
     const Array laid_out = is_blas_layout(x) ? x : copy(x);
     transposed_ = !lies_in_lines(laid_out, 1);
     const Index lines = x.rank() - (transposed_ ? 1 : 2);
@@ -62,8 +63,8 @@ void multiply(Extents size, const Matrices& a, const Matrices& b, const Dims& po
   const T* left = a.at<T>(position);
   const T* right = b.at<T>(position);
   const auto gemm = [&](auto routine, auto one, auto zero) {
-    routine(CblasRowMajor, a.order(), b.order(), m, n, k, one, left, a.leading(), right, b.leading(),
-            zero, c, n);
+    routine(CblasRowMajor, a.order(), b.order(), m, n, k, one, left, a.leading(), right,
+            b.leading(), zero, c, n);
   };
   // A product with a vector is bound by memory, and gemm would first copy the matrix.
   const auto gemv_or_gemm = [&](auto gemv, auto general) {
@@ -107,7 +108,8 @@ int blas_extent(Index extent) {
 }
 
 Array matmul(const Array& a, const Array& b) {
-  const Shape batch = broadcast_shapes(part(a.shape(), 0, a.rank() - 2), part(b.shape(), 0, b.rank() - 2));
+  const Shape batch =
+      broadcast_shapes(part(a.shape(), 0, a.rank() - 2), part(b.shape(), 0, b.rank() - 2));
   const Index m = a.shape()[a.rank() - 2];
   const Index n = b.shape().back();
   Array out(a.dtype(), joined(batch, {m, n}));

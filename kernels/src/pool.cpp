@@ -20,39 +20,8 @@ constexpr std::size_t kMaxIdleBytes = 0;
 constexpr std::size_t kMaxIdleBytes = std::size_t{1} << 30;
 #endif
 
-constexpr std::size_t kSmallBytes = 1024;
 constexpr std::size_t kHugePageBytes = std::size_t{1} << 21;
-constexpr std::size_t kClassCount = 256;
 constexpr std::align_val_t kAlignment{kBlockAlignment};
-
-struct SizeClass {
-  std::size_t index;
-  std::size_t bytes;
-};
-
-/// Small sizes go up in cache lines, and large ones in four steps for each doubling.
-SizeClass class_of(std::size_t bytes) {
-  if (bytes <= kSmallBytes) [[likely]] {
-    const std::size_t lines = (bytes + kBlockAlignment - 1) / kBlockAlignment;
-    return {lines, lines * kBlockAlignment};
-  }
-  const auto shift = static_cast<std::size_t>(std::bit_width(bytes - 1)) - 3;
-  const std::size_t steps = ((bytes - 1) >> shift) + 1;
-  return {(4 * shift) + steps - 20, steps << shift};
-}
-
-struct IdleBlock {
-  IdleBlock* next;
-};
-
-/// Trivially destructible, so that a static tensor can still be freed after its thread ends.
-struct Pool {
-  std::array<IdleBlock*, kClassCount> idle{};
-  std::size_t idle_bytes = 0;
-  std::size_t limit = 0;  ///< Zero before the first block is freed, and after the thread ends.
-};
-
-constinit thread_local Pool pool;
 
 struct PoolLifetime {
   PoolLifetime() { pool.limit = kMaxIdleBytes; }
@@ -73,30 +42,9 @@ void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_
 #endif
 }
 
-[[gnu::noinline]] void* allocate_from_heap(std::size_t bytes) {
-  require_memory(bytes);
-  void* block = ::operator new(bytes, kAlignment, std::nothrow);
-  if (block == nullptr) {
-    trim_pool();
-    fail<ShapeError>("out of memory for ", bytes, " bytes");
-  }
-  prefer_huge_pages(block, bytes);
-  return block;
-}
-
-/// A full pool starts afresh, since the sizes in it are probably those of an earlier job.
-[[gnu::noinline]] bool make_room(std::size_t bytes) {
-  static thread_local const PoolLifetime lifetime;
-  if (bytes > pool.limit) {
-    return false;
-  }
-  if (pool.idle_bytes + bytes > pool.limit) {
-    trim_pool();
-  }
-  return true;
-}
-
 }  // namespace
+
+constinit thread_local Pool pool;
 
 void require_memory(std::size_t bytes) {
   static const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) *
@@ -106,25 +54,29 @@ void require_memory(std::size_t bytes) {
   }
 }
 
-void* allocate_block(std::size_t bytes) {
-  const SizeClass size = class_of(bytes);
-  IdleBlock* block = pool.idle[size.index];
-  if (block == nullptr) [[unlikely]] {
-    return allocate_from_heap(kMaxIdleBytes == 0 ? bytes : size.bytes);
+void* allocate_from_heap(std::size_t bytes) {
+  require_memory(bytes);
+  void* block =
+      ::operator new(kMaxIdleBytes == 0 ? bytes : class_of(bytes).bytes, kAlignment, std::nothrow);
+  if (block == nullptr) {
+    trim_pool();
+    fail<ShapeError>("out of memory for ", bytes, " bytes");
   }
-  pool.idle[size.index] = block->next;
-  pool.idle_bytes -= size.bytes;
+  prefer_huge_pages(block, bytes);
   return block;
 }
 
-void free_block(void* block, std::size_t bytes) noexcept {
-  const SizeClass size = class_of(bytes);
-  if (pool.idle_bytes + size.bytes > pool.limit && !make_room(size.bytes)) [[unlikely]] {
+void free_to_full_pool(void* block, SizeClass size) noexcept {
+  static thread_local const PoolLifetime lifetime;
+  if (size.bytes > pool.limit) {
     ::operator delete(block, kAlignment);
     return;
   }
-  pool.idle[size.index] = new (block) IdleBlock{pool.idle[size.index]};
-  pool.idle_bytes += size.bytes;
+  // A full pool starts afresh, since the sizes in it are probably those of an earlier job.
+  if (pool.idle_bytes + size.bytes > pool.limit) {
+    trim_pool();
+  }
+  pool.keep(block, size);
 }
 
 void trim_pool() noexcept {

@@ -56,11 +56,16 @@ bool all_in_range(std::span<const Index> indices, Index extent) {
 /// Calls `f(chosen, row)` with the element offsets of each chosen row in [first, last), in the
 /// chosen array and in the whole one. `row` is negative for `kNoRow`.
 template <class F>
-void each_row(const RowLayout layout, const Rows& rows, Index first, Index last, const F f) {
+void each_row(const Array& whole, const Rows& rows, Index first, Index last, const F f) {
+  constexpr Index kLookAhead = 32;  // Random rows each miss the cache, and so are asked for early.
+  const RowLayout layout(whole.shape(), rows);
+  const Index row_bytes = layout.width * item_size(whole.dtype());
   const Index* numbers = rows.numbers.data<Index>();
   const Index count = rows.numbers.size();
   for (Index outer = 0; outer < layout.outer; ++outer) {
+    const std::byte* plane = whole.data() + (outer * layout.extent * row_bytes);
     for (Index i = first; i < last; ++i) {
+      __builtin_prefetch(plane + (numbers[std::min(i + kLookAhead, last - 1)] * row_bytes));
       f(((outer * count) + i) * layout.width,
         numbers[i] == kNoRow ? kNoRow : ((outer * layout.extent) + numbers[i]) * layout.width);
     }
@@ -107,8 +112,9 @@ Rows rows_along(const Array& indices, const Shape& shape, Index axis) {
 
 Rows rows_at(const Array& indices, const Shape& shape) {
   if (indices.rank() == 0 || indices.shape().back() > shape.rank()) {
-    fail<ShapeError>("indices have shape ", indices.shape(), ", but their last axis must hold at most ",
-                     shape.rank(), " coordinates into shape ", shape);
+    fail<ShapeError>("indices have shape ", indices.shape(),
+                     ", but their last axis must hold at most ", shape.rank(),
+                     " coordinates into shape ", shape);
   }
   const Index depth = indices.shape().back();
   const Shape batch = part(indices.shape(), 0, indices.rank() - 1);
@@ -159,7 +165,7 @@ Array take(const Array& x, const Rows& rows) {
   const Index size = item_size(x.dtype());
   const auto take_rows = [&](auto bytes) {
     parallel_for(rows.numbers.size(), layout.outer * layout.width, [&](Index first, Index last) {
-      each_row(layout, rows, first, last,
+      each_row(flat, rows, first, last,
                [=, to = out.data(), from = flat.data()](Index chosen, Index row) {
                  if (row == kNoRow) {
                    std::memset(to + (chosen * size), 0, bytes);
@@ -170,7 +176,8 @@ Array take(const Array& x, const Rows& rows) {
     });
   };
   if (layout.width == 1) {
-    visit_item_size(size, [&]<Index Size>() { take_rows(std::integral_constant<std::size_t, Size>()); });
+    visit_item_size(size,
+                    [&]<Index Size>() { take_rows(std::integral_constant<std::size_t, Size>()); });
   } else {
     take_rows(static_cast<std::size_t>(layout.width * size));
   }
@@ -201,9 +208,9 @@ void add_to_rows(const Array& target, const Rows& rows, const Array& updates) {
       }
     };
     if (layout.width == 1) {
-      each_row(layout, rows, 0, rows.numbers.size(), add_element);
+      each_row(target, rows, 0, rows.numbers.size(), add_element);
     } else {
-      each_row(layout, rows, 0, rows.numbers.size(), add_row);
+      each_row(target, rows, 0, rows.numbers.size(), add_row);
     }
   });
 }
@@ -215,7 +222,7 @@ void put_rows(const Array& target, const Rows& rows, const Array& updates) {
   const Array source = contiguous(updates);
   const RowLayout layout(target.shape(), rows);
   const Index size = item_size(target.dtype());
-  each_row(layout, rows, 0, rows.numbers.size(), [&](Index chosen, Index row) {
+  each_row(target, rows, 0, rows.numbers.size(), [&](Index chosen, Index row) {
     if (row != kNoRow) {
       copy_run(layout.width, size, target.data() + (row * size), size,
                source.data() + (chosen * size), size);

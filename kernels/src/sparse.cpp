@@ -18,7 +18,9 @@ class Entries {
       : data_(indices.data<Index>()), count_(indices.shape()[0]), rank_(indices.shape()[1]) {}
 
   [[nodiscard]] Index count() const { return count_; }
-  [[nodiscard]] Index rank() const { return Rank == std::dynamic_extent ? rank_ : static_cast<Index>(Rank); }
+  [[nodiscard]] Index rank() const {
+    return Rank == std::dynamic_extent ? rank_ : static_cast<Index>(Rank);
+  }
   [[nodiscard]] const Index* operator[](Index entry) const { return data_ + (entry * rank()); }
 
   [[nodiscard]] bool less(const Index* a, const Index* b) const {
@@ -193,7 +195,8 @@ Array coordinates_of(const Rows& offsets, const Shape& shape) {
   return indices;
 }
 
-Array spread_rows(const Array& values, const Rows& to, const Rows& from, const Array& dense, Index rows) {
+Array spread_rows(const Array& values, const Rows& to, const Rows& from, const Array& dense,
+                  Index rows) {
   const Index width = dense.shape()[1];
   Array out = zeros(dense.dtype(), {rows, width});
   const Array factors = contiguous(values);
@@ -209,7 +212,8 @@ Array spread_rows(const Array& values, const Rows& to, const Rows& from, const A
   return out;
 }
 
-Array pair_rows(const Array& first, const Rows& first_rows, const Array& second, const Rows& second_rows) {
+Array pair_rows(const Array& first, const Rows& first_rows, const Array& second,
+                const Rows& second_rows) {
   const Index width = first.shape()[1];
   Array out(first.dtype(), first_rows.numbers.shape());
   const Array a = contiguous(first);

@@ -66,7 +66,8 @@ Walk::Walk(const Shape& shape, Source first, std::span<const Source> others)
 
 void Walk::avoid_short_runs() {
   if (axes_[0].extent < kShortRun) {
-    std::swap(axes_[0], *std::ranges::max_element(std::span(axes_.data(), rank_), {}, &Axis::extent));
+    std::swap(axes_[0],
+              *std::ranges::max_element(std::span(axes_.data(), rank_), {}, &Axis::extent));
   }
 }
 
@@ -84,9 +85,8 @@ void copy_run(Index count, Index size, std::byte* to, Index to_stride, const std
     std::memcpy(to, from, static_cast<std::size_t>(count * size));
     return;
   }
-  visit_item_size(size, [&]<Index Size>() {
-    copy_elements<Size>(count, to, to_stride, from, from_stride);
-  });
+  visit_item_size(
+      size, [&]<Index Size>() { copy_elements<Size>(count, to, to_stride, from, from_stride); });
 }
 
 }  // namespace xtape::kernels

@@ -35,7 +35,9 @@ struct Header {
     std::ranges::copy(intent.shape, extents.begin());
   }
 
-  [[nodiscard]] Shape shape() const { return std::span(extents).first(static_cast<std::size_t>(rank)); }
+  [[nodiscard]] Shape shape() const {
+    return std::span(extents).first(static_cast<std::size_t>(rank));
+  }
   [[nodiscard]] std::uint64_t hash() const {
     std::uint64_t total = 0;
     for (const char letter : std::string_view(op.data())) {
@@ -51,18 +53,22 @@ struct Header {
 /// Every rank sees the same headers, and so throws the same error.
 [[noreturn]] void fail_disagreement(const Header& own, MPI_Comm communicator) {
   std::vector<Header> all(static_cast<std::size_t>(size(communicator)));
-  check(MPI_Allgather(&own, sizeof(Header), MPI_BYTE, all.data(), sizeof(Header), MPI_BYTE, communicator));
+  check(MPI_Allgather(&own, sizeof(Header), MPI_BYTE, all.data(), sizeof(Header), MPI_BYTE,
+                      communicator));
   const Header& first = all[0];
-  const auto odd = std::ranges::find_if(all, [&](const Header& other) { return other.hash() != first.hash(); });
+  const auto odd =
+      std::ranges::find_if(all, [&](const Header& other) { return other.hash() != first.hash(); });
   const auto who = kernels::text("rank ", odd - all.begin());
   if (odd->op != first.op) {
     fail<TapeError>(who, " has called ", odd->op.data(), ", but rank 0 ", first.op.data());
   }
   if (odd->recording != first.recording) {
-    fail<TapeError>("a Tape is recording on only one of rank 0 and ", who, ", and so their sweeps would not match");
+    fail<TapeError>("a Tape is recording on only one of rank 0 and ", who,
+                    ", and so their sweeps would not match");
   }
   if (odd->dtype != first.dtype) {
-    fail<TypeError>(who, " passes ", static_cast<DType>(odd->dtype), ", but rank 0 ", static_cast<DType>(first.dtype));
+    fail<TypeError>(who, " passes ", static_cast<DType>(odd->dtype), ", but rank 0 ",
+                    static_cast<DType>(first.dtype));
   }
   if (odd->root != first.root) {
     fail<IndexError>(who, " names the root ", odd->root, ", but rank 0 names ", first.root);
@@ -70,7 +76,8 @@ struct Header {
   if (odd->shape() != first.shape()) {
     fail<ShapeError>(who, " passes shape ", odd->shape(), ", but rank 0 ", first.shape());
   }
-  fail<ShapeError>(who, " and rank 0 differ in the reduction, or in the shapes or dtypes of their lists");
+  fail<ShapeError>(
+      who, " and rank 0 differ in the reduction, or in the shapes or dtypes of their lists");
 }
 
 }  // namespace
@@ -96,15 +103,18 @@ void agree(const Intent& intent, MPI_Comm communicator) {
   const int count = size(communicator);
   const Header header(intent);
   // Each message counts once at its sender and against that at its receiver, so matches cancel.
-  const auto edge = [](int from, int to) { return from == MPI_PROC_NULL || to == MPI_PROC_NULL ? 0 : mixed(mixed(0, from), to); };
-  std::array<std::uint64_t, 2> sums{header.hash(), edge(self, intent.destination) - edge(intent.source, self)};
+  const auto edge = [](int from, int to) {
+    return from == MPI_PROC_NULL || to == MPI_PROC_NULL ? 0 : mixed(mixed(0, from), to);
+  };
+  std::array<std::uint64_t, 2> sums{header.hash(),
+                                    edge(self, intent.destination) - edge(intent.source, self)};
   check(MPI_Allreduce(MPI_IN_PLACE, sums.data(), 2, MPI_UINT64_T, MPI_SUM, communicator));
   if (sums[0] != header.hash() * static_cast<std::uint64_t>(count)) {
     fail_disagreement(header, communicator);
   }
   if (sums[1] != 0) {
-    fail<IndexError>("the ranks' sends and receives do not pair up; rank ", self, " of ", count, " sends to ",
-                     intent.destination, " and receives from ", intent.source);
+    fail<IndexError>("the ranks' sends and receives do not pair up; rank ", self, " of ", count,
+                     " sends to ", intent.destination, " and receives from ", intent.source);
   }
   if (intent.root < 0 || intent.root >= count) {
     fail<IndexError>("the root ", intent.root, " is out of range for ", count, " ranks");

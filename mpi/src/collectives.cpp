@@ -33,7 +33,9 @@ const BuiltinOp kSendRecv("mpi::send_recv", Gradient::collective);
 constexpr int kTag = 32767;
 
 MPI_Datatype type_of(DType dtype) {
-  return std::array{MPI_CXX_BOOL, MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T, MPI_FLOAT, MPI_DOUBLE, MPI_CXX_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX}[static_cast<std::size_t>(dtype)];
+  return std::array{MPI_CXX_BOOL,          MPI_INT8_T, MPI_INT16_T, MPI_INT32_T,
+                    MPI_INT64_T,           MPI_FLOAT,  MPI_DOUBLE,  MPI_CXX_FLOAT_COMPLEX,
+                    MPI_CXX_DOUBLE_COMPLEX}[static_cast<std::size_t>(dtype)];
 }
 
 MPI_Op sum_of(DType dtype) { return dtype == DType::boolean ? MPI_LOR : MPI_SUM; }
@@ -66,46 +68,57 @@ Tensor record(Call& call, Array y, bool uses_input, Adjoint adjoint) {
 
 Tensor sum_everywhere(const Tensor& x, MPI_Comm communicator, std::uint64_t detail) {
   Call call(kAllReduce, x);
-  agree({.op = "all_reduce", .dtype = x.dtype(), .shape = x.shape(), .detail = detail}, communicator);
+  agree({.op = "all_reduce", .dtype = x.dtype(), .shape = x.shape(), .detail = detail},
+        communicator);
   const Array own = message_of(x);
   Array y(x.dtype(), x.shape());
-  check(MPI_Allreduce(own.data(), y.data(), count_of(x.size()), type_of(x.dtype()), sum_of(x.dtype()), communicator));
-  return record(call, std::move(y), true, [=](const Tensor& g) { return sum_everywhere(g, communicator, detail); });
+  check(MPI_Allreduce(own.data(), y.data(), count_of(x.size()), type_of(x.dtype()),
+                      sum_of(x.dtype()), communicator));
+  return record(call, std::move(y), true,
+                [=](const Tensor& g) { return sum_everywhere(g, communicator, detail); });
 }
 
 Tensor reduce_everywhere(const Tensor& x, MPI_Comm communicator, Reduce how, std::uint64_t detail) {
-  Tensor total = sum_everywhere(x, communicator, detail::mixed(detail, static_cast<std::int64_t>(how)));
+  Tensor total =
+      sum_everywhere(x, communicator, detail::mixed(detail, static_cast<std::int64_t>(how)));
   return how == Reduce::mean ? std::move(total) / size(communicator) : total;
 }
 
 /// The sum on the root, and zeros elsewhere.
 Tensor sum_at_root(const Tensor& x, int root, MPI_Comm communicator) {
   Call call(kBroadcast, x);
-  agree({.op = "the gradient of broadcast", .dtype = x.dtype(), .shape = x.shape(), .root = root}, communicator);
+  agree({.op = "the gradient of broadcast", .dtype = x.dtype(), .shape = x.shape(), .root = root},
+        communicator);
   Array y = kernels::zeros(x.dtype(), x.shape());
-  check(MPI_Reduce(message_of(x).data(), y.data(), count_of(x.size()), type_of(x.dtype()), MPI_SUM, root, communicator));
-  return record(call, std::move(y), true, [=](const Tensor& g) { return broadcast(g, root, communicator); });
+  check(MPI_Reduce(message_of(x).data(), y.data(), count_of(x.size()), type_of(x.dtype()), MPI_SUM,
+                   root, communicator));
+  return record(call, std::move(y), true,
+                [=](const Tensor& g) { return broadcast(g, root, communicator); });
 }
 
 Tensor sum_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm communicator);
 
 Tensor join_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm communicator) {
   Array y(x.dtype(), pieces.whole());
-  check(MPI_Allgatherv(message_of(x).data(), count_of(x.size()), type_of(x.dtype()), y.data(), pieces.counts().data(),
-                       pieces.offsets().data(), type_of(x.dtype()), communicator));
+  check(MPI_Allgatherv(message_of(x).data(), count_of(x.size()), type_of(x.dtype()), y.data(),
+                       pieces.counts().data(), pieces.offsets().data(), type_of(x.dtype()),
+                       communicator));
   return record(call, std::move(y), true, [=](const Tensor& g) {
     Call adjoint(kReduceScatter, g);
-    agree({.op = "the gradient of all_gather", .dtype = g.dtype(), .shape = pieces.whole()}, communicator);
+    agree({.op = "the gradient of all_gather", .dtype = g.dtype(), .shape = pieces.whole()},
+          communicator);
     return sum_pieces(adjoint, g, pieces, communicator);
   });
 }
 
 Tensor sum_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm communicator) {
   Array y(x.dtype(), pieces.piece(rank(communicator)));
-  check(MPI_Reduce_scatter(message_of(x).data(), y.data(), pieces.counts().data(), type_of(x.dtype()), sum_of(x.dtype()), communicator));
+  check(MPI_Reduce_scatter(message_of(x).data(), y.data(), pieces.counts().data(),
+                           type_of(x.dtype()), sum_of(x.dtype()), communicator));
   return record(call, std::move(y), true, [=](const Tensor& g) {
     Call adjoint(kAllGather, g);
-    agree({.op = "the gradient of reduce_scatter", .dtype = g.dtype(), .shape = pieces.whole()}, communicator);
+    agree({.op = "the gradient of reduce_scatter", .dtype = g.dtype(), .shape = pieces.whole()},
+          communicator);
     return join_pieces(adjoint, g, pieces, communicator);
   });
 }
@@ -113,11 +126,15 @@ Tensor sum_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm co
 /// All pieces on the root, and an empty tensor elsewhere.
 Tensor join_at_root(const Tensor& x, const Pieces& pieces, int root, MPI_Comm communicator) {
   Call call(kScatter, x);
-  agree({.op = "the gradient of scatter", .dtype = x.dtype(), .shape = pieces.whole(), .root = root}, communicator);
+  agree(
+      {.op = "the gradient of scatter", .dtype = x.dtype(), .shape = pieces.whole(), .root = root},
+      communicator);
   Array y(x.dtype(), rank(communicator) == root ? pieces.whole() : Shape{0});
-  check(MPI_Gatherv(message_of(x).data(), count_of(x.size()), type_of(x.dtype()), y.data(), pieces.counts().data(),
-                    pieces.offsets().data(), type_of(x.dtype()), root, communicator));
-  return record(call, std::move(y), true, [=](const Tensor& g) { return scatter(g, root, communicator); });
+  check(MPI_Gatherv(message_of(x).data(), count_of(x.size()), type_of(x.dtype()), y.data(),
+                    pieces.counts().data(), pieces.offsets().data(), type_of(x.dtype()), root,
+                    communicator));
+  return record(call, std::move(y), true,
+                [=](const Tensor& g) { return scatter(g, root, communicator); });
 }
 
 /// The dtype and shape of the root's tensor.
@@ -125,12 +142,15 @@ std::pair<DType, Shape> form_at_root(const Tensor& x, int root, MPI_Comm communi
   std::array<Index, kMaxRank + 2> form{static_cast<Index>(x.dtype()), x.rank()};
   std::ranges::copy(x.shape(), form.begin() + 2);
   check(MPI_Bcast(form.data(), form.size(), MPI_INT64_T, root, communicator));
-  return {static_cast<DType>(form[0]), std::span(form).subspan(2, static_cast<std::size_t>(form[1]))};
+  return {static_cast<DType>(form[0]),
+          std::span(form).subspan(2, static_cast<std::size_t>(form[1]))};
 }
 
 }  // namespace
 
-Tensor all_reduce(const Tensor& x, MPI_Comm communicator, Reduce how) { return reduce_everywhere(x, communicator, how, 0); }
+Tensor all_reduce(const Tensor& x, MPI_Comm communicator, Reduce how) {
+  return reduce_everywhere(x, communicator, how, 0);
+}
 
 std::vector<Tensor> all_reduce(const TensorList& tensors, MPI_Comm communicator, Reduce how) {
   std::vector<Tensor> flat{zeros({0}, DType::int8)};
@@ -139,14 +159,17 @@ std::vector<Tensor> all_reduce(const TensorList& tensors, MPI_Comm communicator,
   for (const Tensor& x : tensors) {
     flat.push_back(reshape(x, {x.size()}));
     sizes.push_back(x.size());
-    for (const Index field : kernels::joined({static_cast<Index>(x.dtype()), x.rank()}, x.shape())) {
+    for (const Index field :
+         kernels::joined({static_cast<Index>(x.dtype()), x.rank()}, x.shape())) {
       forms = detail::mixed(forms, field);
     }
   }
-  std::vector<Tensor> totals = split(reduce_everywhere(concat(flat), communicator, how, forms), sizes);
+  std::vector<Tensor> totals =
+      split(reduce_everywhere(concat(flat), communicator, how, forms), sizes);
   for (std::size_t i = 0; i < totals.size(); ++i) {
     const bool keeps_dtype = how == Reduce::sum || is_floating(tensors[i].dtype());
-    totals[i] = reshape(cast(totals[i], keeps_dtype ? tensors[i].dtype() : DType::float64), tensors[i].shape());
+    totals[i] = reshape(cast(totals[i], keeps_dtype ? tensors[i].dtype() : DType::float64),
+                        tensors[i].shape());
   }
   return totals;
 }
@@ -158,7 +181,8 @@ Tensor broadcast(const Tensor& x, int root, MPI_Comm communicator) {
   const bool is_root = rank(communicator) == root;
   Array y = is_root ? message_of(x) : Array(x.dtype(), x.shape());
   check(MPI_Bcast(y.data(), count, type_of(x.dtype()), root, communicator));
-  return record(call, std::move(y), is_root, [=](const Tensor& g) { return sum_at_root(g, root, communicator); });
+  return record(call, std::move(y), is_root,
+                [=](const Tensor& g) { return sum_at_root(g, root, communicator); });
 }
 
 Tensor all_gather(const Tensor& x, MPI_Comm communicator) {
@@ -179,9 +203,11 @@ Tensor scatter(const Tensor& x, int root, MPI_Comm communicator) {
   const Pieces pieces = Pieces::even(shape, size(communicator));
   const bool is_root = rank(communicator) == root;
   Array y(dtype, pieces.piece(rank(communicator)));
-  check(MPI_Scatterv(is_root ? message_of(x).data() : nullptr, pieces.counts().data(), pieces.offsets().data(), type_of(dtype),
-                     y.data(), count_of(y.size()), type_of(dtype), root, communicator));
-  return record(call, std::move(y), is_root, [=](const Tensor& g) { return join_at_root(g, pieces, root, communicator); });
+  check(MPI_Scatterv(is_root ? message_of(x).data() : nullptr, pieces.counts().data(),
+                     pieces.offsets().data(), type_of(dtype), y.data(), count_of(y.size()),
+                     type_of(dtype), root, communicator));
+  return record(call, std::move(y), is_root,
+                [=](const Tensor& g) { return join_at_root(g, pieces, root, communicator); });
 }
 
 Tensor reduce_scatter(const Tensor& x, MPI_Comm communicator) {
@@ -193,12 +219,20 @@ Tensor reduce_scatter(const Tensor& x, MPI_Comm communicator) {
 
 Tensor send_recv(const Tensor& x, int destination, int source, MPI_Comm communicator) {
   Call call(kSendRecv, x);
-  agree({.op = "send_recv", .dtype = x.dtype(), .shape = x.shape(), .destination = destination, .source = source}, communicator);
+  agree({.op = "send_recv",
+         .dtype = x.dtype(),
+         .shape = x.shape(),
+         .destination = destination,
+         .source = source},
+        communicator);
   const Array outgoing = message_of(x);
   Array y = kernels::zeros(x.dtype(), x.shape());
-  check(MPI_Sendrecv(outgoing.data(), count_of(x.size()), type_of(x.dtype()), destination, kTag, y.data(), count_of(x.size()),
-                     type_of(x.dtype()), source, kTag, communicator, MPI_STATUS_IGNORE));
-  return record(call, std::move(y), true, [=, back = source, forth = destination](const Tensor& g) { return send_recv(g, back, forth, communicator); });
+  check(MPI_Sendrecv(outgoing.data(), count_of(x.size()), type_of(x.dtype()), destination, kTag,
+                     y.data(), count_of(x.size()), type_of(x.dtype()), source, kTag, communicator,
+                     MPI_STATUS_IGNORE));
+  return record(call, std::move(y), true, [=, back = source, forth = destination](const Tensor& g) {
+    return send_recv(g, back, forth, communicator);
+  });
 }
 
 }  // namespace xtape::mpi

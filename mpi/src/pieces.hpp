@@ -11,7 +11,8 @@ namespace xtape::mpi::detail {
 /// A number of elements as MPI takes it.
 inline int count_of(Index elements) {
   if (elements > std::numeric_limits<int>::max()) {
-    kernels::fail<ShapeError>(elements, " elements are too many for one message: the limit is 2^31 - 1");
+    kernels::fail<ShapeError>(elements,
+                              " elements are too many for one message: the limit is 2^31 - 1");
   }
   return static_cast<int>(elements);
 }
@@ -37,7 +38,9 @@ class Pieces {
   }
 
   [[nodiscard]] const Shape& whole() const { return whole_; }
-  [[nodiscard]] Shape piece(int rank) const { return kernels::spliced(whole_, 0, 1, {rows_[rank]}); }
+  [[nodiscard]] Shape piece(int rank) const {
+    return kernels::spliced(whole_, 0, 1, {rows_[rank]});
+  }
   [[nodiscard]] const std::vector<int>& counts() const { return counts_; }
   [[nodiscard]] const std::vector<int>& offsets() const { return offsets_; }
 

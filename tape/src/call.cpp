@@ -90,20 +90,22 @@ void Call::finish_observed(Closure* closure, bool pointwise) {
     const Gradient gradient =
         op_->gradient == Gradient::collective ? Gradient::collective : Gradient::fallible;
     const Op* op = new (session_->arena.allocate<Op>()) Op{op_->name, gradient};
-    add_record(*op, place<UserClosure>(op->name, seen.override, saved(seen.inputs), saved(seen.outputs)),
+    add_record(*op,
+               place<UserClosure>(op->name, seen.override, saved(seen.inputs), saved(seen.outputs)),
                false);
   } else if (closure != nullptr) {
     add_record(*op_, closure, pointwise);
   }
   const bool recorded = first_output_ != 0;
-  const ForwardEvent event{.op = *op_,
-                           .called_by_user = name_.is_outermost(),
-                           .inputs = seen.inputs,
-                           .outputs = seen.outputs,
-                           .record = recorded ? session_->entry(first_output_).record() : nullptr,
-                           .id = recorded ? session_->id_of(first_output_) : 0,
-                           .start = seen.start,
-                           .saved_bytes = recorded ? session_->saved_bytes() - seen.saved_before : 0};
+  const ForwardEvent event{
+      .op = *op_,
+      .called_by_user = name_.is_outermost(),
+      .inputs = seen.inputs,
+      .outputs = seen.outputs,
+      .record = recorded ? session_->entry(first_output_).record() : nullptr,
+      .id = recorded ? session_->id_of(first_output_) : 0,
+      .start = seen.start,
+      .saved_bytes = recorded ? session_->saved_bytes() - seen.saved_before : 0};
   each_observer([&](Observer& observer) { observer.after_forward(event); });
 }
 

@@ -76,8 +76,9 @@ std::shared_ptr<const detail::UserGradient> detail::registered_gradient(std::str
   Registry registry;
   const Registration& entry = registry[name];
   if (entry.origin == Origin::unregistered) {
-    throw LookupError(kernels::text(name, ": no gradient is registered for this op; call "
-                                          "register_gradient or register_no_gradient"));
+    throw LookupError(kernels::text(name,
+                                    ": no gradient is registered for this op; call "
+                                    "register_gradient or register_no_gradient"));
   }
   return entry.gradient;
 }

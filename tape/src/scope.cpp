@@ -9,7 +9,8 @@ namespace {
 
 /// The scope's own thread may be recording, or gone: nothing can be done safely, nor thrown.
 [[noreturn]] void abort_on_wrong_thread() {
-  std::fputs("xtape: a scope such as a Tape was destroyed on another thread than its own\n", stderr);
+  std::fputs("xtape: a scope such as a Tape was destroyed on another thread than its own\n",
+             stderr);
   std::abort();
 }
 

@@ -10,7 +10,8 @@ namespace {
 constexpr std::size_t kChunkBytes = Session::kChunkEntries * sizeof(Entry);
 
 bool is_of_this_thread(Tag id) {
-  for (const Scope* scope = thread_state.innermost_scope; scope != nullptr; scope = scope->outer()) {
+  for (const Scope* scope = thread_state.innermost_scope; scope != nullptr;
+       scope = scope->outer()) {
     if (scope->session() != nullptr && scope->session()->holds(id)) {
       return true;
     }
@@ -19,8 +20,9 @@ bool is_of_this_thread(Tag id) {
 }
 
 [[noreturn]] void fail_foreign(const Tensor& x) {
-  kernels::fail<TapeError>("a tensor of shape ", x.shape(),
-                           " is tracked by another thread's open tape; share stop_gradient() of it");
+  kernels::fail<TapeError>(
+      "a tensor of shape ", x.shape(),
+      " is tracked by another thread's open tape; share stop_gradient() of it");
 }
 
 }  // namespace
@@ -63,15 +65,15 @@ void Session::grow() {
 }
 
 void Session::watch(const Tensor& x) {
-  if (detail::slot_of(this, x) != 0) {
+  Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
+  const bool is_tracked = handle.id() != 0 && is_live(handle.id());
+  if (is_tracked && detail::slot_of(this, x) != 0) {
     return;
   }
-  Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
-  const bool tracked_elsewhere = handle.id() != 0 && is_live(handle.id());
   reserve_entry();
   const Tag id = handle.is_array() ? append_described(x, Entry::kLeaf) : append_flat(0, 0, 0, 0, 0);
   ++leaves_;
-  if (tracked_elsewhere) {
+  if (is_tracked) {
     imports_.emplace(handle.id(), TapeEnd::slot_of(id));
   } else {
     handle.set_id(id);

@@ -11,7 +11,8 @@ using kernels::fail;
 
 const Tensor& nth(std::span<const Tensor> tensors, std::size_t i, const char* what) {
   if (i >= tensors.size()) {
-    fail<IndexError>("GradientContext: there is no ", what, ' ', i, "; the op has ", tensors.size());
+    fail<IndexError>("GradientContext: there is no ", what, ' ', i, "; the op has ",
+                     tensors.size());
   }
   return tensors[i];
 }

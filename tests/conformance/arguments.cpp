@@ -18,7 +18,9 @@ DType dtype_named(const std::string& wanted) {
   throw std::invalid_argument("unknown dtype " + wanted);
 }
 
-double real_from(const Json& json) { return json.is_string() ? std::stod(json.get<std::string>()) : json.get<double>(); }
+double real_from(const Json& json) {
+  return json.is_string() ? std::stod(json.get<std::string>()) : json.get<double>();
+}
 
 template <class F>
 Tensor elements_from(const Json& data, F convert) {
@@ -34,11 +36,13 @@ Tensor tensor_from(const Json& json) {
   const Json& data = json.at("data");
   Tensor flat;
   if (is_complex(dtype)) {
-    flat = elements_from(data, [](const Json& z) { return std::complex(real_from(z.at(0)), real_from(z.at(1))); });
+    flat = elements_from(
+        data, [](const Json& z) { return std::complex(real_from(z.at(0)), real_from(z.at(1))); });
   } else if (is_real(dtype)) {
     flat = elements_from(data, real_from);
   } else {
-    flat = elements_from(data, [](const Json& n) { return n.is_boolean() ? Index{n.get<bool>()} : n.get<Index>(); });
+    flat = elements_from(
+        data, [](const Json& n) { return n.is_boolean() ? Index{n.get<bool>()} : n.get<Index>(); });
   }
   try {
     return reshape(cast(flat, dtype), json.at("shape").get<std::vector<Index>>());
@@ -82,7 +86,9 @@ Dims Arguments::dims(const std::string& name) const {
   return value.is_array() ? Dims(value.get<std::vector<Index>>()) : Dims{value.get<Index>()};
 }
 
-Index Arguments::integer(const std::string& name, Index fallback) const { return json_.contains(name) ? dims(name)[0] : fallback; }
+Index Arguments::integer(const std::string& name, Index fallback) const {
+  return json_.contains(name) ? dims(name)[0] : fallback;
+}
 
 Paddings Arguments::paddings(const std::string& name) const {
   Paddings pairs;
@@ -93,8 +99,11 @@ Paddings Arguments::paddings(const std::string& name) const {
 }
 
 SliceSpec Arguments::slice_spec() const {
-  const auto mask = [this](const std::string& name) { return attribute<std::uint64_t>(name + "_mask", 0); };
-  return {dims("begin"), dims("end"), dims("strides"), mask("begin"), mask("end"), mask("ellipsis"), mask("new_axis"), mask("shrink_axis")};
+  const auto mask = [this](const std::string& name) {
+    return attribute<std::uint64_t>(name + "_mask", 0);
+  };
+  return {dims("begin"), dims("end"),      dims("strides"),  mask("begin"),
+          mask("end"),   mask("ellipsis"), mask("new_axis"), mask("shrink_axis")};
 }
 
 SparseTensor Arguments::sparse(const std::string& prefix) const {

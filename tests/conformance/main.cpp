@@ -14,18 +14,24 @@ namespace {
 using namespace xtape;
 
 /// These give shapes or indices, which are int64 where TensorFlow's may be int32.
-const std::set<std::string> kIndexOps{"BroadcastGradientArgs", "ConcatOffset", "Rank", "Shape", "ShapeN", "Size", "Unique"};
+const std::set<std::string> kIndexOps{
+    "BroadcastGradientArgs", "ConcatOffset", "Rank", "Shape", "ShapeN", "Size", "Unique"};
 
-void compare(const std::string& what, const Tensors& actual, const Tensors& expected, bool are_indices) {
+void compare(const std::string& what, const Tensors& actual, const Tensors& expected,
+             bool are_indices) {
   if (actual.size() != expected.size()) {
-    throw std::runtime_error(what + ": " + std::to_string(actual.size()) + " tensors, not " + std::to_string(expected.size()));
+    throw std::runtime_error(what + ": " + std::to_string(actual.size()) + " tensors, not " +
+                             std::to_string(expected.size()));
   }
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const DType dtype = expected[i].dtype();
     const double limit = dtype == DType::float32 || dtype == DType::complex64 ? 1e-4 : 1e-10;
-    std::string fault = describe_difference(actual[i], expected[i], {.relative = limit, .absolute = limit});
-    if (actual[i].dtype() != dtype && !(are_indices && dtype == DType::int32 && actual[i].dtype() == DType::int64)) {
-      fault = "the dtype is " + std::string(name(actual[i].dtype())) + ", but should be " + std::string(name(dtype));
+    std::string fault =
+        describe_difference(actual[i], expected[i], {.relative = limit, .absolute = limit});
+    if (actual[i].dtype() != dtype &&
+        !(are_indices && dtype == DType::int32 && actual[i].dtype() == DType::int64)) {
+      fault = "the dtype is " + std::string(name(actual[i].dtype())) + ", but should be " +
+              std::string(name(dtype));
     }
     if (!fault.empty()) {
       throw std::runtime_error(what + " " + std::to_string(i) + ": " + fault);
@@ -48,8 +54,10 @@ void check_results(const Json& test, const Op& op, const Arguments& arguments) {
     }
   }
   for (const auto& source : gradients.items()) {
-    compare("gradient of " + source.key(), tape.gradient(targets, arguments.list(source.key()), tensors_from(test.at("cotangents"))),
-            tensors_from(source.value()), false);
+    compare(
+        "gradient of " + source.key(),
+        tape.gradient(targets, arguments.list(source.key()), tensors_from(test.at("cotangents"))),
+        tensors_from(source.value()), false);
   }
 }
 

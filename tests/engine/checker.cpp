@@ -13,7 +13,9 @@ void check_verdict(const GradientReport& report, Verdict expected, const std::st
 
 /// The identity, with its gradient passed through `spoil`.
 auto spoiled(const Function& spoil) {
-  return custom_gradient("spoiled", [](const Tensor& x) { return x; }, [spoil](const GradientContext& op) { return spoil(op.cotangent()); });
+  return custom_gradient(
+      "spoiled", [](const Tensor& x) { return x; },
+      [spoil](const GradientContext& op) { return spoil(op.cotangent()); });
 }
 
 }  // namespace
@@ -48,8 +50,11 @@ TEST_CASE("it copes with edges, narrow features, flat spots and cancellation") {
 TEST_CASE("float32 is differenced in float64") {
   const Tensor point = random_normal({20}, 1, 0, 1, DType::float32);
   check_verdict(check_gradient(OF_X(logsumexp(x * x)), point, {.order = 2}), Verdict::correct);
-  check_verdict(check_gradient(OF_X(sum(spoiled([](const Tensor& g) { return g * 1.0005; })(x))), point), Verdict::wrong);
-  const auto only_single = spoiled([](const Tensor& g) { return g.dtype() == DType::float32 ? 2 * g : g; });
+  check_verdict(
+      check_gradient(OF_X(sum(spoiled([](const Tensor& g) { return g * 1.0005; })(x))), point),
+      Verdict::wrong);
+  const auto only_single =
+      spoiled([](const Tensor& g) { return g.dtype() == DType::float32 ? 2 * g : g; });
   check_verdict(check_gradient(only_single, point), Verdict::wrong);
 }
 
@@ -64,7 +69,8 @@ TEST_CASE("a kink passes unless the gradient lies outside it") {
 
 TEST_CASE("noise, jumps and non-finite values are inconclusive") {
   int seed = 0;
-  check_verdict(check_gradient(OF_X(x + random_normal({}, ++seed)), 1.0), Verdict::inconclusive, "not deterministic");
+  check_verdict(check_gradient(OF_X(x + random_normal({}, ++seed)), 1.0), Verdict::inconclusive,
+                "not deterministic");
   check_verdict(check_gradient(OF_X(log(x)), -1.0), Verdict::inconclusive, "not finite");
   check_verdict(check_gradient(OF_X(sqrt(x)), 0.0), Verdict::inconclusive);
   check_verdict(check_gradient(OF_X(floor(x)), 1.0), Verdict::inconclusive);
@@ -74,24 +80,31 @@ TEST_CASE("noise, jumps and non-finite values are inconclusive") {
 
 TEST_CASE("a report names the pattern, the element and the op") {
   const Tensor point = {{0.5, 1.0}, {1.5, 2.0}};
-  const auto through = [&](const Function& spoil) { return check_gradient(OF_X(sum(sin(spoiled(spoil)(x)))), point); };
+  const auto through = [&](const Function& spoil) {
+    return check_gradient(OF_X(sum(sin(spoiled(spoil)(x)))), point);
+  };
   check_verdict(through(OF_X(2.5 * x)), Verdict::wrong, "constant factor of 2.5");
   check_verdict(through(OF_X(-x)), Verdict::wrong, "wrong sign");
   check_verdict(through(OF_X(0 * x)), Verdict::wrong, "all zeros");
   check_verdict(through(OF_X(transpose(x))), Verdict::wrong, "transposed");
   check_verdict(through(OF_X(x * kNan)), Verdict::wrong, "closure is spoiled");
   check_verdict(check_gradient(spoiled(OF_X(conj(x))), std::complex(1.0, 2.0)), Verdict::wrong);
-  const GradientReport report = check_gradient([](const Tensor& a, const Tensor& b) { return exp(a * spoiled([](const Tensor& g) { return g * Tensor{1.0, 1.1}; })(b)); },
-                                               2.0, Tensor{0.5, 0.7});
+  const GradientReport report = check_gradient(
+      [](const Tensor& a, const Tensor& b) {
+        return exp(a * spoiled([](const Tensor& g) { return g * Tensor{1.0, 1.1}; })(b));
+      },
+      2.0, Tensor{0.5, 0.7});
   REQUIRE(report.worst.size() == 1);
-  CHECK((report.worst[0].argument == 1 && report.worst[0].element == Dims{1} && report.culprit == "spoiled"));
+  CHECK((report.worst[0].argument == 1 && report.worst[0].element == Dims{1} &&
+         report.culprit == "spoiled"));
 }
 
 TEST_CASE("a million elements take a few dozen evaluations, even to find the wrong one") {
   const Tensor point = random_normal({1'000'000}, 1);
   const Tensor dent = one_hot(765'432, point.size(), 1.01, 1.0);
   const GradientReport right = check_gradient(OF_X(sum(sin(x))), point);
-  const GradientReport wrong = check_gradient(OF_X(sum(sin(spoiled([&](const Tensor& g) { return g * dent; })(x)))), point);
+  const GradientReport wrong =
+      check_gradient(OF_X(sum(sin(spoiled([&](const Tensor& g) { return g * dent; })(x)))), point);
   INFO(right << '\n' << wrong);
   CHECK((right.verdict == Verdict::correct && right.evaluations <= 24));
   REQUIRE(wrong.verdict == Verdict::wrong);
@@ -102,8 +115,12 @@ TEST_CASE("a hand-written gradient of plain xtensor code is checked too") {
   using Plain = xt::xarray<double>;
   const auto f = [](const Plain& x) { return x(0) * x(0) * x(1); };
   const Plain point = {1.5, 2.0};
-  check_verdict(check_hand_written(f, [](const Plain& x) { return Plain{2 * x(0) * x(1), x(0) * x(0)}; }, point), Verdict::correct);
-  check_verdict(check_hand_written(f, [](const Plain& x) { return Plain{2 * x(0) * x(1), x(0)}; }, point), Verdict::wrong, "argument 0 [1]");
+  check_verdict(check_hand_written(
+                    f, [](const Plain& x) { return Plain{2 * x(0) * x(1), x(0) * x(0)}; }, point),
+                Verdict::correct);
+  check_verdict(check_hand_written(
+                    f, [](const Plain& x) { return Plain{2 * x(0) * x(1), x(0)}; }, point),
+                Verdict::wrong, "argument 0 [1]");
 }
 
 TEST_CASE("the matchers fail when they should, and say why") {

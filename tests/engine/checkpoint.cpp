@@ -5,8 +5,10 @@ namespace xtape::testing {
 TEST_CASE("a checkpoint gives gradients to arguments and captures, also when nested") {
   const auto f = [](const Tensor& x, const Tensor& c, const Tensor& s) {
     const auto inner = [=](const Tensor& v) { return sin(v * c) * s * c(0); };
-    const auto [a, same, index] = checkpoint([=](const Tensor& v) { return std::tuple(checkpoint(inner, v) * v, c, argmax(v)); }, x);
-    return a + same + gather(x, index) + checkpoint(inner, ones({2})) + checkpoint([=] { return grad(inner)(x); });
+    const auto [a, same, index] = checkpoint(
+        [=](const Tensor& v) { return std::tuple(checkpoint(inner, v) * v, c, argmax(v)); }, x);
+    return a + same + gather(x, index) + checkpoint(inner, ones({2})) +
+           checkpoint([=] { return grad(inner)(x); });
   };
   CHECK_THAT(f, HasCorrectGradient(Tensor{0.5, 1.0}, Tensor{2.0, 3.0}, 0.7).with({.order = 2}));
 }
@@ -19,10 +21,12 @@ TEST_CASE("a recomputation that differs throws") {
   tape.watch(x, factor);
   const Tensor source = factor;
   const Tensor scaled = checkpoint([&](const Tensor& v) { return v * factor; }, x);
-  const Tensor noisy = checkpoint([&](const Tensor& v) { return v * random_normal({2}, ++seed); }, x);
+  const Tensor noisy =
+      checkpoint([&](const Tensor& v) { return v * random_normal({2}, ++seed); }, x);
   CHECK_THAT(tape.gradient(scaled, source), equals(3.0));
   factor = 2.0;
-  CHECK_REFUSED(TapeError, "checkpoint: the function used other tracked tensors", tape.gradient(scaled, source));
+  CHECK_REFUSED(TapeError, "checkpoint: the function used other tracked tensors",
+                tape.gradient(scaled, source));
   CHECK_REFUSED(TapeError, "output 0 changed", tape.gradient(noisy, x));
 }
 
@@ -32,13 +36,15 @@ TEST_CASE("a checkpointed loop gives the same gradient from the square root of t
     Tape tape;
     tape.watch(rate);
     const auto step = [&](const std::pair<Tensor, Tensor>& state, Index i) {
-      return std::pair(state.first + (0.01 * sin(state.first * rate)), state.second + (sum(state.first) * i));
+      return std::pair(state.first + (0.01 * sin(state.first * rate)),
+                       state.second + (sum(state.first) * i));
     };
     std::pair<Tensor, Tensor> state(ones({500}), 0.0);
     for (Index i = 0; i < steps && !saves_memory; ++i) {
       state = step(state, i);
     }
-    const Tensor gradient = tape.gradient((saves_memory ? checkpointed_loop(steps, state, step) : state).second, rate);
+    const Tensor gradient =
+        tape.gradient((saves_memory ? checkpointed_loop(steps, state, step) : state).second, rate);
     return std::pair(gradient, tape.stats().peak_bytes);
   };
   for (const Index steps : {0, 1, 7, 900}) {

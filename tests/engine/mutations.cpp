@@ -13,7 +13,8 @@ Function random_tail(Random& r) {
   const double scale = std::pow(10.0, r.between(-8, 8));
   return [=](Tensor y) {
     for (const auto& [kind, c] : steps) {
-      y = std::array{asinh(c * y), y + (0.5 * c * sin(y)), softplus(c * y), c * y * (1 + (0.1 * tanh(y))), reverse(y) + c}[kind];
+      y = std::array{asinh(c * y), y + (0.5 * c * sin(y)), softplus(c * y),
+                     c * y * (1 + (0.1 * tanh(y))), reverse(y) + c}[kind];
     }
     return scale * y;
   };
@@ -33,14 +34,32 @@ std::vector<Mutant> mutants(Random& r) {
   const Tensor dent = one_hot(r.between(0, 9999), 10'000, 1.01, 1.0);
   const Tensor turn = make_complex(r.values({}, 0.5, 1), r.values({}, 0.5, 1));
   return {
-      {"a factor of 1 + 1e-6", r.full_shape(0, 3), sine, [](const Tensor& x, const Tensor& g) { return g * cos(x) * (1 + 1e-6); }},
-      {"that factor in a large tensor", {2000}, sine, [](const Tensor& x, const Tensor& g) { return g * cos(x) * (1 + 1e-6); }},
-      {"a sign", r.full_shape(0, 3), sine, [](const Tensor& x, const Tensor& g) { return -g * cos(x); }},
-      {"a missing sum", {4}, [=](const Tensor& x) { return rows * x; }, [=](const Tensor&, const Tensor& g) { return (rows * g)(0); }},
-      {"a transposed index", {3, 3}, sine, [](const Tensor& x, const Tensor& g) { return transpose(g) * cos(x); }},
-      {"one wrong element", {10'000}, sine, [=](const Tensor& x, const Tensor& g) { return g * cos(x) * dent; }},
-      {"a missing conjugate", {3}, [=](const Tensor& x) { return x * turn; }, [=](const Tensor&, const Tensor& g) { return g * turn; }},
-      {"a wrong second derivative", r.full_shape(0, 2), sine, [](const Tensor& x, const Tensor& g) { return g * cos(stop_gradient(x)); }, 2},
+      {"a factor of 1 + 1e-6", r.full_shape(0, 3), sine,
+       [](const Tensor& x, const Tensor& g) { return g * cos(x) * (1 + 1e-6); }},
+      {"that factor in a large tensor",
+       {2000},
+       sine,
+       [](const Tensor& x, const Tensor& g) { return g * cos(x) * (1 + 1e-6); }},
+      {"a sign", r.full_shape(0, 3), sine,
+       [](const Tensor& x, const Tensor& g) { return -g * cos(x); }},
+      {"a missing sum",
+       {4},
+       [=](const Tensor& x) { return rows * x; },
+       [=](const Tensor&, const Tensor& g) { return (rows * g)(0); }},
+      {"a transposed index",
+       {3, 3},
+       sine,
+       [](const Tensor& x, const Tensor& g) { return transpose(g) * cos(x); }},
+      {"one wrong element",
+       {10'000},
+       sine,
+       [=](const Tensor& x, const Tensor& g) { return g * cos(x) * dent; }},
+      {"a missing conjugate",
+       {3},
+       [=](const Tensor& x) { return x * turn; },
+       [=](const Tensor&, const Tensor& g) { return g * turn; }},
+      {"a wrong second derivative", r.full_shape(0, 2), sine,
+       [](const Tensor& x, const Tensor& g) { return g * cos(stop_gradient(x)); }, 2},
   };
 }
 
@@ -50,11 +69,14 @@ TEST_CASE("the checker catches each of 400 planted faults") {
   for (int seed = 0; seed < 50; ++seed) {
     Random r(seed);
     for (const Mutant& mutant : mutants(r)) {
-      const auto op = custom_gradient("mutant", mutant.forward, [&](const GradientContext& c) { return mutant.gradient(c.input(), c.cotangent()); });
+      const auto op = custom_gradient("mutant", mutant.forward, [&](const GradientContext& c) {
+        return mutant.gradient(c.input(), c.cotangent());
+      });
       const Function tail = random_tail(r);
       const Tensor drawn = r.values(mutant.shape, -1.3, 1.3);
       const Tensor x = cast(drawn, mutant.forward(drawn).dtype());
-      const GradientReport report = check_gradient([&](const Tensor& v) { return tail(real(op(v))); }, x, {.order = mutant.order});
+      const GradientReport report = check_gradient(
+          [&](const Tensor& v) { return tail(real(op(v))); }, x, {.order = mutant.order});
       INFO(mutant.fault << ", seed " << seed << '\n' << report);
       CHECK((report.verdict == Verdict::wrong && report.order == mutant.order));
     }
@@ -72,7 +94,8 @@ TEST_CASE("the checker calls none of 1,000 correct compositions wrong") {
     const auto f = [&](const Tensor& x) {
       const Tensor a = first(x / scale);
       const Tensor b = second(sin(x / scale));
-      return std::array{a * b, sum(a) * cumsum(b), norm(a) * softmax(x / scale), outer(a, relu(x))}[mixer];
+      return std::array{a * b, sum(a) * cumsum(b), norm(a) * softmax(x / scale),
+                        outer(a, relu(x))}[mixer];
     };
     const Tensor x = scale * r.values({mixer < 3 && seed % 10 == 0 ? 1000 : r.between(1, 6)});
     const GradientReport report = check_gradient(f, x, {.order = 1 + (seed % 2)});

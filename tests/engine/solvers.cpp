@@ -16,10 +16,12 @@ const Tensor kStart = {-1.2, 1.0};
 
 TEST_CASE("the solvers find the bottom of Rosenbrock's valley") {
   for (const Tensor& start : {kStart, zeros({30}), cast<float>(kStart)}) {
-    for (const Solution& found : {minimize(rosenbrock, start), Solution(least_squares(valley, start))}) {
+    for (const Solution& found :
+         {minimize(rosenbrock, start), Solution(least_squares(valley, start))}) {
       INFO(start.dtype() << start.shape() << ": " << found.reason << " after " << found.iterations);
       CHECK((found.converged && found.x.dtype() == start.dtype()));
-      CHECK_THAT(found.x, IsClose(ones_like(start), {.relative = start.dtype() == DType::float32 ? 1e-3 : 1e-7}));
+      CHECK_THAT(found.x, IsClose(ones_like(start),
+                                  {.relative = start.dtype() == DType::float32 ? 1e-3 : 1e-7}));
     }
   }
 }
@@ -27,9 +29,12 @@ TEST_CASE("the solvers find the bottom of Rosenbrock's valley") {
 TEST_CASE("they converge at zero, and at any scale") {
   for (const double scale : {1e-12, 1.0, 1e12}) {
     for (const double centre : {0.0, 1e-6, 1e6}) {
-      const auto residuals = [=](const Tensor& x) { return scale * Tensor{1.0, 30.0} * (x - centre); };
+      const auto residuals = [=](const Tensor& x) {
+        return scale * Tensor{1.0, 30.0} * (x - centre);
+      };
       const auto bowl = [&](const Tensor& x) { return sum(square(residuals(x))); };
-      for (const Solution& found : {minimize(bowl, kStart), Solution(least_squares(residuals, kStart))}) {
+      for (const Solution& found :
+           {minimize(bowl, kStart), Solution(least_squares(residuals, kStart))}) {
         INFO(scale << ", " << centre << ": " << found.reason << " after " << found.iterations);
         CHECK((found.converged && found.iterations < 100));
         CHECK_THAT(found.x, IsClose({centre, centre}, {.relative = 1e-7, .absolute = 1e-13}));
@@ -51,14 +56,17 @@ TEST_CASE("a linear fit has the textbook covariance, and an undetermined one an 
 TEST_CASE("the solvers survive a trial step that gives NaN or throws") {
   const auto barrier = [](const Tensor& x) { return sum((100 * x) - log(x)); };
   CHECK_THAT(minimize(barrier, 0.5).x, IsClose(0.01, {.relative = 1e-7}));
-  CHECK_THAT(minimize([&](const Tensor& x) { return check_numerics(barrier(x)); }, 0.5).x, IsClose(0.01, {.relative = 1e-7}));
-  CHECK_THAT(least_squares([](const Tensor& x) { return log(x - 1) + 5; }, 3.0).x, IsClose(1 + std::exp(-5.0)));
+  CHECK_THAT(minimize([&](const Tensor& x) { return check_numerics(barrier(x)); }, 0.5).x,
+             IsClose(0.01, {.relative = 1e-7}));
+  CHECK_THAT(least_squares([](const Tensor& x) { return log(x - 1) + 5; }, 3.0).x,
+             IsClose(1 + std::exp(-5.0)));
   Adam adam({.learning_rate = 1});
   CHECK(isfinite(minimize(barrier, 0.5, adam, {.max_iterations = 5}).x));
 }
 
 TEST_CASE("the solvers say why they stopped") {
-  const SolverOptions interrupt{.callback = [](const Progress& progress) { return progress.iterations < 3; }};
+  const SolverOptions interrupt{
+      .callback = [](const Progress& progress) { return progress.iterations < 3; }};
   CHECK(minimize(rosenbrock, kStart, interrupt).reason == Stop::callback);
   CHECK(least_squares(valley, kStart, interrupt).iterations == 3);
   CHECK(minimize(rosenbrock, kStart, {.max_iterations = 2}).reason == Stop::iteration_limit);
@@ -66,14 +74,17 @@ TEST_CASE("the solvers say why they stopped") {
   const auto root = [](const Tensor& x) { return sqrt(x); };
   CHECK(minimize(root, -1.0).reason == Stop::non_finite);
   CHECK(least_squares(root, -1.0).reason == Stop::non_finite);
-  const auto lying = custom_gradient([](const Tensor& x) { return exp(x); }, [](const GradientContext& op) { return -op.cotangent(); });
+  const auto lying = custom_gradient([](const Tensor& x) { return exp(x); },
+                                     [](const GradientContext& op) { return -op.cotangent(); });
   CHECK(minimize(lying, 1.0).reason == Stop::no_progress);
   CHECK(least_squares(lying, 1.0).reason == Stop::no_progress);
   CHECK_FALSE(minimize(identity, 1.0, {.max_iterations = 50}).converged);
 }
 
 TEST_CASE("a solution does not pass for a constant") {
-  const auto solution = [](const Tensor& a) { return minimize([&](const Tensor& x) { return square(x - a); }, 0.0).x; };
+  const auto solution = [](const Tensor& a) {
+    return minimize([&](const Tensor& x) { return square(x - a); }, 0.0).x;
+  };
   CHECK_REFUSED(TapeError, "find_root", grad(solution)(1.0));
 }
 

@@ -33,13 +33,15 @@ TEST_CASE("several targets, cotangents and sources, one downstream of another") 
     Tape tape;
     tape.watch(x);
     const Tensor y = x * x;
-    const std::vector<Tensor> g = tape.gradient({y * x, y}, {x, y, x}, {ones_like(x), 10 * ones_like(x)});
+    const std::vector<Tensor> g =
+        tape.gradient({y * x, y}, {x, y, x}, {ones_like(x), 10 * ones_like(x)});
     CHECK_THAT(reshape(pack(g), {3}), equals({87.0, 13.0, 87.0}));
   });
 }
 
 TEST_CASE("an unused output has a zero cotangent, and an empty tensor an empty gradient") {
-  CHECK_THAT(grad([](const Tensor& x) { return 2 * unpack(x)[1]; })(ones({3})), equals({0.0, 2.0, 0.0}));
+  CHECK_THAT(grad([](const Tensor& x) { return 2 * unpack(x)[1]; })(ones({3})),
+             equals({0.0, 2.0, 0.0}));
   CHECK(grad([](const Tensor& x) { return sum(exp(x) * x); })(ones({0, 3})).shape() == Shape{0, 3});
 }
 
@@ -47,7 +49,9 @@ TEST_CASE("each closure runs once, and none that leads to no source or no target
   on_both_paths([](const Tensor& x) {
     const Tensor other = 1.0;
     std::string calls;
-    const auto marked = [&](const Tensor& v, char mark) { return hooked(v, [&calls, mark] { calls += mark; }); };
+    const auto marked = [&](const Tensor& v, char mark) {
+      return hooked(v, [&calls, mark] { calls += mark; });
+    };
     Tape tape;
     tape.watch(x, other);
     const Tensor source = marked(x, 'a');
@@ -65,7 +69,9 @@ TEST_CASE("nested tapes give higher derivatives, and do not mix them") {
     const auto f = [](const Tensor& v) { return pow(v, 4); };
     CHECK_THAT(sum(grad(grad(f))(x)), IsClose(108.0));
     CHECK_THAT(sum(grad(grad(grad(f)))(x)), IsClose(72.0));
-    const auto confusing = [](const Tensor& v) { return v * grad([&](const Tensor& w) { return v + w; })(v); };
+    const auto confusing = [](const Tensor& v) {
+      return v * grad([&](const Tensor& w) { return v + w; })(v);
+    };
     CHECK_THAT(sum(grad(confusing)(x)), equals(1.0));
   });
 }
@@ -76,8 +82,9 @@ TEST_CASE("a derivative is never zero because something went unrecorded") {
     tape.watch(x);
     CHECK_REFUSED(TapeError, "was not recorded", tape.gradient(tape.gradient(x * x, x), x));
   });
-  const auto leaves = custom_gradient("leaves", [](const Tensor& x) { return x * x; },
-                                      [](const GradientContext& op) { return 2 * op.input().item() * op.cotangent(); });
+  const auto leaves = custom_gradient(
+      "leaves", [](const Tensor& x) { return x * x; },
+      [](const GradientContext& op) { return 2 * op.input().item() * op.cotangent(); });
   CHECK_THAT(grad(leaves)(3.0), equals(6.0));
   CHECK_REFUSED(TapeError, "leaves: its gradient closure leaves the tape", grad(grad(leaves))(3.0));
 
@@ -137,7 +144,8 @@ TEST_CASE("the tape still works after an exception in an op or in a sweep") {
 TEST_CASE("sources that are unconnected, untracked or not floating") {
   const Tensor x = 1.0;
   const Tensor unused = {1.0F, 2.0F};
-  CHECK_THAT(grad([](const Tensor& v, const Tensor& i) { return gather(v, i); })(unused, 1)[1], equals(0));
+  CHECK_THAT(grad([](const Tensor& v, const Tensor& i) { return gather(v, i); })(unused, 1)[1],
+             equals(0));
   CHECK_THAT(grad([](const Tensor&) { return Tensor(1.0); })(unused), equals({0.0, 0.0}));
   CHECK_REFUSED(TypeError, "write 3.0 for 3", grad([](const Tensor& v) { return v * 1.0; })(3));
   Tape tape({.require_connected = true});

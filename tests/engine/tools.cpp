@@ -12,7 +12,9 @@ namespace {
 constexpr const char* kAwkwardName = "a \"b\" \\N &lt; \xff";
 
 Tensor awkward(const Tensor& x) {
-  return custom_gradient(kAwkwardName, [](const Tensor& y) { return y; }, [](const GradientContext& op) { return op.cotangent(); })(x);
+  return custom_gradient(
+      kAwkwardName, [](const Tensor& y) { return y; },
+      [](const GradientContext& op) { return op.cotangent(); })(x);
 }
 
 std::string here(int line) { return kernels::text("tools.cpp:", line); }
@@ -32,7 +34,8 @@ TEST_CASE("DetectAnomaly names the op, the element, its inputs and the user's li
   CHECK_REFUSED(NumericsError, here(line + 1), by_name());
   CHECK_REFUSED(NumericsError, here(line + 2), grad(in_backward)(x));
   CHECK_REFUSED(NumericsError, "sqrt: inf in the backward pass", grad(in_backward)(0.0));
-  CHECK_THAT(grad([](const Tensor& v) { return where(v > 0, sqrt(v), 0) + norm(0 * v); })(x), equals({0.5, 0.0}));
+  CHECK_THAT(grad([](const Tensor& v) { return where(v > 0, sqrt(v), 0) + norm(0 * v); })(x),
+             equals({0.5, 0.0}));
 }
 
 TEST_CASE("the profiler counts calls, time and saved bytes, and writes valid JSON") {
@@ -51,7 +54,8 @@ TEST_CASE("the profiler counts calls, time and saved bytes, and writes valid JSO
   profiler.write_trace(trace);
   const nlohmann::json events = nlohmann::json::parse(trace.str()).at("traceEvents");
   CHECK(events[0].at("name") == "a \"b\" \\N &lt; \uFFFD");
-  CHECK(std::ranges::count_if(events, [](const auto& event) { return event.at("name") == "exp"; }) == 4);
+  CHECK(std::ranges::count_if(events,
+                              [](const auto& event) { return event.at("name") == "exp"; }) == 4);
 }
 
 TEST_CASE("the picture of a tape has op names and shapes, and keeps names as text") {
@@ -61,7 +65,8 @@ TEST_CASE("the picture of a tape has op names and shapes, and keeps names as tex
   sin(awkward(x)(0, 0));
   const std::string dot = tape.to_dot();
   INFO(dot);
-  for (const char* part : {R"(watched\nfloat64 [2, 3])", R"(a \"b\" \\N &amp;lt;)", R"(sin\n[])", "v1 -> v2", "v3 -> v4"}) {
+  for (const char* part : {R"(watched\nfloat64 [2, 3])", R"(a \"b\" \\N &amp;lt;)", R"(sin\n[])",
+                           "v1 -> v2", "v3 -> v4"}) {
     CHECK(dot.find(part) != std::string::npos);
   }
   CHECK(tape.stats().records == 3);

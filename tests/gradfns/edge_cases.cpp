@@ -26,23 +26,30 @@ constexpr Index kHuge = std::numeric_limits<Index>::max();
 TEST_CASE("a step may be longer than its range") {
   check_pullback(OF_X(strided_slice(x, {2}, {0}, {-5})), kThree, {7.0}, {0.0, 0.0, 7.0});
   check_pullback(OF_X(strided_slice(x, {1}, {3}, {5})), kThree, {7.0}, {0.0, 7.0, 0.0});
-  check_pullback(OF_X(strided_slice(x, {kHuge}, {-kHuge - 1}, {-kHuge - 1})), kThree, {7.0}, {0.0, 0.0, 7.0});
+  check_pullback(OF_X(strided_slice(x, {kHuge}, {-kHuge - 1}, {-kHuge - 1})), kThree, {7.0},
+                 {0.0, 0.0, 7.0});
 }
 
 TEST_CASE("indices may repeat, and count from the end") {
   check_pullback(OF_X(gather(x, {1, 1, 0})), kThree, {2.0, 3.0, 4.0}, {4.0, 5.0, 0.0});
   check_pullback(OF_X(gather(x, {-1})), kThree, {5.0}, {0.0, 0.0, 5.0});
-  check_pullback(OF_X(scatter_nd_update(kThree, {{2}, {2}}, x)), {1.0, 2.0}, 10 * kThree, {0.0, 30.0});
-  check_pullback(OF_X(scatter_nd_update(x, {{2}, {2}}, {1.0, 2.0})), kThree, 10 * kThree, {10.0, 20.0, 0.0});
+  check_pullback(OF_X(scatter_nd_update(kThree, {{2}, {2}}, x)), {1.0, 2.0}, 10 * kThree,
+                 {0.0, 30.0});
+  check_pullback(OF_X(scatter_nd_update(x, {{2}, {2}}, {1.0, 2.0})), kThree, 10 * kThree,
+                 {10.0, 20.0, 0.0});
   check_pullback(OF_X(transpose(x, {-1, 0})), {{1.0, 2.0}}, {{3.0}, {4.0}}, {{3.0, 4.0}});
 }
 
 TEST_CASE("a piece of a concatenation may be empty, but not of rank 0") {
-  check_pullback(OF_X(concat({ones({1, 1}), x, ones({1, 2})}, -1)), ones({1, 0}), {{1.0, 2.0, 3.0}}, ones({1, 0}));
-  check_pullback(OF_X(concat({ones({1, 1}), ones({1, 0}), x}, -1)), ones({1, 2}), {{1.0, 2.0, 3.0}}, {{2.0, 3.0}});
+  check_pullback(OF_X(concat({ones({1, 1}), x, ones({1, 2})}, -1)), ones({1, 0}), {{1.0, 2.0, 3.0}},
+                 ones({1, 0}));
+  check_pullback(OF_X(concat({ones({1, 1}), ones({1, 0}), x}, -1)), ones({1, 2}), {{1.0, 2.0, 3.0}},
+                 {{2.0, 3.0}});
   CHECK_REFUSED(ShapeError, "use pack", concat({Tensor(1.0), Tensor(2.0)}));
-  CHECK_REFUSED(ShapeError, "concat: input 1 has shape [2, 4], but input 0 has [3, 3]; they may differ only on axis 1",
-                concat({ones({3, 3}), ones({2, 4})}, 1));
+  CHECK_REFUSED(
+      ShapeError,
+      "concat: input 1 has shape [2, 4], but input 0 has [3, 3]; they may differ only on axis 1",
+      concat({ones({3, 3}), ones({2, 4})}, 1));
 }
 
 TEST_CASE("paddings") {
@@ -57,7 +64,8 @@ TEST_CASE("sizes that overflow, and tensors where scalars belong, are refused") 
   CHECK_REFUSED(ShapeError, "pad: the extent", pad(kThree, {{kHuge, 0}}));
   CHECK_REFUSED(ShapeError, "negative", pad(kThree, {{-kHuge - 1, 0}}));
   CHECK_REFUSED(ShapeError, "overflows", space_to_depth(ones({1, 0, 0, 1}), Index{1} << 32));
-  CHECK_REFUSED(ShapeError, "input_min must have rank 0", quantize_and_dequantize_v2(kThree, {0.0, 1.0}, 2.0));
+  CHECK_REFUSED(ShapeError, "input_min must have rank 0",
+                quantize_and_dequantize_v2(kThree, {0.0, 1.0}, 2.0));
 }
 
 TEST_CASE("reductions at zeros, infinities and ties") {
@@ -98,26 +106,31 @@ TEST_CASE("a gradient has the dtype of its source") {
 }
 
 TEST_CASE("check_numerics says in which pass it failed") {
-  CHECK_REFUSED(NumericsError, "probe: in the forward pass, element [1]", check_numerics({1.0, kNan}, "probe"));
-  CHECK_REFUSED(NumericsError, "probe: in the backward pass", grad(OF_X(sqrt(check_numerics(x, "probe"))))(0.0));
+  CHECK_REFUSED(NumericsError, "probe: in the forward pass, element [1]",
+                check_numerics({1.0, kNan}, "probe"));
+  CHECK_REFUSED(NumericsError, "probe: in the backward pass",
+                grad(OF_X(sqrt(check_numerics(x, "probe"))))(0.0));
 }
 
 TEST_CASE("quantisation passes the gradient straight through") {
-  const QuantizeOptions options{.signed_input = false, .num_bits = 2, .range_given = true, .input_max = 3};
+  const QuantizeOptions options{
+      .signed_input = false, .num_bits = 2, .range_given = true, .input_max = 3};
   CHECK_THAT(quantize_and_dequantize({-1.0, 0.5, 1.5, 9.0}, options), equals({0.0, 0.0, 2.0, 3.0}));
   check_slope(OF_X(quantize_and_dequantize(x, options)), 9, 1);
 }
 
 TEST_CASE("singular and indefinite matrices") {
   const Tensor singular = {{1.0, 2.0}, {2.0, 4.0}};
-  CHECK_REFUSED(NumericsError, "solve: the matrix of shape [2, 2] is singular", solve(singular, {1.0, 1.0}));
+  CHECK_REFUSED(NumericsError, "solve: the matrix of shape [2, 2] is singular",
+                solve(singular, {1.0, 1.0}));
   CHECK_REFUSED(NumericsError, "singular", inverse(reshape(arange(1.0, 10), {3, 3})));
   CHECK_REFUSED(NumericsError, "not positive definite", cholesky(-eye(2)));
   CHECK_THAT(det(singular), equals(0.0));
   CHECK_REFUSED(NumericsError, "det: the matrix", grad(det)(singular));
   CHECK_THAT(solve(diag({1e-200, 1e200}), {1.0, 1.0}), IsClose({1e200, 1e-200}));
   check_pullback(OF_X(sum(eigh(x).values)), eye(2), 1.0, eye(2));
-  CHECK_THAT(OF_X(solve(x, x(0)) + triangular_solve(x, x(1)) + eigh(x).vectors(0)), HasCorrectGradient(singular + eye(2)).with({.order = 3}));
+  CHECK_THAT(OF_X(solve(x, x(0)) + triangular_solve(x, x(1)) + eigh(x).vectors(0)),
+             HasCorrectGradient(singular + eye(2)).with({.order = 3}));
 }
 
 }  // namespace xtape::testing

@@ -14,7 +14,8 @@ bool has_gradient(const OpRow& row) {
 }
 
 /// Calls `test` for each op with ordinary, empty and lowest-rank arguments.
-void for_each_call(int draws, const std::function<void(const OpRow&, const Arguments&, Random&)>& test) {
+void for_each_call(int draws,
+                   const std::function<void(const OpRow&, const Arguments&, Random&)>& test) {
   using enum Random::Shapes;
   for (std::uint64_t seed = 0; const OpRow& row : op_table()) {
     for (int k = 0; k < draws; ++k) {
@@ -86,7 +87,8 @@ TEST_CASE("every registered op has a row in the table, and a line in the docs") 
 
 TEST_CASE("each op agrees with its naive reference, in both precisions") {
   for_each_call(16, [](const OpRow& row, const Arguments& arguments, Random&) {
-    check_all_close(row.call(arguments), row.reference(arguments), {.relative = 1e-11, .absolute = 1e-12});
+    check_all_close(row.call(arguments), row.reference(arguments),
+                    {.relative = 1e-11, .absolute = 1e-12});
     const Arguments single = with_floating(arguments, cast<float>);
     check_all_close(row.call(single), row.reference(single), {.relative = 1e-4, .absolute = 1e-5});
   });
@@ -124,7 +126,10 @@ TEST_CASE("each gradient is the adjoint of the reference's derivative") {
       return;
     }
     const auto direction = [](const Tensor& x) { return random_normal(x.shape(), 7); };
-    const auto moved = [&](double t) { return row.reference(with_floating(arguments, [&](const Tensor& x) { return x + (t * direction(x)); })); };
+    const auto moved = [&](double t) {
+      return row.reference(
+          with_floating(arguments, [&](const Tensor& x) { return x + (t * direction(x)); }));
+    };
     const Tensors ahead = moved(1e-6);
     const Tensors behind = moved(-1e-6);
     double forward = 0;
@@ -163,7 +168,9 @@ TEST_CASE("each op passes the checker to second order, and the elementwise ones 
     INFO(report);
     CHECK((report.verdict == Verdict::correct && report.order == order));
     if ((row.traits & kComplex) != 0) {
-      const auto complex = [&](const Tensor& x) { return make_complex(x, random.values(x.shape(), 0.1, 0.5)); };
+      const auto complex = [&](const Tensor& x) {
+        return make_complex(x, random.values(x.shape(), 0.1, 0.5));
+      };
       const GradientReport complex_report = check_row(row, with_floating(arguments, complex), 2);
       INFO(complex_report);
       CHECK(complex_report.verdict == Verdict::correct);

@@ -28,12 +28,16 @@ TEST_CASE("sparse sums agree with dense ones, whatever the order of the entries"
     const auto [da, db] = tape.gradient(dense * weights, a, b);
     const auto [sparse_da, sparse_db] = tape.gradient(to_dense(sparse) * weights, a, b);
     CHECK_THAT(concat({sparse_da, sparse_db}), equals(concat({da, db})));
-    CHECK_THAT(sparse_add_grad(gather_nd(weights, sparse.indices()), at_a, at_b, sparse.indices()).first, equals(da));
+    CHECK_THAT(
+        sparse_add_grad(gather_nd(weights, sparse.indices()), at_a, at_b, sparse.indices()).first,
+        equals(da));
   }
 }
 
 TEST_CASE("repeated indices add up, and entries that cancel stay") {
-  const auto dense = [](const Tensor& values) { return to_dense(SparseTensor({{2}, {0}, {2}}, values, {3})); };
+  const auto dense = [](const Tensor& values) {
+    return to_dense(SparseTensor({{2}, {0}, {2}}, values, {3}));
+  };
   CHECK_THAT(dense({1.0, 0.0, 4.0}), equals({0.0, 0.0, 5.0}));
   CHECK_THAT(vjp(dense, {1.0, 0.0, 4.0}, {7.0, 8.0, 9.0}), equals({9.0, 7.0, 9.0}));
 
@@ -41,13 +45,15 @@ TEST_CASE("repeated indices add up, and entries that cancel stay") {
   const SparseTensor b({{0}, {2}}, {-2.0, 3.0}, {3});
   Tape tape;
   tape.watch(a, b.values());
-  const std::vector<Tensor> g = tape.gradient({(a + b).values()}, {a.values(), b.values()}, {Tensor{5.0, 6.0, 7.0}});
+  const std::vector<Tensor> g =
+      tape.gradient({(a + b).values()}, {a.values(), b.values()}, {Tensor{5.0, 6.0, 7.0}});
   CHECK_THAT(concat(g), equals({5.0, 6.0, 5.0, 7.0}));
 }
 
 TEST_CASE("nothing has the size of the dense shape") {
   constexpr Index kSide = Index{1} << 40;
-  const SparseTensor a(Tensor{{kSide - 1, Index{0}}, {Index{0}, kSide - 1}}, {1.0, 2.0}, {kSide, kSide});
+  const SparseTensor a(Tensor{{kSide - 1, Index{0}}, {Index{0}, kSide - 1}}, {1.0, 2.0},
+                       {kSide, kSide});
   CHECK_THAT((a + transpose(a)).values(), equals({3.0, 3.0}));
   CHECK_THAT(sum(a), equals(3.0));
   CHECK_REFUSED(ShapeError, "to_dense: shape", to_dense(a));
@@ -56,10 +62,12 @@ TEST_CASE("nothing has the size of the dense shape") {
 TEST_CASE("arithmetic on sparse tensors has gradients") {
   const SparseTensor a({{1, 0}, {0, 1}}, {2.0, 1.0}, {2, 2});
   const auto f = [](const SparseTensor& s, const Tensor& c, const Tensor& v) {
-    return std::tuple((c * s) - (transpose(s) / 2), matmul(-s, v), v * (eye(2) - (s * c)), sum(s, 1));
+    return std::tuple((c * s) - (transpose(s) / 2), matmul(-s, v), v * (eye(2) - (s * c)),
+                      sum(s, 1));
   };
   CHECK_THAT(f, HasCorrectGradient(a, 1.5, Tensor{1.0, 2.0}).with({.order = 2}));
-  CHECK(kernels::text(a) == "SparseTensor of shape [2, 2] with 2 entries\n  [1, 0]: 2\n  [0, 1]: 1");
+  CHECK(kernels::text(a) ==
+        "SparseTensor of shape [2, 2] with 2 entries\n  [1, 0]: 2\n  [0, 1]: 1");
 }
 
 TEST_CASE("sparse errors name the entry or the argument") {

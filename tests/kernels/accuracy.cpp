@@ -22,7 +22,17 @@ void on_each_instruction_set(const std::function<void()>& test) {
 template <class T>
 std::vector<T> arguments() {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> values{0, 1, 2, T(0.5), T(2.5), Limits::infinity(), Limits::quiet_NaN(), Limits::min(), Limits::denorm_min(), Limits::min() / 3, Limits::max()};
+  std::vector<T> values{0,
+                        1,
+                        2,
+                        T(0.5),
+                        T(2.5),
+                        Limits::infinity(),
+                        Limits::quiet_NaN(),
+                        Limits::min(),
+                        Limits::denorm_min(),
+                        Limits::min() / 3,
+                        Limits::max()};
   for (const double edge : {88.5, 88.72, 103.0, 709.6, 709.78, 720.0, 745.0, 1e15}) {
     values.push_back(static_cast<T>(edge));
   }
@@ -30,7 +40,9 @@ std::vector<T> arguments() {
     values.push_back(static_cast<T>(k * k * std::numbers::pi / 2));
   }
   const double range = std::log(Limits::max());
-  for (const Tensor& draw : unpack(concat({exp(random_uniform({600}, 1, -range, range)), random_uniform({900}, 2, 0, 2), random_uniform({900}, 3, 0, 100)}))) {
+  for (const Tensor& draw :
+       unpack(concat({exp(random_uniform({600}, 1, -range, range)), random_uniform({900}, 2, 0, 2),
+                      random_uniform({900}, 3, 0, 100)}))) {
     values.push_back(draw.item<T>());
   }
   for (const T value : std::vector(values)) {
@@ -46,8 +58,10 @@ bool matches(T actual, T expected) {
   if (std::isnan(expected) || std::isnan(actual)) {
     return std::isnan(actual) && std::isnan(expected);
   }
-  const int allowed = std::isinf(expected) || std::isinf(actual) || expected == 0 || actual == 0 ? 0 : 4;
-  return std::signbit(actual) == std::signbit(expected) && std::abs(std::bit_cast<Bits>(actual) - std::bit_cast<Bits>(expected)) <= allowed;
+  const int allowed =
+      std::isinf(expected) || std::isinf(actual) || expected == 0 || actual == 0 ? 0 : 4;
+  return std::signbit(actual) == std::signbit(expected) &&
+         std::abs(std::bit_cast<Bits>(actual) - std::bit_cast<Bits>(expected)) <= allowed;
 }
 
 struct Pair {
@@ -69,7 +83,8 @@ void check_accuracy(const Pair& pair) {
     const auto expected = static_cast<T>(pair.reference(first[i], second[i]));
     const auto scalar = pair.op(first[i], second[i]).template item<T>();
     if (!matches(y(i).item<T>(), expected) || !matches(scalar, expected)) {
-      faults += kernels::text(std::hexfloat, first[i], ", ", second[i], ": ", y(i), " and ", scalar, ", not ", expected, '\n');
+      faults += kernels::text(std::hexfloat, first[i], ", ", second[i], ": ", y(i), " and ", scalar,
+                              ", not ", expected, '\n');
     }
   }
   INFO(pair.name << " in " << y.dtype());
@@ -78,18 +93,52 @@ void check_accuracy(const Pair& pair) {
 
 }  // namespace
 
-#define PAIR(name, op, reference) Pair{name, [](const Tensor& a, [[maybe_unused]] const Tensor& b) { return op; }, [](double a, [[maybe_unused]] double b) { return reference; }}
+#define PAIR(name, op, reference)                                               \
+  Pair {                                                                        \
+    name, [](const Tensor& a, [[maybe_unused]] const Tensor& b) { return op; }, \
+        [](double a, [[maybe_unused]] double b) { return reference; }           \
+  }
 #define UNARY(f) PAIR(#f, f(a), std::f(a))
 #define BINARY(f) PAIR(#f, f(a, b), std::f(a, b))
 
 TEST_CASE("elementwise functions are within 4 ulp of the standard library's") {
   const std::vector<Pair> pairs{
-      UNARY(abs), UNARY(floor), UNARY(ceil), UNARY(sqrt), UNARY(exp), UNARY(expm1), UNARY(log), UNARY(log1p), UNARY(log2), UNARY(log10),
-      UNARY(sin), UNARY(cos), UNARY(tan), UNARY(asin), UNARY(acos), UNARY(atan), UNARY(sinh), UNARY(cosh), UNARY(tanh), UNARY(asinh),
-      UNARY(acosh), UNARY(atanh), UNARY(erf), UNARY(erfc), UNARY(lgamma), BINARY(pow), BINARY(atan2), BINARY(hypot),
-      PAIR("round", round(a), std::nearbyint(a)), PAIR("neg", -a, -a), PAIR("div", a / b, a / b), PAIR("rsqrt", rsqrt(a), 1 / std::sqrt(a)),
-      PAIR("maximum", maximum(a, b), std::isnan(b) ? b : std::max(a, b)), PAIR("minimum", minimum(a, b), std::isnan(b) ? b : std::min(a, b)),
-      PAIR("sigmoid", sigmoid(a), static_cast<double>(1 / (1 + std::exp(-static_cast<long double>(a))))),
+      UNARY(abs),
+      UNARY(floor),
+      UNARY(ceil),
+      UNARY(sqrt),
+      UNARY(exp),
+      UNARY(expm1),
+      UNARY(log),
+      UNARY(log1p),
+      UNARY(log2),
+      UNARY(log10),
+      UNARY(sin),
+      UNARY(cos),
+      UNARY(tan),
+      UNARY(asin),
+      UNARY(acos),
+      UNARY(atan),
+      UNARY(sinh),
+      UNARY(cosh),
+      UNARY(tanh),
+      UNARY(asinh),
+      UNARY(acosh),
+      UNARY(atanh),
+      UNARY(erf),
+      UNARY(erfc),
+      UNARY(lgamma),
+      BINARY(pow),
+      BINARY(atan2),
+      BINARY(hypot),
+      PAIR("round", round(a), std::nearbyint(a)),
+      PAIR("neg", -a, -a),
+      PAIR("div", a / b, a / b),
+      PAIR("rsqrt", rsqrt(a), 1 / std::sqrt(a)),
+      PAIR("maximum", maximum(a, b), std::isnan(b) ? b : std::max(a, b)),
+      PAIR("minimum", minimum(a, b), std::isnan(b) ? b : std::min(a, b)),
+      PAIR("sigmoid", sigmoid(a),
+           static_cast<double>(1 / (1 + std::exp(-static_cast<long double>(a))))),
   };
   on_each_instruction_set([&] {
     for (const Pair& pair : pairs) {
@@ -104,7 +153,8 @@ TEST_CASE("loops handle every tail, with and without strides, in both passes") {
   on_each_instruction_set([&] {
     for (int size = 1; size < 70; ++size) {
       for (const DType dtype : {DType::float32, DType::float64}) {
-        const Tensor x = strided_slice(random_normal({2 * size}, size, 0, 1, dtype), {0}, {size + (size * (size % 2))}, {1 + (size % 2)});
+        const Tensor x = strided_slice(random_normal({2 * size}, size, 0, 1, dtype), {0},
+                                       {size + (size * (size % 2))}, {1 + (size % 2)});
         std::vector<Tensor> values;
         std::vector<Tensor> slopes;
         for (const Tensor& element : unpack(x)) {

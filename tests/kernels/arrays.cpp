@@ -7,14 +7,17 @@
 namespace xtape::testing {
 namespace {
 
-bool shares_storage(const Tensor& view, const Tensor& x) { return detail::value_of(view).node().owner == &detail::value_of(x).node(); }
+bool shares_storage(const Tensor& view, const Tensor& x) {
+  return detail::value_of(view).node().owner == &detail::value_of(x).node();
+}
 
 }  // namespace
 
 TEST_CASE("slices, transposes, reversals, broadcasts and reshapes copy nothing") {
   const Tensor x = random_normal({4, 6}, 1);
-  for (const Tensor& view : {x(1), slice(x, {1, 2}, {2, 3}), transpose(x), reverse(x, 1), broadcast_to(x, {2, 4, 6}), reshape(x, {3, 8}),
-                             reshape(transpose(x), {2, 3, 4}), split(x, 2, 1)[1]}) {
+  for (const Tensor& view :
+       {x(1), slice(x, {1, 2}, {2, 3}), transpose(x), reverse(x, 1), broadcast_to(x, {2, 4, 6}),
+        reshape(x, {3, 8}), reshape(transpose(x), {2, 3, 4}), split(x, 2, 1)[1]}) {
     CHECK(shares_storage(view, x));
   }
   CHECK_FALSE(shares_storage(reshape(transpose(x), {24}), x));
@@ -37,7 +40,9 @@ TEST_CASE("a long float32 sum does not drift") {
 
 TEST_CASE("any number of threads gives the same bits") {
   const Tensor x = random_normal({300'001}, 1);
-  const auto f = [](const Tensor& v, const Tensor& scale) { return sum(tanh(v * scale) * exp(-square(v))); };
+  const auto f = [](const Tensor& v, const Tensor& scale) {
+    return sum(tanh(v * scale) * exp(-square(v)));
+  };
   const int original = num_threads();
   set_num_threads(1);
   const auto [value, gradients] = value_and_grad(f)(x, 0.5);
@@ -56,7 +61,9 @@ TEST_CASE("sizes past the limits are refused before anything is allocated") {
   CHECK_REFUSED(ShapeError, "zeros: too large", zeros({Index{1} << 45}));
   CHECK_REFUSED(ShapeError, "2^56", zeros({Index{1} << 40, Index{1} << 40}));
   CHECK_REFUSED(ShapeError, "the limit is 32", zeros(Dims::filled(33, 1)));
-  CHECK_THAT(sum(tile(transpose(ones(Dims::filled(32, 1))), kernels::joined({2, 3}, Dims::filled(30, 1)))), equals(6.0));
+  CHECK_THAT(
+      sum(tile(transpose(ones(Dims::filled(32, 1))), kernels::joined({2, 3}, Dims::filled(30, 1)))),
+      equals(6.0));
 }
 
 }  // namespace xtape::testing

@@ -7,7 +7,9 @@ namespace xtape::testing {
 namespace {
 
 /// Values that differ from rank to rank.
-Tensor own(const Shape& shape, int seed, int rank = mpi::rank()) { return random_normal(shape, (100 * seed) + rank); }
+Tensor own(const Shape& shape, int seed, int rank = mpi::rank()) {
+  return random_normal(shape, (100 * seed) + rank);
+}
 
 int neighbour(int offset) {
   const int other = mpi::rank() + offset;
@@ -45,9 +47,11 @@ TEST_CASE("collectives move the right values") {
   CHECK_THAT(mpi::all_reduce(x, MPI_COMM_WORLD, mpi::Reduce::mean), IsClose(mean(pack(all), 0)));
   CHECK_THAT(mpi::broadcast(x, last), equals(all.back()));
   CHECK_THAT(mpi::all_gather(uneven[mpi::rank()]), equals(concat(uneven)));
-  CHECK_THAT(mpi::all_gather(mpi::scatter(mpi::rank() == last ? x : Tensor(), last)), equals(all.back()));
+  CHECK_THAT(mpi::all_gather(mpi::scatter(mpi::rank() == last ? x : Tensor(), last)),
+             equals(all.back()));
   CHECK_THAT(mpi::all_gather(mpi::reduce_scatter(x)), IsClose(sum(pack(all), 0)));
-  CHECK_THAT(mpi::send_recv(x, neighbour(1), neighbour(-1)), equals(mpi::rank() == 0 ? zeros_like(x) : all[mpi::rank() - 1]));
+  CHECK_THAT(mpi::send_recv(x, neighbour(1), neighbour(-1)),
+             equals(mpi::rank() == 0 ? zeros_like(x) : all[mpi::rank() - 1]));
   CHECK_THAT(mpi::all_reduce(Tensor(2)), equals(2 * mpi::size()));
 
   const std::vector<Tensor> sums = mpi::all_reduce({x, Tensor(1.0F)});
@@ -58,12 +62,17 @@ TEST_CASE("collectives move the right values") {
 TEST_CASE("collectives have first and second derivatives, with uneven and empty pieces") {
   for (const Index rows : {0, 1, 5}) {
     check_derivatives([](const Tensor& x) { return mpi::all_reduce(x); }, {rows, 2});
-    check_derivatives([](const Tensor& x) { return mpi::all_reduce({x, x * x}, MPI_COMM_WORLD, mpi::Reduce::mean)[1]; }, {rows});
+    check_derivatives(
+        [](const Tensor& x) {
+          return mpi::all_reduce({x, x * x}, MPI_COMM_WORLD, mpi::Reduce::mean)[1];
+        },
+        {rows});
     check_derivatives([](const Tensor& x) { return mpi::broadcast(x, mpi::size() - 1); }, {rows});
     check_derivatives([](const Tensor& x) { return mpi::all_gather(x); }, {rows * mpi::rank(), 2});
     check_derivatives([](const Tensor& x) { return mpi::scatter(x); }, {rows, 2});
     check_derivatives([](const Tensor& x) { return mpi::reduce_scatter(x); }, {rows, 2});
-    check_derivatives([](const Tensor& x) { return mpi::send_recv(x, neighbour(1), neighbour(-1)); }, {rows});
+    check_derivatives(
+        [](const Tensor& x) { return mpi::send_recv(x, neighbour(1), neighbour(-1)); }, {rows});
   }
 }
 
@@ -80,7 +89,8 @@ TEST_CASE("ranks that prune differently still take part") {
       tape.watch(x);
     }
     const Tensor total = with_checkpoint ? checkpoint(exchange, x) : exchange(x);
-    const Tensor gradient = tape.gradient(is_last ? 3 * total : 0 * unrelated, is_first ? x : unrelated);
+    const Tensor gradient =
+        tape.gradient(is_last ? 3 * total : 0 * unrelated, is_first ? x : unrelated);
     CHECK(gradient.item() == (is_first ? 3 : 0));
   }
 }
@@ -88,7 +98,8 @@ TEST_CASE("ranks that prune differently still take part") {
 TEST_CASE("a user's own communicator keeps its ranks apart") {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, mpi::rank() % 2, 0, &half);
-  CHECK(grad([&](const Tensor& x) { return mpi::all_reduce(x, half); })(1.0).item<int>() == mpi::size(half));
+  CHECK(grad([&](const Tensor& x) { return mpi::all_reduce(x, half); })(1.0).item<int>() ==
+        mpi::size(half));
   MPI_Comm_free(&half);
 }
 
@@ -97,13 +108,18 @@ TEST_CASE("all ranks refuse what any of them gets wrong") {
   CHECK_REFUSED(IndexError, "do not pair up", mpi::send_recv(1.0, 0, MPI_PROC_NULL));
   CHECK_REFUSED(ShapeError, "rank 0", mpi::all_gather(1.0));
   CHECK_REFUSED(ShapeError, "2^31", mpi::all_reduce(broadcast_to(1.0, {Index{1} << 31})));
-  CHECK_REFUSED(ShapeError, "2^31", mpi::all_gather(broadcast_to(1.0, {mpi::rank() == 0 ? Index{1} << 31 : 1})));
+  CHECK_REFUSED(ShapeError, "2^31",
+                mpi::all_gather(broadcast_to(1.0, {mpi::rank() == 0 ? Index{1} << 31 : 1})));
   if (mpi::size() > 1) {
     const bool odd = mpi::rank() == 1;
-    CHECK_REFUSED(ShapeError, "rank 1 passes shape [3], but rank 0 [2]", mpi::all_reduce(zeros({odd ? 3 : 2})));
-    CHECK_REFUSED(ShapeError, "their lists", mpi::all_reduce({zeros({odd ? 3 : 2}), zeros({odd ? 2 : 3})}));
-    CHECK_REFUSED(TypeError, "float32", mpi::reduce_scatter(zeros({2}, odd ? DType::float32 : DType::float64)));
-    CHECK_REFUSED(TapeError, "has called broadcast", odd ? mpi::broadcast(1.0) : mpi::all_reduce(Tensor(1.0)));
+    CHECK_REFUSED(ShapeError, "rank 1 passes shape [3], but rank 0 [2]",
+                  mpi::all_reduce(zeros({odd ? 3 : 2})));
+    CHECK_REFUSED(ShapeError, "their lists",
+                  mpi::all_reduce({zeros({odd ? 3 : 2}), zeros({odd ? 2 : 3})}));
+    CHECK_REFUSED(TypeError, "float32",
+                  mpi::reduce_scatter(zeros({2}, odd ? DType::float32 : DType::float64)));
+    CHECK_REFUSED(TapeError, "has called broadcast",
+                  odd ? mpi::broadcast(1.0) : mpi::all_reduce(Tensor(1.0)));
     const std::optional<Tape> tape = odd ? std::make_optional<Tape>() : std::nullopt;
     CHECK_REFUSED(TapeError, "recording", mpi::all_reduce(Tensor(1.0)));
   }

@@ -36,7 +36,9 @@ Arguments window(Random& r) {
   for (const Index extent : shape) {
     const Index step = r.pick(std::array{1, 1, 2, -1, -2});
     const Index first = extent == 0 ? 0 : r.between(0, extent - 1);
-    counts.push_back(extent == 0 ? 0 : r.between(1, ((step > 0 ? extent - 1 - first : first) / std::abs(step)) + 1));
+    counts.push_back(
+        extent == 0 ? 0
+                    : r.between(1, ((step > 0 ? extent - 1 - first : first) / std::abs(step)) + 1));
     const Index stop = first + (counts.back() * step);
     a.d.push_back(r.coin() ? first : first - extent);
     a.e.push_back(stop < 0 ? -extent - 1 : stop);
@@ -47,7 +49,8 @@ Arguments window(Random& r) {
 }
 
 Dims in_window(const Naive& whole, const Dims& begin, const Dims& steps, At at) {
-  return each_axis(at, [&](Index k, Index v) { return wrapped(begin[k], whole.extent(k)) + (v * steps[k]); });
+  return each_axis(
+      at, [&](Index k, Index v) { return wrapped(begin[k], whole.extent(k)) + (v * steps[k]); });
 }
 
 /// `x[0]`, coordinates into its leading axes in `x[1]`, and updates in `x[2]`.
@@ -55,11 +58,15 @@ Arguments indexed(Random& r) {
   const Shape leading = r.full_shape(1, 2);
   const Shape rest = r.shape(0, 1);
   const Index count = r.extent();
-  return {.x = {r.values(joined(leading, rest)), r.coordinates(count, leading), r.values(joined({count}, rest))}, .d = joined(leading, rest)};
+  return {.x = {r.values(joined(leading, rest)), r.coordinates(count, leading),
+                r.values(joined({count}, rest))},
+          .d = joined(leading, rest)};
 }
 
 Dims at_index(const Naive& indices, At at) {
-  return joined(each_axis(Dims::filled(indices.extent(1), 0), [&](Index k, Index) { return indices.whole({at[0], k}); }), part(at, 1, at.rank()));
+  return joined(each_axis(Dims::filled(indices.extent(1), 0),
+                          [&](Index k, Index) { return indices.whole({at[0], k}); }),
+                part(at, 1, at.rank()));
 }
 
 Naive written(Naive x, const Naive& values, bool adds, const std::function<Dims(At)>& place) {
@@ -68,7 +75,9 @@ Naive written(Naive x, const Naive& values, bool adds, const std::function<Dims(
 }
 
 Shape padded(const Shape& shape, const Paddings& p, Index direction = 1) {
-  return each_axis(shape, [&](Index k, Index extent) { return extent + (direction * (p[k].before + p[k].after)); });
+  return each_axis(shape, [&](Index k, Index extent) {
+    return extent + (direction * (p[k].before + p[k].after));
+  });
 }
 
 /// `x[0]` with paddings that its mirror images can fill, `x[1]` in the padded shape, and a fill.
@@ -122,18 +131,22 @@ Dims in_batch(const Naive& space, const Dims& block, const Paddings& p, Dims at)
 Arguments deep_image(Random& r) {
   const Index block = r.between(1, 2);
   const Shape s{r.extent(), r.between(1, 2), r.between(1, 2), r.between(1, 2)};
-  return {.x = {r.values({s[0], s[1] * block, s[2] * block, s[3]}), r.values({s[0], s[1], s[2], s[3] * block * block})}, .i = block};
+  return {.x = {r.values({s[0], s[1] * block, s[2] * block, s[3]}),
+                r.values({s[0], s[1], s[2], s[3] * block * block})},
+          .i = block};
 }
 
 Dims in_depth(const Naive& space, Index block, At at) {
-  return {at[0], at[1] / block, at[2] / block, ((((at[1] % block) * block) + (at[2] % block)) * space.extent(3)) + at[3]};
+  return {at[0], at[1] / block, at[2] / block,
+          ((((at[1] % block) * block) + (at[2] % block)) * space.extent(3)) + at[3]};
 }
 
 std::vector<Naive> pieces(const Naive& x, Index axis, const Dims& sizes, bool drops_axis) {
   std::vector<Naive> list;
   Index start = 0;
   for (const Index size : sizes) {
-    const Naive piece = build(with(x.shape(), axis, size), [&](At at) { return x[with(at, axis, at[axis] + start)]; });
+    const Naive piece = build(with(x.shape(), axis, size),
+                              [&](At at) { return x[with(at, axis, at[axis] + start)]; });
     list.push_back(drops_axis ? reshaped(piece, spliced(x.shape(), axis, axis + 1, {})) : piece);
     start += size;
   }

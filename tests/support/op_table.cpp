@@ -27,7 +27,9 @@ Shape Random::shape(Index lowest_rank, Index highest_rank) {
 
 Shape Random::full_shape(Index lowest_rank, Index highest_rank) {
   Shape result;
-  for (Index left = shapes_ == Shapes::lowest_rank ? lowest_rank : between(lowest_rank, highest_rank); left > 0; --left) {
+  for (Index left = shapes_ == Shapes::lowest_rank ? lowest_rank
+                                                   : between(lowest_rank, highest_rank);
+       left > 0; --left) {
     result.push_back(between(1, 3));
   }
   return result;
@@ -60,7 +62,8 @@ Dims Random::permutation(Index count) {
 }
 
 Tensor Random::integers(const Shape& shape, Index low, Index high) {
-  return cast(floor(values(shape, static_cast<double>(low), static_cast<double>(high + 1))), DType::int64);
+  return cast(floor(values(shape, static_cast<double>(low), static_cast<double>(high + 1))),
+              DType::int64);
 }
 
 Tensor Random::coordinates(Index count, const Shape& shape) {
@@ -89,8 +92,8 @@ std::string code_of(const Tensor& x) {
   for (const Tensor& element : unpack(reshape(x, {x.size()}))) {
     elements += std::format("{}{}", elements.empty() ? "" : ", ", element.item());
   }
-  return std::format("cast(reshape(std::vector<double>{{{}}}, {}), DType::{})", elements, braced(x.shape()),
-                     x.dtype() == DType::boolean ? "boolean" : name(x.dtype()));
+  return std::format("cast(reshape(std::vector<double>{{{}}}, {}), DType::{})", elements,
+                     braced(x.shape()), x.dtype() == DType::boolean ? "boolean" : name(x.dtype()));
 }
 
 std::string declarations_of(const Arguments& arguments) {
@@ -98,8 +101,9 @@ std::string declarations_of(const Arguments& arguments) {
   for (const auto [before, after] : arguments.p) {
     pairs += braced({before, after}) + ", ";
   }
-  return std::format("Index i = {}, j = {}; Dims d{}, e{}, f{}; Paddings p{{{}}}; bool flag = {};", arguments.i, arguments.j,
-                     braced(arguments.d), braced(arguments.e), braced(arguments.f), pairs, arguments.flag);
+  return std::format("Index i = {}, j = {}; Dims d{}, e{}, f{}; Paddings p{{{}}}; bool flag = {};",
+                     arguments.i, arguments.j, braced(arguments.d), braced(arguments.e),
+                     braced(arguments.f), pairs, arguments.flag);
 }
 
 Tensor strided_copy(const Tensor& x) {

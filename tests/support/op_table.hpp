@@ -31,9 +31,12 @@ class Random {
  public:
   enum class Shapes : std::uint8_t { ordinary, empty, lowest_rank };
 
-  explicit Random(std::uint64_t seed, Shapes shapes = Shapes::ordinary) : engine_(seed), shapes_(shapes) {}
+  explicit Random(std::uint64_t seed, Shapes shapes = Shapes::ordinary)
+      : engine_(seed), shapes_(shapes) {}
 
-  Index between(Index low, Index high) { return low + static_cast<Index>(engine_() % static_cast<std::uint64_t>(high - low + 1)); }
+  Index between(Index low, Index high) {
+    return low + static_cast<Index>(engine_() % static_cast<std::uint64_t>(high - low + 1));
+  }
   bool coin() { return between(0, 1) == 1; }
   template <class List>
   const auto& pick(const List& list) {
@@ -52,7 +55,9 @@ class Random {
   Dims axes(Index rank);
   Dims permutation(Index count);
 
-  Tensor values(const Shape& shape, double low = -2, double high = 2) { return random_uniform(shape, engine_() >> 1U, low, high); }
+  Tensor values(const Shape& shape, double low = -2, double high = 2) {
+    return random_uniform(shape, engine_() >> 1U, low, high);
+  }
   /// int64 values in [low, high].
   Tensor integers(const Shape& shape, Index low, Index high);
   /// `count` rows of coordinates into `shape`.

@@ -15,7 +15,8 @@ struct Naive {
 
   Naive(double value) : array(value) {}
   Naive(const Tensor& x) : array(x.array()) {}
-  explicit Naive(const Shape& shape) : array(std::vector<std::size_t>(shape.begin(), shape.end()), 0.0) {}
+  explicit Naive(const Shape& shape)
+      : array(std::vector<std::size_t>(shape.begin(), shape.end()), 0.0) {}
 
   [[nodiscard]] Shape shape() const { return array.shape(); }
   [[nodiscard]] Index rank() const { return shape().rank(); }
@@ -70,7 +71,8 @@ inline Naive reshaped(Naive x, const Shape& shape) {
   return x;
 }
 
-inline Naive fold(const Naive& x, const Dims& axes, bool keep, double start, const std::function<double(double, double)>& step) {
+inline Naive fold(const Naive& x, const Dims& axes, bool keep, double start,
+                  const std::function<double(double, double)>& step) {
   const kernels::AxisSet set(axes, x.shape());
   Naive result = build(kernels::reduced_shape(x.shape(), set, true), [&](At) { return start; });
   each(x.shape(), [&](At at) { result[at] = step(result[at], x[at]); });
@@ -78,14 +80,19 @@ inline Naive fold(const Naive& x, const Dims& axes, bool keep, double start, con
 }
 
 inline Naive product(const Naive& a, const Naive& b) {
-  const Shape batch = kernels::broadcast_shapes(part(a.shape(), 0, a.rank() - 2), part(b.shape(), 0, b.rank() - 2));
+  const Shape batch =
+      kernels::broadcast_shapes(part(a.shape(), 0, a.rank() - 2), part(b.shape(), 0, b.rank() - 2));
   return build(joined(batch, {a.extent(-2), b.extent(-1)}), [&](At at) {
-    return total(a.extent(-1), [&](Index k) { return a[with(at, at.rank() - 1, k)] * b[with(at, at.rank() - 2, k)]; });
+    return total(a.extent(-1), [&](Index k) {
+      return a[with(at, at.rank() - 1, k)] * b[with(at, at.rank() - 2, k)];
+    });
   });
 }
 
 inline Naive flipped(const Naive& a) {
-  const auto swap = [](At at) { return spliced(at, at.rank() - 2, at.rank(), {at.back(), at[at.rank() - 2]}); };
+  const auto swap = [](At at) {
+    return spliced(at, at.rank() - 2, at.rank(), {at.back(), at[at.rank() - 2]});
+  };
   return spread(a, swap(a.shape()), swap);
 }
 
@@ -94,7 +101,8 @@ inline Tensors listed(const Tensors& ys) { return ys; }
 inline Tensors listed(const Naive& y) { return {y.array}; }
 inline Tensors listed(const std::vector<Naive>& ys) {
   Tensors list;
-  std::ranges::transform(ys, std::back_inserter(list), [](const Naive& y) { return Tensor(y.array); });
+  std::ranges::transform(ys, std::back_inserter(list),
+                         [](const Naive& y) { return Tensor(y.array); });
   return list;
 }
 
@@ -106,15 +114,16 @@ struct NaiveArguments {
   Paddings p;
   bool flag;
 
-  explicit NaiveArguments(const Arguments& a) : x(a.x.begin(), a.x.end()), i(a.i), j(a.j), d(a.d), e(a.e), f(a.f), p(a.p), flag(a.flag) {}
+  explicit NaiveArguments(const Arguments& a)
+      : x(a.x.begin(), a.x.end()), i(a.i), j(a.j), d(a.d), e(a.e), f(a.f), p(a.p), flag(a.flag) {}
 };
 
 }  // namespace xtape::testing
 
-#define XTAPE_ROW_FUNCTION(Members, ...)                         \
-  [](const Arguments& given) {                                   \
+#define XTAPE_ROW_FUNCTION(Members, ...)                                      \
+  [](const Arguments& given) {                                                \
     [[maybe_unused]] const auto [x, i, j, d, e, f, p, flag] = Members(given); \
-    return listed(__VA_ARGS__);                                  \
+    return listed(__VA_ARGS__);                                               \
   }
 #define CALL(...) #__VA_ARGS__, XTAPE_ROW_FUNCTION(Arguments, __VA_ARGS__)
 #define NAIVE(...) XTAPE_ROW_FUNCTION(NaiveArguments, __VA_ARGS__)

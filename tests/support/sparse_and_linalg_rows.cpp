@@ -41,27 +41,31 @@ double edits(const Dims& a, const Dims& b) {
   }
   const Dims rest_a = part(a, 1, a.rank());
   const Dims rest_b = part(b, 1, b.rank());
-  return std::min({edits(rest_a, rest_b) + (a[0] == b[0] ? 0 : 1), edits(rest_a, b) + 1, edits(a, rest_b) + 1});
+  return std::min(
+      {edits(rest_a, rest_b) + (a[0] == b[0] ? 0 : 1), edits(rest_a, b) + 1, edits(a, rest_b) + 1});
 }
 
 /// Well-conditioned matrices with distinct eigenvalues in `x[0]`, and right-hand sides in `x[1]`.
 Arguments system(Random& r) {
   const Shape batch = r.shape(0, 1);
   const Index n = r.extent();
-  return {.x = {r.values(joined(batch, {n, n}), -0.5, 0.5) + matrix_diag(2 + (2 * arange(n))), r.values(joined(r.narrowed(batch), {n, r.extent()}))},
+  return {.x = {r.values(joined(batch, {n, n}), -0.5, 0.5) + matrix_diag(2 + (2 * arange(n))),
+                r.values(joined(r.narrowed(batch), {n, r.extent()}))},
           .flag = r.coin()};
 }
 
 /// The determinant by Laplace's expansion, over the given rows and columns.
 double minor_of(const Naive& a, At batch, const Dims& rows, const Dims& columns) {
   return rows.empty() ? 1 : total(columns.rank(), [&](Index k) {
-    return (k % 2 == 0 ? 1 : -1) * a[joined(batch, {rows[0], columns[k]})] * minor_of(a, batch, part(rows, 1, rows.rank()), spliced(columns, k, k + 1, {}));
+    return (k % 2 == 0 ? 1 : -1) * a[joined(batch, {rows[0], columns[k]})] *
+           minor_of(a, batch, part(rows, 1, rows.rank()), spliced(columns, k, k + 1, {}));
   });
 }
 
 Naive determinants(const Naive& a, double (*f)(double) = [](double v) { return v; }) {
   const Dims lines = kernels::iota(a.extent(-1));
-  return build(part(a.shape(), 0, a.rank() - 2), [&](At at) { return f(minor_of(a, at, lines, lines)); });
+  return build(part(a.shape(), 0, a.rank() - 2),
+               [&](At at) { return f(minor_of(a, at, lines, lines)); });
 }
 
 Naive inverses(const Naive& a) {
@@ -69,13 +73,16 @@ Naive inverses(const Naive& a) {
   return build(a.shape(), [&](At at) {
     const Dims batch = part(at, 0, at.rank() - 2);
     const Index row = at[at.rank() - 2];
-    const double cofactor = minor_of(a, batch, spliced(lines, at.back(), at.back() + 1, {}), spliced(lines, row, row + 1, {}));
+    const double cofactor = minor_of(a, batch, spliced(lines, at.back(), at.back() + 1, {}),
+                                     spliced(lines, row, row + 1, {}));
     return ((row + at.back()) % 2 == 0 ? cofactor : -cofactor) / minor_of(a, batch, lines, lines);
   });
 }
 
 Naive triangle(const Naive& a, bool lower) {
-  return build(a.shape(), [&](At at) { return (lower ? at[at.rank() - 2] >= at.back() : at[at.rank() - 2] <= at.back()) ? a[at] : 0; });
+  return build(a.shape(), [&](At at) {
+    return (lower ? at[at.rank() - 2] >= at.back() : at[at.rank() - 2] <= at.back()) ? a[at] : 0;
+  });
 }
 
 Naive symmetric(const Naive& a) {
@@ -88,7 +95,10 @@ Naive cholesky_factor(const Naive& a) {
   each(a.shape(), [&](At at) {
     const Index row_axis = at.rank() - 2;
     const Dims pivot = with(at, row_axis, at.back());
-    const double rest = a[at] - total(at.back(), [&](Index k) { return factor[with(at, row_axis + 1, k)] * factor[with(pivot, row_axis + 1, k)]; });
+    const double rest =
+        a[at] - total(at.back(), [&](Index k) {
+          return factor[with(at, row_axis + 1, k)] * factor[with(pivot, row_axis + 1, k)];
+        });
     if (at[row_axis] >= at.back()) {
       factor[at] = at == pivot ? std::sqrt(rest) : rest / factor[pivot];
     }
@@ -100,36 +110,54 @@ Naive cholesky_factor(const Naive& a) {
 
 std::vector<OpRow> sparse_and_linalg_rows() {
   return {
-      {"to_dense", kMoves, sparse_pair(0, 3), CALL(to_dense(SparseTensor(x[0], x[1], d))), NAIVE(dense(x[0], x[1], d))},
+      {"to_dense", kMoves, sparse_pair(0, 3), CALL(to_dense(SparseTensor(x[0], x[1], d))),
+       NAIVE(dense(x[0], x[1], d))},
       {"to_sparse", kComplex, sparse_pair(0, 3), CALL(to_dense(to_sparse(x[4]))), NAIVE(x[4])},
-      {"coalesce", kMoves, sparse_pair(0, 3), CALL(to_dense(coalesce(SparseTensor(x[0], x[1], d)))), NAIVE(dense(x[0], x[1], d))},
-      {"sparse_reorder", kMoves, sparse_pair(0, 3), CALL(to_dense(sparse_reorder(SparseTensor(x[0], x[1], d)))), NAIVE(dense(x[0], x[1], d))},
-      {"sparse_add", kMoves, sparse_pair(0, 3), CALL(to_dense(SparseTensor(x[0], x[1], d) + SparseTensor(x[2], cast(x[3], x[1].dtype()), d))),
+      {"coalesce", kMoves, sparse_pair(0, 3), CALL(to_dense(coalesce(SparseTensor(x[0], x[1], d)))),
+       NAIVE(dense(x[0], x[1], d))},
+      {"sparse_reorder", kMoves, sparse_pair(0, 3),
+       CALL(to_dense(sparse_reorder(SparseTensor(x[0], x[1], d)))), NAIVE(dense(x[0], x[1], d))},
+      {"sparse_add", kMoves, sparse_pair(0, 3),
+       CALL(
+           to_dense(SparseTensor(x[0], x[1], d) + SparseTensor(x[2], cast(x[3], x[1].dtype()), d))),
        NAIVE(plus(dense(x[0], x[1], d), dense(x[2], x[3], d)))},
-      {"sparse_dense_add", kMoves, sparse_pair(0, 3), CALL(SparseTensor(x[0], x[1], d) + x[4]), NAIVE(plus(dense(x[0], x[1], d), x[4]))},
+      {"sparse_dense_add", kMoves, sparse_pair(0, 3), CALL(SparseTensor(x[0], x[1], d) + x[4]),
+       NAIVE(plus(dense(x[0], x[1], d), x[4]))},
       {"sparse_add_grad", kMoves, sparse_pair(1, 3), CALL([&] {
          const SparseTensor sums = coalesce(SparseTensor(x[0], x[1], d));
          return sparse_add_grad(sums.values(), x[0], x[2], sums.indices()).second;
        }()),
-       NAIVE(build(x[3].shape(), [&](At at) { return dense(x[0], x[1], d)[row_of(x[2], at[0])]; }))},
-      {"sparse_sum", kMoves, sparse_pair(0, 3), CALL(sum(SparseTensor(x[0], x[1], d), e, flag)), NAIVE(fold(dense(x[0], x[1], d), e, flag, 0, std::plus()))},
-      {"sparse_transpose", kMoves, sparse_pair(2, 2), CALL(to_dense(transpose(SparseTensor(x[0], x[1], d), f))),
+       NAIVE(
+           build(x[3].shape(), [&](At at) { return dense(x[0], x[1], d)[row_of(x[2], at[0])]; }))},
+      {"sparse_sum", kMoves, sparse_pair(0, 3), CALL(sum(SparseTensor(x[0], x[1], d), e, flag)),
+       NAIVE(fold(dense(x[0], x[1], d), e, flag, 0, std::plus()))},
+      {"sparse_transpose", kMoves, sparse_pair(2, 2),
+       CALL(to_dense(transpose(SparseTensor(x[0], x[1], d), f))),
        NAIVE(f[0] == 0 ? dense(x[0], x[1], d) : flipped(dense(x[0], x[1], d)))},
-      {"sparse_matmul", kMoves, sparse_pair(2, 2), CALL(matmul(SparseTensor(x[0], x[1], d), x[4], {flag, !flag})),
-       NAIVE(flag ? product(flipped(dense(x[0], x[1], d)), x[4]) : product(dense(x[0], x[1], d), flipped(x[4])))},
-      {"edit_distance", kPlain, [](Random& r) { return Arguments{.x = {r.integers({2 * r.extent()}, 1, 3), r.integers({r.extent()}, 1, 3)}}; },
+      {"sparse_matmul", kMoves, sparse_pair(2, 2),
+       CALL(matmul(SparseTensor(x[0], x[1], d), x[4], {flag, !flag})),
+       NAIVE(flag ? product(flipped(dense(x[0], x[1], d)), x[4])
+                  : product(dense(x[0], x[1], d), flipped(x[4])))},
+      {"edit_distance", kPlain,
+       [](Random& r) {
+         return Arguments{
+             .x = {r.integers({2 * r.extent()}, 1, 3), r.integers({r.extent()}, 1, 3)}};
+       },
        CALL(edit_distance(to_sparse(x[0]), to_sparse(x[1]), false)),
-       NAIVE(Naive(edits(row_of(reshaped(x[0], {1, x[0].size()}), 0), row_of(reshaped(x[1], {1, x[1].size()}), 0))))},
+       NAIVE(Naive(edits(row_of(reshaped(x[0], {1, x[0].size()}), 0),
+                         row_of(reshaped(x[1], {1, x[1].size()}), 0))))},
 
       {"solve", kPlain, system, CALL(solve(x[0], x[1])), NAIVE(product(inverses(x[0]), x[1]))},
-      {"triangular_solve", kPlain, system, CALL(triangular_solve(x[0], x[1], flag)), NAIVE(product(inverses(triangle(x[0], flag)), x[1]))},
+      {"triangular_solve", kPlain, system, CALL(triangular_solve(x[0], x[1], flag)),
+       NAIVE(product(inverses(triangle(x[0], flag)), x[1]))},
       {"inverse", kPlain, system, CALL(inverse(x[0])), NAIVE(inverses(x[0]))},
       {"det", kPlain, system, CALL(det(x[0])), NAIVE(determinants(x[0]))},
       {"slogdet", kPlain, system, CALL(slogdet(x[0]).log_abs), NAIVE(determinants(x[0], std::log))},
       {"cholesky", kPlain, system, CALL(cholesky(x[0])), NAIVE(cholesky_factor(symmetric(x[0])))},
       {"eigh", kPlain, system, CALL([&] {
          const Eigenpairs pairs = eigh(x[0]);
-         return matmul(pairs.vectors * expand_dims(square(pairs.values), -2), pairs.vectors, {.transpose_b = true});
+         return matmul(pairs.vectors * expand_dims(square(pairs.values), -2), pairs.vectors,
+                       {.transpose_b = true});
        }()),
        NAIVE(product(symmetric(x[0]), symmetric(x[0])))},
   };

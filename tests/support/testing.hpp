@@ -11,7 +11,9 @@ namespace xtape::testing {
 inline constexpr double kInf = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-inline IsClose equals(const Tensor& expected) { return IsClose(expected, {.relative = 0, .absolute = 0}); }
+inline IsClose equals(const Tensor& expected) {
+  return IsClose(expected, {.relative = 0, .absolute = 0});
+}
 
 /// The message of the `E` that `f` throws.
 template <class E, class F>
@@ -27,9 +29,10 @@ std::string message_of(const F& f) {
 }  // namespace xtape::testing
 
 /// Checks that the code throws an `Exception` whose message contains `text`.
-#define CHECK_REFUSED(Exception, text, ...)                                                       \
-  do {                                                                                            \
-    const std::string message = xtape::testing::message_of<Exception>([&] { static_cast<void>(__VA_ARGS__); }); \
-    INFO(message);                                                                                \
-    CHECK(message.find(text) != std::string::npos);                                               \
+#define CHECK_REFUSED(Exception, text, ...)                                             \
+  do {                                                                                  \
+    const std::string message =                                                         \
+        xtape::testing::message_of<Exception>([&] { static_cast<void>(__VA_ARGS__); }); \
+    INFO(message);                                                                      \
+    CHECK(message.find(text) != std::string::npos);                                     \
   } while (false)

@@ -11,7 +11,9 @@ class Totals : public Catch::EventListenerBase {
   using EventListenerBase::EventListenerBase;
 
   void testRunEnded(const Catch::TestRunStats& stats) override {
-    std::cout << '\n' << stats.totals.testCases.passed << " passed, " << stats.totals.testCases.failed << " failed\n";
+    std::cout << '\n'
+              << stats.totals.testCases.passed << " passed, " << stats.totals.testCases.failed
+              << " failed\n";
   }
 };
 

@@ -3,11 +3,14 @@
 namespace xtape::testing {
 namespace {
 
-Tensor doubled(const char* name, const Tensor& x) { return record_op(name, {x}, 2 * stop_gradient(x)); }
+Tensor doubled(const char* name, const Tensor& x) {
+  return record_op(name, {x}, 2 * stop_gradient(x));
+}
 
 template <class G>
 Tensor gradient_with(G closure) {
-  return grad(custom_gradient("mine", [](const Tensor& x) { return x; }, closure))(Tensor{1.0, 2.0});
+  return grad(
+      custom_gradient("mine", [](const Tensor& x) { return x; }, closure))(Tensor{1.0, 2.0});
 }
 
 }  // namespace
@@ -35,10 +38,14 @@ TEST_CASE("an op without an entry throws only if the sweep reaches it") {
 
 TEST_CASE("what a closure returns is verified") {
   CHECK_REFUSED(TapeError, "mine: the gradient closure returned 2 gradients for 1",
-                gradient_with([](const GradientContext& op) { return std::pair(op.cotangent(), op.cotangent()); }));
+                gradient_with([](const GradientContext& op) {
+                  return std::pair(op.cotangent(), op.cotangent());
+                }));
   CHECK_REFUSED(ShapeError, "mine: the gradient closure returned shape [] for input 0",
                 gradient_with([](const GradientContext& op) { return sum(op.cotangent()); }));
-  CHECK_REFUSED(TypeError, "float32 for input 0", gradient_with([](const GradientContext& op) { return cast<float>(op.cotangent()); }));
+  CHECK_REFUSED(TypeError, "float32 for input 0", gradient_with([](const GradientContext& op) {
+                  return cast<float>(op.cotangent());
+                }));
 }
 
 TEST_CASE("an override binds when the op is recorded") {
@@ -47,23 +54,28 @@ TEST_CASE("an override binds when the op is recorded") {
     tape.watch(x);
     Tensor y;
     {
-      const GradientOverride through("floor", [](const GradientContext& op) { return op.cotangent() * op.output(); });
+      const GradientOverride through(
+          "floor", [](const GradientContext& op) { return op.cotangent() * op.output(); });
       y = floor(x * 1.7);
     }
     CHECK_THAT(sum(tape.gradient(y + floor(x), x)), IsClose(3 * 1.7));
   }
-  CHECK_REFUSED(LookupError, "'flor'", GradientOverride("flor", [](const GradientContext& op) { return op.cotangent(); }));
+  CHECK_REFUSED(LookupError, "'flor'",
+                GradientOverride("flor", [](const GradientContext& op) { return op.cotangent(); }));
 }
 
 TEST_CASE("a custom op may have several outputs, but no tracked captures") {
-  const auto polar = custom_gradient([](const Tensor& r, const Tensor& a) { return std::pair(r * cos(a), r * sin(a)); },
-                                     [](const GradientContext& op) {
-                                       return std::pair((op.cotangent(0) * cos(op.input(1))) + (op.cotangent(1) * sin(op.input(1))),
-                                                        (op.cotangent(1) * op.output(0)) - (op.cotangent(0) * op.output(1)));
-                                     });
+  const auto polar = custom_gradient(
+      [](const Tensor& r, const Tensor& a) { return std::pair(r * cos(a), r * sin(a)); },
+      [](const GradientContext& op) {
+        return std::pair(
+            (op.cotangent(0) * cos(op.input(1))) + (op.cotangent(1) * sin(op.input(1))),
+            (op.cotangent(1) * op.output(0)) - (op.cotangent(0) * op.output(1)));
+      });
   CHECK_THAT(polar, HasCorrectGradient(2.0, 0.3).with({.order = 2}));
   const auto captures = [](const Tensor& x) {
-    return custom_gradient([&](const Tensor& y) { return x * y; }, [](const GradientContext& op) { return op.cotangent(); })(x);
+    return custom_gradient([&](const Tensor& y) { return x * y; },
+                           [](const GradientContext& op) { return op.cotangent(); })(x);
   };
   CHECK_REFUSED(TapeError, "not among its arguments", grad(captures)(1.0));
 }

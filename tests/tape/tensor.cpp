@@ -11,7 +11,8 @@ concept AssignsToRead = requires(T x) { x(0) = 1.0; };
 template <class T>
 concept ReducesOverReal = requires(T x) { max(x, 0.0); };
 
-static_assert(!AssignsToRead<Tensor> && !ReducesOverReal<Tensor> && !std::convertible_to<Tensor, double>);
+static_assert(!AssignsToRead<Tensor> && !ReducesOverReal<Tensor> &&
+              !std::convertible_to<Tensor, double>);
 static_assert(sizeof(Tensor) == 16);
 
 template <class T>
@@ -43,7 +44,8 @@ TEST_CASE("promotion goes by category, and a literal widens no floating tensor")
   CHECK((whole + 1).dtype() == DType::int8);
   CHECK_THAT(whole + 1000, equals({1001}));
   CHECK_THAT(whole / 2, equals({0.5}));
-  for (const Tensor& y : {where(single > 0, single, 0.1), clip(single, 0.1, 0.2), pad(single, {{1, 1}}, 0.1), pow(2.0, single)}) {
+  for (const Tensor& y : {where(single > 0, single, 0.1), clip(single, 0.1, 0.2),
+                          pad(single, {{1, 1}}, 0.1), pow(2.0, single)}) {
     CHECK(y.dtype() == DType::float32);
   }
 }
@@ -57,7 +59,8 @@ TEST_CASE("constructors") {
   CHECK_THAT(grad([](const Tensor& x) { return full({2, 3}, x); })(1.0), equals(6.0));
   const Tensor draws = random_normal({100'000}, 1, 3, 2);
   CHECK_THAT(draws, equals(random_normal({100'000}, 1, 3, 2)));
-  CHECK_THAT(pack({mean(draws), mean(square(draws - 3)), mean(random_uniform({100'000}, 1, 1, 3))}), IsClose({3.0, 4.0, 2.0}, {.relative = 0.02}));
+  CHECK_THAT(pack({mean(draws), mean(square(draws - 3)), mean(random_uniform({100'000}, 1, 1, 3))}),
+             IsClose({3.0, 4.0, 2.0}, {.relative = 0.02}));
   CHECK_THAT(cast(Tensor{1e30, kNan, -1.9}, DType::int8), equals({127, 0, -1}));
 }
 

@@ -18,7 +18,8 @@ TEST_CASE("any xtensor expression converts, and a container that is moved in is 
   xt::xarray<double> plain = {{1, 2}, {3, 4}};
   CHECK_THAT(xt::transpose(plain) + 1, equals({{2.0, 4.0}, {3.0, 5.0}}));
   CHECK_THAT(xt::view(plain, xt::all(), 1), equals({2.0, 4.0}));
-  CHECK_THAT((xt::xtensor<unsigned, 2, xt::layout_type::column_major>{{1, 2}, {3, 4}}), equals({{1, 2}, {3, 4}}));
+  CHECK_THAT((xt::xtensor<unsigned, 2, xt::layout_type::column_major>{{1, 2}, {3, 4}}),
+             equals({{1, 2}, {3, 4}}));
   CHECK(Tensor(plain).array() == plain);
   const double* elements = plain.data();
   CHECK(xtape::detail::value_of(std::move(plain)).data<double>() == elements);
@@ -47,11 +48,40 @@ TEST_CASE("xtape's ops win over xtensor's of the same name") {
   const xarray<double> plain = {{1, 2}, {3, 4}};
   const auto f = [&](Tensor x) {
     const Tensor fixed = x;
-    return std::vector<Tensor>{
-        plain * x, x - plain, pow(plain, x), maximum(x, plain + 1), square(x), exp(fixed), where(plain > 1, x, plain), clip(x, 0, 9), sum(x), sum(fixed, 0),
-        sum(x * x, {0, 1}), sum(x, 1, xtape::keepdims), mean(x), mean(x, {1}), prod(x), transpose(x), transpose(x, {1, 0}), squeeze(x),
-        expand_dims(x, 0), cumsum(x, 1), diag(x), tile(x, {2, 1}), pad(x, {{1, 0}, {0, 1}}), pad(x, {{1, 0}, {0, 1}}, 2.0), split(x, 2)[0],
-        real(x), conj(x), norm(x), x * argmax(x), x * argmin(x, 0), x * all(x > 0), x * any(isnan(x)), x * equal(x, plain), x + zeros_like(x) + ones_like(x)};
+    return std::vector<Tensor>{plain * x,
+                               x - plain,
+                               pow(plain, x),
+                               maximum(x, plain + 1),
+                               square(x),
+                               exp(fixed),
+                               where(plain > 1, x, plain),
+                               clip(x, 0, 9),
+                               sum(x),
+                               sum(fixed, 0),
+                               sum(x * x, {0, 1}),
+                               sum(x, 1, xtape::keepdims),
+                               mean(x),
+                               mean(x, {1}),
+                               prod(x),
+                               transpose(x),
+                               transpose(x, {1, 0}),
+                               squeeze(x),
+                               expand_dims(x, 0),
+                               cumsum(x, 1),
+                               diag(x),
+                               tile(x, {2, 1}),
+                               pad(x, {{1, 0}, {0, 1}}),
+                               pad(x, {{1, 0}, {0, 1}}, 2.0),
+                               split(x, 2)[0],
+                               real(x),
+                               conj(x),
+                               norm(x),
+                               x * argmax(x),
+                               x * argmin(x, 0),
+                               x * all(x > 0),
+                               x * any(isnan(x)),
+                               x * equal(x, plain),
+                               x + zeros_like(x) + ones_like(x)};
   };
   CHECK_THAT(f, xtape::HasCorrectGradient(Tensor{{0.5, 0.7}, {0.9, 1.1}}));
 }

@@ -7,7 +7,9 @@ namespace xtape::testing {
 
 TEST_CASE("threads with their own tapes share tensors, while gradients are being registered") {
   const Tensor data = linspace(0, 1, 100);
-  const auto f = [&](const Tensor& w) { return sum(record_op("shared", {w}, w) * exp(reverse(data) * w(3)) * data); };
+  const auto f = [&](const Tensor& w) {
+    return sum(record_op("shared", {w}, w) * exp(reverse(data) * w(3)) * data);
+  };
   register_gradient("shared", [](const GradientContext& op) { return op.cotangent(); });
   const Tensor expected = grad(f)(data);
   std::atomic<int> wrong = 0;

@@ -17,7 +17,8 @@ void* allocate(std::size_t bytes, std::align_val_t alignment = std::align_val_t{
   constexpr std::size_t kLargestBlock = std::size_t{1} << 28;
   void* block = nullptr;
   if (allocations++ == failing_allocation || bytes > kLargestBlock ||
-      posix_memalign(&block, std::max<std::size_t>(16, static_cast<std::size_t>(alignment)), bytes) != 0) {
+      posix_memalign(&block, std::max<std::size_t>(16, static_cast<std::size_t>(alignment)),
+                     bytes) != 0) {
     return nullptr;
   }
   ++live_blocks;
@@ -34,8 +35,13 @@ void release(void* block) noexcept {
 }  // namespace
 
 void* operator new(std::size_t bytes) { return or_throw(allocate(bytes)); }
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return allocate(bytes); }
-void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t& /*tag*/) noexcept { return allocate(bytes, alignment); }
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return allocate(bytes);
+}
+void* operator new(std::size_t bytes, std::align_val_t alignment,
+                   const std::nothrow_t& /*tag*/) noexcept {
+  return allocate(bytes, alignment);
+}
 void operator delete(void* block) noexcept { release(block); }
 void operator delete(void* block, std::size_t /*bytes*/) noexcept { release(block); }
 void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { release(block); }
@@ -47,8 +53,10 @@ Tensor model(const Tensor& x) {
   Tensor u = tanh(dot(x, x));
   u.at(0) += x(1, 1) * u(1);
   const Tensor sparse = to_dense(to_sparse(u) + transpose(to_sparse(u)));
-  const Tensor inner = grad([](const Tensor& v) { return logsumexp(v); })(mirror_pad(sparse, {{1, 0}, {0, 1}}));
-  return sum(square(concat(unpack(inner)))) + sum(checkpoint([&](const Tensor& v) { return solve(x, v); }, gather(u, {1, 1})));
+  const Tensor inner =
+      grad([](const Tensor& v) { return logsumexp(v); })(mirror_pad(sparse, {{1, 0}, {0, 1}}));
+  return sum(square(concat(unpack(inner)))) +
+         sum(checkpoint([&](const Tensor& v) { return solve(x, v); }, gather(u, {1, 1})));
 }
 
 }  // namespace

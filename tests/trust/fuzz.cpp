@@ -31,7 +31,8 @@ std::string find_fault(const Program& program, std::map<Verdict, long>& verdicts
   const Tolerance rounding{.relative = 1e-9, .absolute = 1e-10 * (1 + max(abs(expected)).item())};
   for (const std::string_view set : kernels::available_instruction_sets()) {
     kernels::use_instruction_set(set);
-    if (const std::string fault = describe_difference(flat_gradient(program), expected, rounding); !fault.empty()) {
+    if (const std::string fault = describe_difference(flat_gradient(program), expected, rounding);
+        !fault.empty()) {
       return kernels::text("with ", set, ", ", fault);
     }
   }

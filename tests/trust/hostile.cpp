@@ -8,7 +8,9 @@ namespace {
 
 Index hostile_integer(Random& r) {
   constexpr Index kMost = std::numeric_limits<Index>::max();
-  return r.pick(std::array<Index, 16>{0, 1, -1, 2, -2, 3, -4, 33, 64, Index{1} << 31, Index{1} << 32, -(Index{1} << 32), Index{1} << 55, kMost, kMost - 1, -kMost - 1});
+  return r.pick(std::array<Index, 16>{0, 1, -1, 2, -2, 3, -4, 33, 64, Index{1} << 31,
+                                      Index{1} << 32, -(Index{1} << 32), Index{1} << 55, kMost,
+                                      kMost - 1, -kMost - 1});
 }
 
 Tensor hostile_tensor(Random& r, Tensor x) {
@@ -22,8 +24,14 @@ Tensor hostile_tensor(Random& r, Tensor x) {
     case 3: return cast(r.values(r.shape(0, 5)), x.dtype());
     case 4: return zeros(kernels::joined(r.shape(0, 2), {0}), x.dtype());
     case 5: return cast(full(x.shape(), hostile_integer(r)), x.dtype());
-    case 6: return cast(full(x.shape(), r.pick(std::array{kNan, kInf, -kInf, 1e308, 0.0})), x.dtype());
-    case 7: return broadcast_to(zeros({}, x.dtype()), r.pick(std::vector<Shape>{{Index{1} << 50}, {Index{1} << 40, Index{1} << 10}, {0, Index{1} << 50}, {Index{1} << 50, 0}}));
+    case 6:
+      return cast(full(x.shape(), r.pick(std::array{kNan, kInf, -kInf, 1e308, 0.0})), x.dtype());
+    case 7:
+      return broadcast_to(zeros({}, x.dtype()),
+                          r.pick(std::vector<Shape>{{Index{1} << 50},
+                                                    {Index{1} << 40, Index{1} << 10},
+                                                    {0, Index{1} << 50},
+                                                    {Index{1} << 50, 0}}));
     default: return ones(Dims::filled(r.between(30, 32), 1), x.dtype());
   }
 }
@@ -104,7 +112,8 @@ TEST_CASE("so does every constructor") {
   Random r(1);
   int refused = 0;
   for (int k = 0; k < 2000; ++k) {
-    const std::string message = message_of<Error>([&] { return r.pick(constructors)(hostile_integer(r), hostile_integer(r)); });
+    const std::string message = message_of<Error>(
+        [&] { return r.pick(constructors)(hostile_integer(r), hostile_integer(r)); });
     refused += message.find(": ") != std::string::npos ? 1 : 0;
   }
   CHECK(refused > 1000);

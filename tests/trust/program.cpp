@@ -17,11 +17,14 @@ WITH_TEXT(
       if (model.rank() == 0) {
         return value.rank() == 0 ? value : reshape(value, {-1})(-1);
       }
-      const Tensor line = value.size() >= model.size() ? reshape(value, {-1}) : tile(reshape(value, {-1}), {model.size()});
+      const Tensor line = value.size() >= model.size() ? reshape(value, {-1})
+                                                       : tile(reshape(value, {-1}), {model.size()});
       return reshape(reverse(slice(line, {0}, {model.size()})), model.shape());
     }
 
-    Tensor nudge(const Tensor& value, const Tensor& model) { return model + (0.05 * tanh(fit(value, model))); }
+    Tensor nudge(const Tensor& value, const Tensor& model) {
+      return model + (0.05 * tanh(fit(value, model)));
+    }
 
     Tensors gradient_of(const std::function<Tensors(const Tensors&)>& op, Tensors x) {
       Tape tape;
@@ -41,7 +44,8 @@ const std::vector<const OpRow*>& differentiable_rows() {
     const std::vector<OpInfo> ops = registered_ops();
     std::vector<const OpRow*> rows;
     for (const OpRow& row : op_table()) {
-      if (std::ranges::find(ops, row.name, &OpInfo::name)->has_gradient && (row.traits & kStraightThrough) == 0) {
+      if (std::ranges::find(ops, row.name, &OpInfo::name)->has_gradient &&
+          (row.traits & kStraightThrough) == 0) {
         rows.push_back(&row);
       }
     }
@@ -57,12 +61,17 @@ Program::Program(std::uint64_t seed) {
   inputs_ = {r.values(r.shape(0, 2)), r.values({})};
   Tensors values = inputs_;
   for (Index left = r.between(2, 6); left > 0; --left) {
-    Step step{.row = r.pick(differentiable_rows()), .arguments = {}, .feeds = {}, .wrapper = static_cast<Wrapper>(std::max<Index>(0, r.between(-4, 2)))};
+    Step step{.row = r.pick(differentiable_rows()),
+              .arguments = {},
+              .feeds = {},
+              .wrapper = static_cast<Wrapper>(std::max<Index>(0, r.between(-4, 2)))};
     step.arguments = step.row->draw(r);
     for (std::size_t k = 0; k < step.arguments.x.size(); ++k) {
-      const auto value = static_cast<std::size_t>(r.coin() ? std::ssize(values) - 1 : r.between(0, std::ssize(values) - 1));
+      const auto value = static_cast<std::size_t>(r.coin() ? std::ssize(values) - 1
+                                                           : r.between(0, std::ssize(values) - 1));
       if (is_usable(step.arguments.x[k]) && is_usable(values[value])) {
-        step.feeds.push_back({k, value, (step.row->traits & kAnyValues) != 0 && r.between(0, 3) > 0, r.between(0, 7) == 0});
+        step.feeds.push_back({k, value, (step.row->traits & kAnyValues) != 0 && r.between(0, 3) > 0,
+                              r.between(0, 7) == 0});
       }
     }
     std::ranges::copy(run(step, values), std::back_inserter(values));
@@ -99,7 +108,8 @@ Tensors Program::operator()(std::span<const Tensor> inputs) const {
 
 std::string Program::code() const {
   std::string text = std::format(
-      "#include <xtape/xtape.hpp>\nusing namespace xtape;\nusing Tensors = std::vector<Tensor>;\n{}\n"
+      "#include <xtape/xtape.hpp>\nusing namespace xtape;\nusing Tensors = "
+      "std::vector<Tensor>;\n{}\n"
       "Tensors program(const Tensor& a, const Tensor& b) {{\n  Tensors v{{a, b}};\n",
       kHelpers);
   for (const Step& step : steps_) {
@@ -108,16 +118,22 @@ std::string Program::code() const {
       text += "    given.push_back(" + code_of(x) + ");\n";
     }
     for (const Feed& feed : step.feeds) {
-      text += std::format("    given[{0}] = {1}(v[{2}]{3}, given[{0}]);\n", feed.argument, feed.is_free ? "fit" : "nudge", feed.value,
+      text += std::format("    given[{0}] = {1}(v[{2}]{3}, given[{0}]);\n", feed.argument,
+                          feed.is_free ? "fit" : "nudge", feed.value,
                           feed.is_single ? " * Tensor{0.5F}(0)" : "");
     }
-    constexpr std::array kCalls{"op(given)", "checkpoint([=] { return op(given); })", "gradient_of(op, given)"};
-    text += std::format("    const auto op = [=](const Tensors& x) {{ return detail::to_list({}); }};\n    for (const Tensor& y : {}) v.push_back(y);\n  }}\n",
-                        step.row->code, kCalls.at(static_cast<std::size_t>(step.wrapper)));
+    constexpr std::array kCalls{"op(given)", "checkpoint([=] { return op(given); })",
+                                "gradient_of(op, given)"};
+    text += std::format(
+        "    const auto op = [=](const Tensors& x) {{ return detail::to_list({}); }};\n    for "
+        "(const Tensor& y : {}) v.push_back(y);\n  }}\n",
+        step.row->code, kCalls.at(static_cast<std::size_t>(step.wrapper)));
   }
   return text + std::format(
-                    "  std::erase_if(v, [](const Tensor& y) {{ return !is_floating(y.dtype()) || y.size() == 0; }});\n"
-                    "  return {{v.back(), v[v.size() / 2]}};\n}}\nint main() {{ std::cout << check_gradient(program, {}, {}) << '\\n'; }}\n",
+                    "  std::erase_if(v, [](const Tensor& y) {{ return !is_floating(y.dtype()) || "
+                    "y.size() == 0; }});\n"
+                    "  return {{v.back(), v[v.size() / 2]}};\n}}\nint main() {{ std::cout << "
+                    "check_gradient(program, {}, {}) << '\\n'; }}\n",
                     code_of(inputs_[0]), code_of(inputs_[1]));
 }
 

@@ -26,11 +26,14 @@ class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
 
   template <class F>
   [[nodiscard]] bool match(const F& f) const {
-    report_ = std::apply([&](const X&... x) { return check_gradient(options_, f, x...); }, arguments_);
+    report_ =
+        std::apply([&](const X&... x) { return check_gradient(options_, f, x...); }, arguments_);
     return report_.passed;
   }
 
-  [[nodiscard]] std::string describe() const override { return kernels::text("has a correct gradient\n", report_); }
+  [[nodiscard]] std::string describe() const override {
+    return kernels::text("has a correct gradient\n", report_);
+  }
 
  private:
   std::tuple<X...> arguments_;
@@ -41,7 +44,8 @@ class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
 /// `REQUIRE_THAT(y, IsClose(expected))` passes if `describe_difference` finds nothing.
 class IsClose : public Catch::Matchers::MatcherGenericBase {
  public:
-  explicit IsClose(Tensor expected, Tolerance tolerance = {}) : expected_(std::move(expected)), tolerance_(tolerance) {}
+  explicit IsClose(Tensor expected, Tolerance tolerance = {})
+      : expected_(std::move(expected)), tolerance_(tolerance) {}
 
   [[nodiscard]] bool match(const Tensor& actual) const {
     difference_ = describe_difference(actual, expected_, tolerance_);

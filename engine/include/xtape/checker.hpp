@@ -66,8 +66,10 @@ std::ostream& operator<<(std::ostream& out, const GradientReport& report);
 
 namespace detail {
 
-GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs, const CheckOptions& options);
-GradientReport check_by_hand(const Function& f, const Function& gradient, const Tensor& x, const CheckOptions& options);
+GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs,
+                     const CheckOptions& options);
+GradientReport check_by_hand(const Function& f, const Function& gradient, const Tensor& x,
+                             const CheckOptions& options);
 
 }  // namespace detail
 
@@ -94,7 +96,8 @@ GradientReport check_gradient(const F& f, const X& x, const CheckOptions& option
 /// Checks a hand-written `gradient(x)` of a function of an `xt::xarray<double>` that never touches
 /// the tape. The gradient of an array-valued `f` is its Jacobian.
 template <class F, class G, detail::Expression E>
-GradientReport check_hand_written(const F& f, const G& gradient, const E& x, const CheckOptions& options = {}) {
+GradientReport check_hand_written(const F& f, const G& gradient, const E& x,
+                                  const CheckOptions& options = {}) {
   const auto on_tensors = [](const auto& plain) {
     return [&plain](const auto& t) { return Tensor(plain(t.template array<double>())); };
   };

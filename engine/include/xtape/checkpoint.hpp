@@ -12,7 +12,8 @@ namespace detail {
 using StepFunction = std::function<std::vector<Tensor>(std::vector<Tensor>, Index)>;
 
 std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs);
-std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state, StepFunction step);
+std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state,
+                                          StepFunction step);
 
 }  // namespace detail
 
@@ -31,7 +32,8 @@ auto checkpoint(F f, const X&... x) {
 /// 2√steps states. The state is a tensor, or a vector, array, pair or tuple of them.
 template <class State, class Step>
 auto checkpointed_loop(Integer steps, State state, Step step) {
-  auto on_lists = [step = std::move(step)](std::vector<Tensor> list, [[maybe_unused]] Index i) mutable {
+  auto on_lists = [step = std::move(step)](std::vector<Tensor> list,
+                                           [[maybe_unused]] Index i) mutable {
     auto current = detail::from_list<State>(std::move(list));
     if constexpr (std::invocable<Step&, decltype(current), Index>) {
       return detail::to_list(step(std::move(current), i));

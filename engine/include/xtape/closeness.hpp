@@ -10,12 +10,14 @@ namespace xtape {
 struct Tolerance {
   /// By default 1e-9, or 1e-4 if either tensor has single precision.
   std::optional<double> relative = std::nullopt;
-  /// By default `relative / 1000` times the largest finite expected magnitude, or times 1 if that is 0.
+  /// By default `relative / 1000` times the largest finite expected magnitude, or times 1 if that
+  /// is 0.
   std::optional<double> absolute = std::nullopt;
 };
 
 /// Nothing if the shapes are equal and all elements close, or else the worst difference in words.
 /// NaN is close to NaN, and two integer tensors must be equal.
-std::string describe_difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance = {});
+std::string describe_difference(const Tensor& actual, const Tensor& expected,
+                                Tolerance tolerance = {});
 
 }  // namespace xtape

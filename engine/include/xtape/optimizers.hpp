@@ -23,7 +23,8 @@ class Optimizer {
   using Memory = std::array<Tensor, 2>;
 
   /// What to subtract from a parameter at step `count`, the first being 1.
-  [[nodiscard]] virtual Tensor change(const Tensor& gradient, Memory& memory, Index count) const = 0;
+  [[nodiscard]] virtual Tensor change(const Tensor& gradient, Memory& memory,
+                                      Index count) const = 0;
 
  private:
   std::vector<Memory> memories_;

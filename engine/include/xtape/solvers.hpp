@@ -55,12 +55,14 @@ struct Fit : Solution {
 };
 
 /// Minimises the sum of the squares of `residuals(x)`, by Levenberg–Marquardt with scaling.
-Fit least_squares(const Function& residuals, const Tensor& start, const SolverOptions& options = {});
+Fit least_squares(const Function& residuals, const Tensor& start,
+                  const SolverOptions& options = {});
 
 /// Minimises a scalar `f(x)`, by L-BFGS with a strong Wolfe line search.
 Solution minimize(const Function& f, const Tensor& start, const SolverOptions& options = {});
 
 /// Minimises it by the steps of `optimizer`. A step that ends on a NaN is halved.
-Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer, const SolverOptions& options = {});
+Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
+                  const SolverOptions& options = {});
 
 }  // namespace xtape

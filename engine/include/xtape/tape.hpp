@@ -84,7 +84,8 @@ class Tape {
   void watch_each(T number) = delete;
 
   /// Replaces each source by its gradient.
-  void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents, std::span<Tensor> sources);
+  void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
+             std::span<Tensor> sources);
   /// Throws TapeError unless this tape is open, and on this thread.
   [[nodiscard]] detail::Session& session(const char* caller) const;
 

@@ -14,7 +14,9 @@ namespace {
 
 using kernels::fail;
 
-bool has_floating(const std::vector<Tensor>& tensors) { return std::ranges::any_of(tensors, is_floating, &Tensor::dtype); }
+bool has_floating(const std::vector<Tensor>& tensors) {
+  return std::ranges::any_of(tensors, is_floating, &Tensor::dtype);
+}
 
 std::vector<Comparison> compare(const Problem& problem, const CheckOptions& options) {
   constexpr Index kMostEntries = Index{1} << 22;
@@ -26,22 +28,27 @@ std::vector<Comparison> compare(const Problem& problem, const CheckOptions& opti
   if (unknowns == 0 || results == 0) {
     return {};
   }
-  if (options.mode == CheckMode::projections || (options.mode == CheckMode::automatic && (unknowns > 256 || results > 1024))) {
+  if (options.mode == CheckMode::projections ||
+      (options.mode == CheckMode::automatic && (unknowns > 256 || results > 1024))) {
     return compare_projections(problem, options.seed);
   }
   if (std::max(unknowns, results) > kMostEntries / results) {
-    fail<ShapeError>("check_gradient: a Jacobian of ", results, " by ", unknowns, " is too large to check whole; use CheckMode::projections");
+    fail<ShapeError>("check_gradient: a Jacobian of ", results, " by ", unknowns,
+                     " is too large to check whole; use CheckMode::projections");
   }
   return compare_jacobian(problem);
 }
 
 Discrepancy describe(const Problem& problem, const Comparison& c) {
   const bool is_scalar = problem.value().size() == 1;
-  const std::string output = c.output || is_scalar ? problem.name_output(c.output.value_or(0)) : "a random weighting of the results";
+  const std::string output = c.output || is_scalar ? problem.name_output(c.output.value_or(0))
+                                                   : "a random weighting of the results";
   return {.argument = c.argument,
           .element = c.element ? problem.coordinates(c.argument, *c.element) : Dims(),
-          .description = kernels::text(output, " by ", c.element ? problem.name_input(c.argument, *c.element)
-                                                               : kernels::text("a random direction of argument ", c.argument)),
+          .description = kernels::text(
+              output, " by ",
+              c.element ? problem.name_input(c.argument, *c.element)
+                        : kernels::text("a random direction of argument ", c.argument)),
           .analytic = c.analytic,
           .numeric = c.numeric.value,
           .error = c.numeric.error};
@@ -52,7 +59,8 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
   constexpr std::size_t kMostShown = 5;
   report.verdict = Verdict::inconclusive;
   if (const Tensor broken = !isfinite(problem.value()); any(broken)) {
-    report.explanation = problem.name_output(argmax(broken).item<Index>()) + " is not finite at this point";
+    report.explanation =
+        problem.name_output(argmax(broken).item<Index>()) + " is not finite at this point";
     return;
   }
   if (!problem.is_deterministic()) {
@@ -73,10 +81,12 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
     return;
   }
   std::vector<Comparison> worst;
-  std::ranges::copy_if(comparisons, std::back_inserter(worst), [&](const Comparison& c) { return c.verdict(steepest) == report.verdict; });
+  std::ranges::copy_if(comparisons, std::back_inserter(worst),
+                       [&](const Comparison& c) { return c.verdict(steepest) == report.verdict; });
   std::ranges::stable_sort(worst, std::greater(), [](const Comparison& c) {
     const double miss = std::abs(c.analytic - c.numeric.value) * c.scale;
-    return std::pair(c.element.has_value(), std::isnan(miss) ? std::numeric_limits<double>::infinity() : miss);
+    return std::pair(c.element.has_value(),
+                     std::isnan(miss) ? std::numeric_limits<double>::infinity() : miss);
   });
   worst.resize(std::min(worst.size(), kMostShown));
   for (const Comparison& c : worst) {
@@ -85,7 +95,8 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
   if (report.verdict == Verdict::wrong) {
     report.explanation = find_pattern(problem, comparisons, worst[0].argument);
   } else if (report.verdict == Verdict::inconclusive) {
-    report.explanation = "the differences do not settle: the function is noisy, jumps, or is not finite nearby";
+    report.explanation =
+        "the differences do not settle: the function is noisy, jumps, or is not finite nearby";
   }
 }
 
@@ -103,7 +114,8 @@ ListFunction pullback_of(ListFunction f) {
 
 }  // namespace
 
-GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs, const CheckOptions& options) {
+GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs,
+                     const CheckOptions& options) {
   if (options.order < 1 || options.order > 3) {
     fail<Error>("check_gradient: order is ", options.order, ", but must be 1, 2 or 3");
   }
@@ -114,7 +126,8 @@ GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs, c
   for (;; ++report.order) {
     const Problem problem(function, arguments, report.evaluations);
     if (!has_floating(inputs) || !has_floating(problem.outputs())) {
-      fail<TypeError>("check_gradient: there is nothing to check, since no ", has_floating(inputs) ? "result" : "argument", " is floating");
+      fail<TypeError>("check_gradient: there is nothing to check, since no ",
+                      has_floating(inputs) ? "result" : "argument", " is floating");
     }
     try {
       judge(problem, options, report);
@@ -131,19 +144,24 @@ GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs, c
     arguments.push_back(random_weights(problem.value().size(), options.seed + 1));
     function = pullback_of(function);
   }
-  report.passed = report.verdict == Verdict::correct || (report.verdict == Verdict::kink && !options.fail_on_kink);
+  report.passed = report.verdict == Verdict::correct ||
+                  (report.verdict == Verdict::kink && !options.fail_on_kink);
   return report;
 }
 
-GradientReport check_by_hand(const Function& f, const Function& gradient, const Tensor& x, const CheckOptions& options) {
+GradientReport check_by_hand(const Function& f, const Function& gradient, const Tensor& x,
+                             const CheckOptions& options) {
   const auto op = custom_gradient("hand_written", f, [&](const GradientContext& context) {
     const Tensor slopes = gradient(context.input());
     const Tensor& g = context.cotangent();
     const Shape expected = kernels::joined(g.size() == 1 ? Shape() : g.shape(), x.shape());
     if (slopes.shape() != expected && slopes.shape() != kernels::joined(g.shape(), x.shape())) {
-      fail<ShapeError>("check_hand_written: the gradient has shape ", slopes.shape(), ", but must have ", expected);
+      fail<ShapeError>("check_hand_written: the gradient has shape ", slopes.shape(),
+                       ", but must have ", expected);
     }
-    return reshape(matmul(flattened(g), reshape(cast(slopes, DType::float64), {g.size(), x.size()})), x.shape());
+    return reshape(
+        matmul(flattened(g), reshape(cast(slopes, DType::float64), {g.size(), x.size()})),
+        x.shape());
   });
   GradientReport report = check(to_list_function<1>(op), {cast(x, DType::float64)}, options);
   report.culprit.clear();
@@ -159,13 +177,16 @@ Tensor numeric_jacobian(const Function& f, const Tensor& x) {
   const detail::Problem problem(function, {x}, evaluations);
   const Tensor& y = problem.outputs()[0];
   if (!is_real(x.dtype()) || !is_real(y.dtype())) {
-    kernels::fail<TypeError>("numeric_jacobian: x is ", x.dtype(), " and the result ", y.dtype(), ", but both must be real");
+    kernels::fail<TypeError>("numeric_jacobian: x is ", x.dtype(), " and the result ", y.dtype(),
+                             ", but both must be real");
   }
-  const double epsilon = y.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+  const double epsilon = y.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                                     : std::numeric_limits<double>::epsilon();
   const std::vector<double> noise = detail::numbers_of(2 * epsilon * abs(problem.value()));
   Tensor matrix = zeros({y.size(), x.size()});
   for (Index i = 0; const double scale : detail::numbers_of(detail::scales_of(problem.point(0)))) {
-    for (Index j = 0; const detail::Slope& slope : problem.partials(0, i, scale, std::nullopt, noise)) {
+    for (Index j = 0;
+         const detail::Slope& slope : problem.partials(0, i, scale, std::nullopt, noise)) {
       matrix.at(j++, i) = slope.value;
     }
     ++i;

@@ -6,10 +6,13 @@
 
 namespace xtape::detail {
 
-double Comparison::tolerance() const { return numeric.tolerance() + (accuracy * std::abs(numeric.value)); }
+double Comparison::tolerance() const {
+  return numeric.tolerance() + (accuracy * std::abs(numeric.value));
+}
 
 bool Comparison::agrees() const {
-  const double leeway = numeric.has_kink() ? (std::abs(numeric.gap.value) / 2) + numeric.gap.tolerance() : 0;
+  const double leeway =
+      numeric.has_kink() ? (std::abs(numeric.gap.value) / 2) + numeric.gap.tolerance() : 0;
   return std::abs(analytic - numeric.value) <= tolerance() + leeway;
 }
 
@@ -28,7 +31,8 @@ Verdict Comparison::verdict(double steepest) const {
   return numeric.has_kink() ? Verdict::kink : Verdict::correct;
 }
 
-void confirm(std::span<Comparison> comparisons, const std::function<std::vector<Slope>(double)>& estimate) {
+void confirm(std::span<Comparison> comparisons,
+             const std::function<std::vector<Slope>(double)>& estimate) {
   for (const double shrink : {13.0, 2200.0}) {
     if (std::ranges::all_of(comparisons, &Comparison::agrees)) {
       return;
@@ -37,10 +41,12 @@ void confirm(std::span<Comparison> comparisons, const std::function<std::vector<
     for (std::size_t j = 0; j < comparisons.size(); ++j) {
       Slope& first = comparisons[j].numeric;
       // Shorter steps are always vaguer. They count if they show that the first were too sure.
-      const bool was_too_sure = again[j].contradicts(first) || again[j].error > 4 * shrink * first.error;
+      const bool was_too_sure =
+          again[j].contradicts(first) || again[j].error > 4 * shrink * first.error;
       Comparison revised = comparisons[j];
       revised.numeric = again[j];
-      if (!comparisons[j].agrees() && revised.agrees() && (was_too_sure || again[j].error < first.error)) {
+      if (!comparisons[j].agrees() && revised.agrees() &&
+          (was_too_sure || again[j].error < first.error)) {
         first = again[j];
       }
     }
@@ -50,12 +56,15 @@ void confirm(std::span<Comparison> comparisons, const std::function<std::vector<
 std::vector<Comparison> compare_jacobian(const Problem& problem) {
   const Index outputs = problem.value().size();
   const std::vector<Pullback> rows = problem.pull_back(unpack(eye(outputs)));
-  std::vector<double> noise = numbers_of(abs(problem.value()) * std::numeric_limits<double>::epsilon());
+  std::vector<double> noise =
+      numbers_of(abs(problem.value()) * std::numeric_limits<double>::epsilon());
   std::ranges::transform(noise, rows, noise.begin(), std::plus(), {}, &Pullback::noise);
   std::vector<Comparison> comparisons;
   for (std::size_t argument = 0; argument < problem.inputs().size(); ++argument) {
     for (Index i = 0; const double scale : numbers_of(scales_of(problem.point(argument)))) {
-      const auto column = [&](double step) { return problem.partials(argument, i, scale, std::nullopt, noise, step); };
+      const auto column = [&](double step) {
+        return problem.partials(argument, i, scale, std::nullopt, noise, step);
+      };
       for (Index j = 0; const Slope& slope : column(kFirstStep)) {
         comparisons.push_back({.argument = argument,
                                .element = i,

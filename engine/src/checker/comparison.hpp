@@ -29,7 +29,8 @@ struct Comparison {
 
 /// Gives each comparison that fails a second and a third estimate, from shorter steps.
 /// `estimate(first_step)` returns one slope for each comparison.
-void confirm(std::span<Comparison> comparisons, const std::function<std::vector<Slope>(double)>& estimate);
+void confirm(std::span<Comparison> comparisons,
+             const std::function<std::vector<Slope>(double)>& estimate);
 
 /// Compares every element of the Jacobian.
 std::vector<Comparison> compare_jacobian(const Problem& problem);
@@ -38,9 +39,11 @@ std::vector<Comparison> compare_jacobian(const Problem& problem);
 std::vector<Comparison> compare_projections(const Problem& problem, std::uint64_t seed);
 
 /// What the errors in one argument's derivatives have in common, in words, or nothing.
-std::string find_pattern(const Problem& problem, const std::vector<Comparison>& comparisons, std::size_t argument);
+std::string find_pattern(const Problem& problem, const std::vector<Comparison>& comparisons,
+                         std::size_t argument);
 
 /// The first op that `f` calls whose closure disagrees with its own forward values, or nothing.
-std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& inputs, std::uint64_t seed);
+std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& inputs,
+                         std::uint64_t seed);
 
 }  // namespace xtape::detail

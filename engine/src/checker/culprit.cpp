@@ -29,7 +29,10 @@ class Transcript final : public Observer {
 
   void after_forward(const ForwardEvent& event) override {
     if (event.called_by_user && event.record != nullptr) {
-      lines.push_back({event.op.name, {event.inputs.begin(), event.inputs.end()}, {event.outputs.begin(), event.outputs.end()}, event.record});
+      lines.push_back({event.op.name,
+                       {event.inputs.begin(), event.inputs.end()},
+                       {event.outputs.begin(), event.outputs.end()},
+                       event.record});
     }
   }
 };
@@ -41,8 +44,12 @@ class DenseSink final : public Sink {
     std::ranges::transform(line.inputs, gradients.begin(), zeros_like);
   }
 
-  [[nodiscard]] bool wants(std::size_t input) const override { return line_.record->inputs[input] != 0; }
-  [[nodiscard]] Shape shape(std::size_t input) const override { return line_.inputs[input].shape(); }
+  [[nodiscard]] bool wants(std::size_t input) const override {
+    return line_.record->inputs[input] != 0;
+  }
+  [[nodiscard]] Shape shape(std::size_t input) const override {
+    return line_.inputs[input].shape();
+  }
   void add(std::size_t input, Tensor gradient) override {
     if (wants(input)) {
       gradients[input] += cast(sum_to(gradient, shape(input)), gradients[input].dtype());
@@ -91,10 +98,12 @@ struct Balance {
 
   /// ⟨g, Δy⟩ and Σ ⟨closure(g), Δx⟩, or NaN if they cannot be compared.
   [[nodiscard]] std::array<double, 2> sides(const Transcript::Line& moved) const {
-    const auto inner = [](const std::vector<Tensor>& weights, const std::vector<Tensor>& now, const std::vector<Tensor>& before) {
+    const auto inner = [](const std::vector<Tensor>& weights, const std::vector<Tensor>& now,
+                          const std::vector<Tensor>& before) {
       double total = 0;
       for (std::size_t i = 0; i < weights.size(); ++i) {
-        total += sum(mul_no_nan(flattened(weights[i]), flattened(now.at(i)) - flattened(before[i]))).item();
+        total += sum(mul_no_nan(flattened(weights[i]), flattened(now.at(i)) - flattened(before[i])))
+                     .item();
       }
       return total;
     };
@@ -105,7 +114,8 @@ struct Balance {
     if (!comparable) {
       return {std::nan(""), std::nan("")};
     }
-    return {inner(cotangents, moved.outputs, base.outputs), inner(gradients, moved.inputs, base.inputs)};
+    return {inner(cotangents, moved.outputs, base.outputs),
+            inner(gradients, moved.inputs, base.inputs)};
   }
 
   [[nodiscard]] double noise() const {
@@ -115,7 +125,8 @@ struct Balance {
       size += std::isfinite(effect) ? effect : 0;
     }
     for (const Tensor& y : base.outputs) {
-      size += norm(flattened(y)).item() * (kernels::real_part(y.dtype()) == DType::float32 ? 0x1p29 : 1);
+      size += norm(flattened(y)).item() *
+              (kernels::real_part(y.dtype()) == DType::float32 ? 0x1p29 : 1);
     }
     return 4 * std::numeric_limits<double>::epsilon() * size;
   }
@@ -138,7 +149,8 @@ Balance balance_of(const Transcript::Line& line, std::uint64_t seed) {
 
 }  // namespace
 
-std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& inputs, std::uint64_t seed) {
+std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& inputs,
+                         std::uint64_t seed) {
   std::vector<Balance> balances;
   std::vector<double> noise;
   transcribe(f, inputs, [&](const std::vector<Transcript::Line>& lines) {
@@ -151,7 +163,8 @@ std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& input
     std::vector<Tensor> moved;
     for (const Tensor& x : inputs) {
       const Tensor flat = flattened(x);
-      moved.push_back(unflattened(flat + (t * scales_of(flat) * random_weights(flat.size(), seed + moved.size())), x));
+      moved.push_back(unflattened(
+          flat + (t * scales_of(flat) * random_weights(flat.size(), seed + moved.size())), x));
     }
     std::vector<double> sides(noise.size(), std::nan(""));
     try {
@@ -169,8 +182,10 @@ std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& input
   for (std::size_t k = 0; k < balances.size(); ++k) {
     const Slope& forward = slopes[2 * k];
     const Slope& backward = slopes[(2 * k) + 1];
-    const bool is_broken = !std::ranges::all_of(balances[k].gradients, [](const Tensor& g) { return all(isfinite(g)).item<bool>(); });
-    const bool differs = forward.contradicts(backward) && std::abs(forward.value - backward.value) > 1e-8 * std::abs(forward.value);
+    const bool is_broken = !std::ranges::all_of(
+        balances[k].gradients, [](const Tensor& g) { return all(isfinite(g)).item<bool>(); });
+    const bool differs = forward.contradicts(backward) &&
+                         std::abs(forward.value - backward.value) > 1e-8 * std::abs(forward.value);
     if (std::isfinite(forward.value) && !forward.has_kink() && (differs || is_broken)) {
       return balances[k].base.name;
     }

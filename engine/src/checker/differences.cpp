@@ -21,7 +21,8 @@ class Tableau {
     Estimate best;
     row_[0] = sample;
     for (std::size_t j = 1; j <= depth_; ++j) {
-      row_[j] = row_[j - 1] + ((row_[j - 1] - previous[j - 1]) / ((abscissas_[j - 1] / abscissa) - 1));
+      row_[j] =
+          row_[j - 1] + ((row_[j - 1] - previous[j - 1]) / ((abscissas_[j - 1] / abscissa) - 1));
       if (const double error = std::abs(row_[j] - previous[j - 1]); error < best.error) {
         best = {.value = row_[j], .error = error};
       }
@@ -61,13 +62,15 @@ class Descent {
     Estimate limit = gaps_.add(step, gap);
 
     // A gap that grows means a jump, or a feature narrower than the step.
-    const bool unresolved = std::abs(gap) > 1.5 * std::exchange(last_gap_, std::abs(gap)) && std::abs(gap) > 8 * rounding;
+    const bool unresolved = std::abs(gap) > 1.5 * std::exchange(last_gap_, std::abs(gap)) &&
+                            std::abs(gap) > 8 * rounding;
     const bool at_rounding = !unresolved && central.error <= 4 * rounding;
     central.error += rounding + (unresolved ? std::abs(gap) : 0);
     limit.error += 4 * rounding;
 
     // Steps that skipped over whole periods agree with each other, but not with later ones.
-    const bool overturns = central.contradicts(best_) && central.error < 1e-3 * std::abs(central.value);
+    const bool overturns =
+        central.contradicts(best_) && central.error < 1e-3 * std::abs(central.value);
     if (central.error < best_.error || overturns) {
       static_cast<Estimate&>(best_) = central;
       stalls_ = 0;
@@ -99,16 +102,21 @@ double rounded(double step) {
 
 }  // namespace
 
-bool Estimate::contradicts(const Estimate& other) const { return std::abs(value - other.value) > tolerance() + other.tolerance(); }
+bool Estimate::contradicts(const Estimate& other) const {
+  return std::abs(value - other.value) > tolerance() + other.tolerance();
+}
 
-bool Slope::has_kink() const { return std::abs(gap.value) > std::max(gap.tolerance(), 1e-6 * std::abs(value)); }
+bool Slope::has_kink() const {
+  return std::abs(gap.value) > std::max(gap.tolerance(), 1e-6 * std::abs(value));
+}
 
 std::vector<Slope> extrapolate(const Line& line, std::span<const double> noise, double first_step) {
   // A whole ratio would let a period that divides one step divide the earlier ones too.
   constexpr double kRatio = 3.7;
   constexpr int kMostLevels = 22;
   std::vector<Descent> descents(noise.size());
-  for (int level = 0; level < kMostLevels && !std::ranges::all_of(descents, &Descent::is_done); ++level) {
+  for (int level = 0; level < kMostLevels && !std::ranges::all_of(descents, &Descent::is_done);
+       ++level) {
     const double step = rounded(first_step / std::pow(kRatio, level));
     const std::vector<double> ahead = line(step);
     const std::vector<double> behind = line(-step);

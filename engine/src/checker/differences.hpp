@@ -32,6 +32,7 @@ using Line = std::function<std::vector<double>(double t)>;
 inline constexpr double kFirstStep = 0.0625;
 
 /// φ′(0). `noise` is the known rounding error of each component.
-std::vector<Slope> extrapolate(const Line& line, std::span<const double> noise, double first_step = kFirstStep);
+std::vector<Slope> extrapolate(const Line& line, std::span<const double> noise,
+                               double first_step = kFirstStep);
 
 }  // namespace xtape::detail

@@ -59,24 +59,29 @@ class Errors {
 
 }  // namespace
 
-std::string find_pattern(const Problem& problem, const std::vector<Comparison>& comparisons, std::size_t argument) {
+std::string find_pattern(const Problem& problem, const std::vector<Comparison>& comparisons,
+                         std::size_t argument) {
   const Errors errors(comparisons, argument);
   const Tensor& x = problem.inputs()[argument];
   if (errors.are_all_zero()) {
-    return "the gradient is all zeros: does the function leave the tape, by item(), array() or stop_gradient?";
+    return "the gradient is all zeros: does the function leave the tape, by item(), array() or "
+           "stop_gradient?";
   }
   if (errors.vanish_with([](const Comparison& c) { return -c.analytic; })) {
     return "the gradient has the wrong sign";
   }
   const Comparison& sharpest = errors.sharpest();
   const double factor = sharpest.analytic / sharpest.numeric.value;
-  if (errors.vanish_with([&](const Comparison& c) { return c.analytic / factor; }, sharpest.tolerance() / std::abs(sharpest.numeric.value))) {
+  if (errors.vanish_with([&](const Comparison& c) { return c.analytic / factor; },
+                         sharpest.tolerance() / std::abs(sharpest.numeric.value))) {
     return std::format("the gradient is off by a constant factor of {:.9g}", factor);
   }
   if (is_complex(x.dtype())) {
     const bool complex_result = is_complex(problem.outputs()[0].dtype());
     const auto conjugated = [&](const Comparison& c) {
-      return (c.element.value_or(0) + (complex_result ? c.output.value_or(0) : 0)) % 2 == 0 ? c.analytic : -c.analytic;
+      return (c.element.value_or(0) + (complex_result ? c.output.value_or(0) : 0)) % 2 == 0
+                 ? c.analytic
+                 : -c.analytic;
     };
     return errors.vanish_with(conjugated) ? "a conjugate is missing" : "";
   }

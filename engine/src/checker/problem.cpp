@@ -15,7 +15,9 @@ namespace {
 
 bool is_single(const Tensor& x) { return kernels::real_part(x.dtype()) == DType::float32; }
 
-Index flat_size(const Tensor& x) { return is_floating(x.dtype()) ? x.size() * (is_complex(x.dtype()) ? 2 : 1) : 0; }
+Index flat_size(const Tensor& x) {
+  return is_floating(x.dtype()) ? x.size() * (is_complex(x.dtype()) ? 2 : 1) : 0;
+}
 
 Tensor all_flattened(const std::vector<Tensor>& tensors) {
   std::vector<Tensor> parts{zeros({0})};
@@ -25,8 +27,12 @@ Tensor all_flattened(const std::vector<Tensor>& tensors) {
 
 std::string name_element(const Tensor& x, Index element) {
   const bool two_parts = is_complex(x.dtype());
-  const std::string at = x.rank() == 0 ? "" : kernels::text(' ', kernels::unravel(element / (two_parts ? 2 : 1), x.shape()));
-  return two_parts ? kernels::text(at, element % 2 == 0 ? " (real part)" : " (imaginary part)") : at;
+  const std::string at =
+      x.rank() == 0
+          ? ""
+          : kernels::text(' ', kernels::unravel(element / (two_parts ? 2 : 1), x.shape()));
+  return two_parts ? kernels::text(at, element % 2 == 0 ? " (real part)" : " (imaginary part)")
+                   : at;
 }
 
 /// A running error analysis: each op's rounding reaches the target in proportion to its adjoint.
@@ -44,7 +50,8 @@ class RoundingMeter final : public Observer {
   void before_backward(const BackwardEvent& event, std::span<const Tensor> cotangents) override {
     const std::vector<Tensor>& outputs = outputs_[event.id];
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const double epsilon = is_single(outputs[i]) ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+      const double epsilon = is_single(outputs[i]) ? std::numeric_limits<float>::epsilon()
+                                                   : std::numeric_limits<double>::epsilon();
       const double effect = norm(mul_no_nan(cotangents[i], outputs[i])).item();
       noise_ = std::isfinite(effect) ? std::hypot(noise_, epsilon * effect) : noise_;
     }
@@ -61,7 +68,9 @@ Tensor flattened(const Tensor& x) {
     return zeros({0});
   }
   const Tensor line = reshape(x, {x.size()});
-  return cast(is_complex(x.dtype()) ? reshape(pack({real(line), imag(line)}, 1), {flat_size(x)}) : line, DType::float64);
+  return cast(
+      is_complex(x.dtype()) ? reshape(pack({real(line), imag(line)}, 1), {flat_size(x)}) : line,
+      DType::float64);
 }
 
 Tensor unflattened(const Tensor& flat, const Tensor& model) {
@@ -69,7 +78,9 @@ Tensor unflattened(const Tensor& flat, const Tensor& model) {
     return model;
   }
   const auto part = [&](Index first) { return strided_slice(flat, {first}, {flat.size()}, {2}); };
-  return reshape(cast(is_complex(model.dtype()) ? make_complex(part(0), part(1)) : flat, model.dtype()), model.shape());
+  return reshape(
+      cast(is_complex(model.dtype()) ? make_complex(part(0), part(1)) : flat, model.dtype()),
+      model.shape());
 }
 
 std::vector<double> numbers_of(const Tensor& flat) {
@@ -85,8 +96,10 @@ Tensor random_weights(Index count, std::uint64_t seed) {
 Tensor scales_of(const Tensor& flat) {
   const Tensor sizes = where(isfinite(flat), abs(flat), 0.0);
   const double typical = flat.size() == 0 ? 0 : mean(sizes).item();
-  std::vector<double> scales = numbers_of(where(sizes > 1e-290, sizes, typical > 1e-290 ? typical : 1));
-  std::ranges::transform(scales, scales.begin(), [](double size) { return std::ldexp(1.0, std::ilogb(size)); });
+  std::vector<double> scales =
+      numbers_of(where(sizes > 1e-290, sizes, typical > 1e-290 ? typical : 1));
+  std::ranges::transform(scales, scales.begin(),
+                         [](double size) { return std::ldexp(1.0, std::ilogb(size)); });
   return scales;
 }
 
@@ -121,7 +134,8 @@ double Problem::gradient_accuracy() const {
 
 bool Problem::is_deterministic() const {
   const Tensor again = all_flattened(call(inputs_));
-  return again.shape() == value_.shape() && all(abs(again - value_) <= 1e-14 * abs(value_)).item<bool>();
+  return again.shape() == value_.shape() &&
+         all(abs(again - value_) <= 1e-14 * abs(value_)).item<bool>();
 }
 
 Tensor Problem::change(std::size_t argument, const Tensor& shift) const {
@@ -136,7 +150,8 @@ Tensor Problem::change(std::size_t argument, const Tensor& shift) const {
   }
 }
 
-std::vector<Slope> Problem::slopes(std::size_t argument, const Tensor& direction, const std::optional<Tensor>& weights,
+std::vector<Slope> Problem::slopes(std::size_t argument, const Tensor& direction,
+                                   const std::optional<Tensor>& weights,
                                    std::span<const double> noise, double first_step) const {
   const auto line = [&](double t) {
     const Tensor difference = change(argument, t * direction);
@@ -145,10 +160,12 @@ std::vector<Slope> Problem::slopes(std::size_t argument, const Tensor& direction
   return extrapolate(line, noise, first_step);
 }
 
-std::vector<Slope> Problem::partials(std::size_t argument, Index element, double scale, const std::optional<Tensor>& weights,
+std::vector<Slope> Problem::partials(std::size_t argument, Index element, double scale,
+                                     const std::optional<Tensor>& weights,
                                      std::span<const double> noise, double first_step) const {
   const auto at_scale = [&](double length) {
-    std::vector<Slope> found = slopes(argument, one_hot(element, point_[argument].size(), length), weights, noise, first_step);
+    std::vector<Slope> found = slopes(argument, one_hot(element, point_[argument].size(), length),
+                                      weights, noise, first_step);
     for (Slope& slope : found) {
       for (Estimate* estimate : {static_cast<Estimate*>(&slope), &slope.gap}) {
         *estimate = {.value = estimate->value / length, .error = estimate->error / length};
@@ -158,17 +175,23 @@ std::vector<Slope> Problem::partials(std::size_t argument, Index element, double
   };
   std::vector<Slope> best = at_scale(scale);
   // A small argument need not mean that the function varies on a small scale.
-  const auto is_vague = [](const Slope& slope) { return slope.variation > 0 ? slope.error > 1e-9 * std::abs(slope.value) : slope.error > 1e-9; };
+  const auto is_vague = [](const Slope& slope) {
+    return slope.variation > 0 ? slope.error > 1e-9 * std::abs(slope.value) : slope.error > 1e-9;
+  };
   if (scale < 0.25 && std::ranges::any_of(best, is_vague)) {
     const std::vector<Slope> wide = at_scale(1);
     for (std::size_t j = 0; j < best.size(); ++j) {
-      best[j] = wide[j].error < best[j].error && !wide[j].contradicts(best[j]) && !wide[j].has_kink() ? wide[j] : best[j];
+      best[j] =
+          wide[j].error < best[j].error && !wide[j].contradicts(best[j]) && !wide[j].has_kink()
+              ? wide[j]
+              : best[j];
     }
   }
   return best;
 }
 
-std::vector<Pullback> Problem::pull_back_at(const std::vector<Tensor>& models, const std::vector<Tensor>& cotangents) const {
+std::vector<Pullback> Problem::pull_back_at(const std::vector<Tensor>& models,
+                                            const std::vector<Tensor>& cotangents) const {
   RoundingMeter meter;
   Tape tape(persistent);
   const std::vector<Tensor> sources = point_;
@@ -196,8 +219,10 @@ std::vector<Pullback> Problem::pull_back(const std::vector<Tensor>& cotangents) 
   for (std::size_t k = 0; k < wide.size(); ++k) {
     for (std::size_t i = 0; i < given_.size(); ++i) {
       Tensor& gradient = wide[k].gradients[i];
-      const Tensor slack = (1e-3 * max(abs(gradient))) + (100 * narrow[k].noise / scales_of(point_[i]));
-      gradient = where(abs(narrow[k].gradients[i] - gradient) <= slack, gradient, narrow[k].gradients[i]);
+      const Tensor slack =
+          (1e-3 * max(abs(gradient))) + (100 * narrow[k].noise / scales_of(point_[i]));
+      gradient =
+          where(abs(narrow[k].gradients[i] - gradient) <= slack, gradient, narrow[k].gradients[i]);
     }
   }
   return wide;
@@ -217,7 +242,8 @@ std::string Problem::name_output(Index element) const {
   for (; element >= flat_size(outputs_[output]); ++output) {
     element -= flat_size(outputs_[output]);
   }
-  return kernels::text("result", outputs_.size() > 1 ? kernels::text(' ', output) : "", name_element(outputs_[output], element));
+  return kernels::text("result", outputs_.size() > 1 ? kernels::text(' ', output) : "",
+                       name_element(outputs_[output], element));
 }
 
 }  // namespace xtape::detail

@@ -46,11 +46,15 @@ class Problem {
   [[nodiscard]] Tensor change(std::size_t argument, const Tensor& shift) const;
 
   /// The derivatives of all results or, with `weights`, of their weighted sum, along a direction.
-  [[nodiscard]] std::vector<Slope> slopes(std::size_t argument, const Tensor& direction, const std::optional<Tensor>& weights,
-                                          std::span<const double> noise, double first_step = kFirstStep) const;
+  [[nodiscard]] std::vector<Slope> slopes(std::size_t argument, const Tensor& direction,
+                                          const std::optional<Tensor>& weights,
+                                          std::span<const double> noise,
+                                          double first_step = kFirstStep) const;
   /// The same, with respect to one flat element. It picks the scale of the steps.
-  [[nodiscard]] std::vector<Slope> partials(std::size_t argument, Index element, double scale, const std::optional<Tensor>& weights,
-                                            std::span<const double> noise, double first_step = kFirstStep) const;
+  [[nodiscard]] std::vector<Slope> partials(std::size_t argument, Index element, double scale,
+                                            const std::optional<Tensor>& weights,
+                                            std::span<const double> noise,
+                                            double first_step = kFirstStep) const;
 
   [[nodiscard]] std::vector<Pullback> pull_back(const std::vector<Tensor>& cotangents) const;
 
@@ -61,7 +65,8 @@ class Problem {
 
  private:
   [[nodiscard]] std::vector<Tensor> call(const std::vector<Tensor>& arguments) const;
-  [[nodiscard]] std::vector<Pullback> pull_back_at(const std::vector<Tensor>& models, const std::vector<Tensor>& cotangents) const;
+  [[nodiscard]] std::vector<Pullback> pull_back_at(const std::vector<Tensor>& models,
+                                                   const std::vector<Tensor>& cotangents) const;
 
   const ListFunction& f_;
   Index& evaluations_;

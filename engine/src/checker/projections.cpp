@@ -10,13 +10,15 @@ namespace {
 /// Compares the gradient of one weighted sum of the results, for one argument.
 class Projector {
  public:
-  Projector(const Problem& problem, std::size_t argument, const Tensor& weights, const Pullback& pullback)
+  Projector(const Problem& problem, std::size_t argument, const Tensor& weights,
+            const Pullback& pullback)
       : problem_(problem),
         argument_(argument),
         weights_(weights),
         gradient_(pullback.gradients[argument]),
         scales_(scales_of(problem.point(argument))),
-        noise_(pullback.noise + (std::numeric_limits<double>::epsilon() * norm(weights * problem.value()).item())) {}
+        noise_(pullback.noise +
+               (std::numeric_limits<double>::epsilon() * norm(weights * problem.value()).item())) {}
 
   void compare(std::uint64_t seed, std::vector<Comparison>& comparisons) const {
     if (const Tensor broken = !isfinite(gradient_); any(broken)) {
@@ -36,7 +38,8 @@ class Projector {
     // Small arguments move a function too little, if it does not vary on their scale.
     const Slope& last = comparisons.back().numeric;
     if (last.error > 1e-8 * std::abs(last.value) && mean(scales_) < 0.01) {
-      if (const Comparison wide = along(signs); wide.numeric.error < 1e-8 * std::abs(wide.numeric.value)) {
+      if (const Comparison wide = along(signs);
+          wide.numeric.error < 1e-8 * std::abs(wide.numeric.value)) {
         compare_along(signs, comparisons);
       }
     }
@@ -60,7 +63,9 @@ class Projector {
 
   [[nodiscard]] Comparison at_element(Index i) const {
     const double scale = scales_(i).item();
-    const auto estimate = [&](double step) { return problem_.partials(argument_, i, scale, weights_, {&noise_, 1}, step); };
+    const auto estimate = [&](double step) {
+      return problem_.partials(argument_, i, scale, weights_, {&noise_, 1}, step);
+    };
     Comparison result{.argument = argument_,
                       .element = i,
                       .output = std::nullopt,
@@ -91,16 +96,19 @@ class Projector {
 
   /// If one element is wrong, weighting the direction by position scales the error by that
   /// element's position. If several are, halving the range finds one of them.
-  [[nodiscard]] std::optional<Comparison> locate(const Tensor& direction, const Comparison& whole) const {
+  [[nodiscard]] std::optional<Comparison> locate(const Tensor& direction,
+                                                 const Comparison& whole) const {
     const auto miss = [](const Comparison& c) { return c.analytic - c.numeric.value; };
     const Tensor positions = cast(arange(direction.size()), DType::float64);
     double first = 0;
     auto last = static_cast<double>(direction.size() - 1);
     for (double width = last + 1; first < last; width = last - first + 1) {
       const Tensor ramp = (positions - first + 1) / width;
-      const Comparison tilted = along(where(positions >= first && positions <= last, direction * ramp, 0.0));
+      const Comparison tilted =
+          along(where(positions >= first && positions <= last, direction * ramp, 0.0));
       const double centre = first - 1 + (width * miss(tilted) / miss(whole));
-      const double doubt = width * (tilted.numeric.error + whole.numeric.error) / std::abs(miss(whole));
+      const double doubt =
+          width * (tilted.numeric.error + whole.numeric.error) / std::abs(miss(whole));
       if (!(centre > first - 1 && centre < last + 1 && doubt < width / 4)) {
         break;
       }
@@ -113,7 +121,8 @@ class Projector {
     double remaining = miss(whole);
     for (first = 0, last = static_cast<double>(direction.size() - 1); first < last;) {
       const double middle = std::floor((first + last) / 2);
-      const double front = miss(along(where(positions >= first && positions <= middle, direction, 0.0)));
+      const double front =
+          miss(along(where(positions >= first && positions <= middle, direction, 0.0)));
       const bool is_in_front = std::abs(front) >= std::abs(remaining - front);
       remaining = is_in_front ? front : remaining - front;
       (is_in_front ? last : first) = is_in_front ? middle : middle + 1;

@@ -11,8 +11,9 @@ std::ostream& operator<<(std::ostream& out, Verdict verdict) {
 }
 
 std::ostream& operator<<(std::ostream& out, const GradientReport& report) {
-  out << "gradient check: " << report.verdict << (report.verdict == Verdict::correct ? " to order " : " at order ")
-      << report.order << ", after " << report.evaluations << " evaluations";
+  out << "gradient check: " << report.verdict
+      << (report.verdict == Verdict::correct ? " to order " : " at order ") << report.order
+      << ", after " << report.evaluations << " evaluations";
   if (report.verdict == Verdict::kink) {
     out << "\n  the one-sided derivatives differ, and the gradient lies between them";
   }
@@ -23,7 +24,8 @@ std::ostream& operator<<(std::ostream& out, const GradientReport& report) {
     out << "\n  the first op with a wrong closure is " << report.culprit;
   }
   for (const Discrepancy& d : report.worst) {
-    out << std::format("\n  {}: analytic {:.10g}, numeric {:.10g} ± {:.1e}", d.description, d.analytic, d.numeric, d.error);
+    out << std::format("\n  {}: analytic {:.10g}, numeric {:.10g} ± {:.1e}", d.description,
+                       d.analytic, d.numeric, d.error);
   }
   return out;
 }

@@ -51,7 +51,8 @@ struct Recomputation {
   }
 
   /// The gradients of the wanted inputs.
-  [[nodiscard]] std::vector<Tensor> differentiate(std::span<const Tensor> cotangents, const Sink& sink) const {
+  [[nodiscard]] std::vector<Tensor> differentiate(std::span<const Tensor> cotangents,
+                                                  const Sink& sink) const {
     Captures captures;
     const Scope pause(Scope::Kind::pause, &captures);
     Tape tape;
@@ -79,17 +80,22 @@ struct Recomputation {
   }
 
   void verify(const std::vector<Tensor>& again, const std::vector<Tensor>& captured) const {
-    constexpr const char* kAdvice = "; whatever it captures must stay unchanged, and it must not draw fresh random numbers";
+    constexpr const char* kAdvice =
+        "; whatever it captures must stay unchanged, and it must not draw fresh random numbers";
     const auto id = [](const Tensor& x) { return handle_of(x).id(); };
-    if (again.size() != outputs.size() || !std::ranges::equal(captured, std::span(inputs).subspan(arity), {}, id, id)) {
+    if (again.size() != outputs.size() ||
+        !std::ranges::equal(captured, std::span(inputs).subspan(arity), {}, id, id)) {
       fail<TapeError>("the function used other tracked tensors when it was run again", kAdvice);
     }
     for (std::size_t i = 0; i < again.size(); ++i) {
       // A gradient within the function is summed in another order once it is recorded.
-      const double rounding = kernels::real_part(outputs[i].dtype()) == DType::float32 ? 1e-6 : 1e-14;
-      const std::string difference = describe_difference(again[i], outputs[i], {.relative = rounding, .absolute = 0});
+      const double rounding =
+          kernels::real_part(outputs[i].dtype()) == DType::float32 ? 1e-6 : 1e-14;
+      const std::string difference =
+          describe_difference(again[i], outputs[i], {.relative = rounding, .absolute = 0});
       if (!difference.empty()) {
-        fail<TapeError>("output ", i, " changed when the function was run again (", difference, ')', kAdvice);
+        fail<TapeError>("output ", i, " changed when the function was run again (", difference, ')',
+                        kAdvice);
       }
     }
   }
@@ -125,19 +131,22 @@ std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
   return outputs;
 }
 
-std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state, StepFunction step) {
+std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state,
+                                          StepFunction step) {
   if (steps < 0) {
     fail<ShapeError>("checkpointed_loop: steps is ", steps, ", but must not be negative");
   }
   const auto shared = std::make_shared<StepFunction>(std::move(step));
   const auto length = static_cast<Index>(std::ceil(std::sqrt(steps)));
   for (Index first = 0; first < steps; first += length) {
-    const auto segment = [shared, first, last = std::min(first + length, steps)](std::span<const Tensor> start) {
+    const auto segment = [shared, first,
+                          last = std::min(first + length, steps)](std::span<const Tensor> start) {
       std::vector<Tensor> current(start.begin(), start.end());
       for (Index i = first; i < last; ++i) {
         current = (*shared)(std::move(current), i);
         if (current.size() != start.size()) {
-          fail<ShapeError>("checkpointed_loop: step ", i, " turned ", start.size(), " tensors into ", current.size());
+          fail<ShapeError>("checkpointed_loop: step ", i, " turned ", start.size(),
+                           " tensors into ", current.size());
         }
       }
       return current;

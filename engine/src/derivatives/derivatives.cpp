@@ -44,7 +44,9 @@ class Linearisation {
   /// The pullbacks of all unit cotangents, flattened and packed along `axis`.
   Tensor pull_back_units(Axis axis) {
     // Refuses a matrix that is too large before any sweep is spent on it.
-    kernels::require_memory(static_cast<std::size_t>(kernels::checked_size({value_.size(), source_.size()})) * sizeof(double));
+    kernels::require_memory(
+        static_cast<std::size_t>(kernels::checked_size({value_.size(), source_.size()})) *
+        sizeof(double));
     std::vector<Tensor> lines;
     for (Index i = 0; i < value_.size(); ++i) {
       const Tensor unit = one_hot(i, value_.size());
@@ -132,7 +134,8 @@ Tensor jvp(const Function& f, const Tensor& x, const Tensor& v) {
     return Linearisation(f, x, {}).pull_back(v);
   } catch (const detail::UnrecordedError&) {
     const Tensor terms = detail::jacobian_at(f, x) * v;
-    return sum(terms, kernels::part(kernels::iota(terms.rank()), terms.rank() - v.rank(), terms.rank()));
+    return sum(terms,
+               kernels::part(kernels::iota(terms.rank()), terms.rank() - v.rank(), terms.rank()));
   }
 }
 

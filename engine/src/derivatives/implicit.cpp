@@ -20,7 +20,8 @@ void check_unknowns(const Tensor& guess, const char* caller) {
     fail<TypeError>(caller, ": guess must be float32 or float64, but is ", guess.dtype());
   }
   if (guess.size() > kMostUnknowns) {
-    fail<ShapeError>(caller, ": guess has shape ", guess.shape(), ", but the limit is ", kMostUnknowns, " unknowns");
+    fail<ShapeError>(caller, ": guess has shape ", guess.shape(), ", but the limit is ",
+                     kMostUnknowns, " unknowns");
   }
 }
 
@@ -33,7 +34,8 @@ class Equation {
   Tensor operator()(const Tensor& x) const {
     const Tensor r = residual_(reshape(x, shape_));
     if (r.size() != x.size()) {
-      fail<ShapeError>(caller_, ": the function gives shape ", r.shape(), " for unknowns of shape ", shape_);
+      fail<ShapeError>(caller_, ": the function gives shape ", r.shape(), " for unknowns of shape ",
+                       shape_);
     }
     return cast(reshape(r, {x.size()}), x.dtype());
   }
@@ -55,7 +57,9 @@ class Equation {
       }
       x -= length * step;
     }
-    fail<NumericsError>(caller_, ": found no solution near the guess; the residual's norm is still ", norm((*this)(x)));
+    fail<NumericsError>(caller_,
+                        ": found no solution near the guess; the residual's norm is still ",
+                        norm((*this)(x)));
   }
 
   [[nodiscard]] Tensor solve_slopes(const Tensor& slopes, const Tensor& r) const {
@@ -73,7 +77,8 @@ class Equation {
 Tensor limited_to(const Tensor& x, int order) {
   detail::Call call(kImplicit, x);
   return call.record(x, [order, x = call.save(x)](Tensor g, detail::Sink& sink) {
-    if (const detail::Session* session = detail::thread_state.recording; session != nullptr && session->open_tapes > order) {
+    if (const detail::Session* session = detail::thread_state.recording;
+        session != nullptr && session->open_tapes > order) {
       detail::mark_unrecorded({&g, 1}, {g, x},
                               "find_root: it ran before the inner Tape was opened, and so has no "
                               "derivative of this order");

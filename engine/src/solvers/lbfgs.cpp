@@ -100,11 +100,14 @@ class Lbfgs {
       return Stop::converged;
     }
     const bool is_blind = curvature_.is_empty();
-    const Tensor direction = is_blind ? -at_.gradient / norm(at_.gradient) : -curvature_.times(at_.gradient);
+    const Tensor direction =
+        is_blind ? -at_.gradient / norm(at_.gradient) : -curvature_.times(at_.gradient);
     at_.length = 0;
     at_.slope = inner(at_.gradient, direction);
     // One short step may only mean that the curvature of some direction is not yet known.
-    const bool is_short = !is_blind && all(abs(direction) <= tolerance_ * (abs(at_.x) + (tolerance_ * moved_))).item<bool>();
+    const bool is_short =
+        !is_blind &&
+        all(abs(direction) <= tolerance_ * (abs(at_.x) + (tolerance_ * moved_))).item<bool>();
     short_steps_ = is_short ? short_steps_ + 1 : 0;
     if (short_steps_ == 3) {
       return Stop::converged;
@@ -114,7 +117,9 @@ class Lbfgs {
     }
     std::optional<Point> next = search(direction);
     if (!next) {
-      const double noise = 1e4 * monitor_.epsilon() * std::max(std::abs(at_.value), monitor_.epsilon() * std::abs(first_value_));
+      const double noise =
+          1e4 * monitor_.epsilon() *
+          std::max(std::abs(at_.value), monitor_.epsilon() * std::abs(first_value_));
       if (!is_blind && (is_short || std::abs(at_.slope) <= noise)) {
         return Stop::converged;
       }
@@ -140,7 +145,8 @@ class Lbfgs {
       point.x = at_.x + (point.length * direction);
       std::tie(point.value, point.gradient) = monitor_.value_and_gradient(f_, point.x);
       point.slope = inner(point.gradient, direction);
-      const double ceiling = std::min(low.value, at_.value + (1e-4 * point.length * at_.slope)) + rounding;
+      const double ceiling =
+          std::min(low.value, at_.value + (1e-4 * point.length * at_.slope)) + rounding;
       if (!point.is_finite() || point.value > ceiling) {
         high = point;
         continue;

@@ -67,10 +67,14 @@ class Model {
 class LevenbergMarquardt {
  public:
   LevenbergMarquardt(const Function& residuals, const Tensor& start, const SolverOptions& options)
-      : function_(residuals), tolerance_(options.tolerance), monitor_("least_squares", start, options), x_(monitor_.flat(start)) {
+      : function_(residuals),
+        tolerance_(options.tolerance),
+        monitor_("least_squares", start, options),
+        x_(monitor_.flat(start)) {
     residuals_ = function_(monitor_.in_users_form(x_));
     if (residuals_.size() == 0) {
-      kernels::fail<ShapeError>("least_squares: the residuals have shape ", residuals_.shape(), ", and so no elements");
+      kernels::fail<ShapeError>("least_squares: the residuals have shape ", residuals_.shape(),
+                                ", and so no elements");
     }
     cost_ = cost_of(residuals_);
   }
@@ -92,11 +96,14 @@ class LevenbergMarquardt {
   }
 
  private:
-  [[nodiscard]] double cost_of(const Tensor& residuals) const { return sum(square(monitor_.flat(residuals))).item(); }
+  [[nodiscard]] double cost_of(const Tensor& residuals) const {
+    return sum(square(monitor_.flat(residuals))).item();
+  }
 
   /// The Jacobian at `x_` as a matrix, or nothing if it is not finite.
   [[nodiscard]] std::optional<Tensor> slopes() const {
-    const Tensor all_slopes = monitor_.flat(detail::jacobian_at(function_, monitor_.in_users_form(x_)));
+    const Tensor all_slopes =
+        monitor_.flat(detail::jacobian_at(function_, monitor_.in_users_form(x_)));
     if (!std::isfinite(cost_) || !all(isfinite(all_slopes))) {
       return std::nullopt;
     }
@@ -118,7 +125,8 @@ class LevenbergMarquardt {
     const Tensor full_step = model.step_within(kInfinity);
     const double full_gain = model.gain(full_step);
     const double rounding = monitor_.epsilon();
-    const bool is_settled = static_cast<bool>(all(abs(model.in_scaled_unknowns(full_step)) <= tolerance_ * abs(scale * x_)));
+    const bool is_settled = static_cast<bool>(
+        all(abs(model.in_scaled_unknowns(full_step)) <= tolerance_ * abs(scale * x_)));
     if (is_settled || full_gain <= rounding * cost_) {
       return Stop::converged;
     }
@@ -171,7 +179,8 @@ class LevenbergMarquardt {
     }
     const Tensor lengths = norm(*matrix, 0);
     const Tensor scale = where(lengths > 0, lengths, 1.0);
-    const Tensor inverse = Model(*matrix / scale, monitor_.flat(residuals_)).inverse_curvature() / outer(scale, scale);
+    const Tensor inverse =
+        Model(*matrix / scale, monitor_.flat(residuals_)).inverse_curvature() / outer(scale, scale);
     return where(isinf(inverse), inverse, inverse * cost_ / static_cast<double>(freedom));
   }
 

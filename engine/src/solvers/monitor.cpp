@@ -51,10 +51,13 @@ Tensor Monitor::flat(const Tensor& x) const {
   return cast(vector, DType::float64);
 }
 
-Tensor Monitor::in_users_form(const Tensor& flat) const { return cast(reshape(flat, shape_), dtype_); }
+Tensor Monitor::in_users_form(const Tensor& flat) const {
+  return cast(reshape(flat, shape_), dtype_);
+}
 
 double Monitor::epsilon() const {
-  return dtype_ == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+  return dtype_ == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                  : std::numeric_limits<double>::epsilon();
 }
 
 std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const Tensor& x) {
@@ -62,7 +65,8 @@ std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const T
   try {
     const auto [value, gradient] = value_and_grad(std::cref(f))(in_users_form(x));
     if (value.size() != 1) {
-      fail<ShapeError>(solver_, ": the function must give one element, but gives shape ", value.shape());
+      fail<ShapeError>(solver_, ": the function must give one element, but gives shape ",
+                       value.shape());
     }
     return {flat(value).item(), flat(gradient)};
   } catch (const NumericsError&) {
@@ -78,7 +82,8 @@ std::optional<Stop> Monitor::advance(const Tensor& x, double value) {
   if (options_.show_progress) {
     show(value);
   }
-  if (options_.callback && !options_.callback({.x = in_users_form(x), .value = value, .iterations = iterations_})) {
+  if (options_.callback &&
+      !options_.callback({.x = in_users_form(x), .value = value, .iterations = iterations_})) {
     return Stop::callback;
   }
   return std::nullopt;
@@ -90,7 +95,8 @@ void Monitor::show(double value) {
                                   : std::has_single_bit(static_cast<std::uint64_t>(iterations_));
   if (is_due) {
     last_shown_ = Clock::now();
-    std::cerr << line_start() << solver_ << ": iteration " << iterations_ << ", value " << value << (on_terminal ? "" : "\n");
+    std::cerr << line_start() << solver_ << ": iteration " << iterations_ << ", value " << value
+              << (on_terminal ? "" : "\n");
   }
 }
 
@@ -101,7 +107,8 @@ void Monitor::finish(Solution& solution, const Tensor& x, double value, Stop rea
   solution.reason = reason;
   solution.converged = reason == Stop::converged;
   if (options_.show_progress) {
-    std::cerr << line_start() << solver_ << ": " << reason << " after " << iterations_ << " iterations, value " << value << '\n';
+    std::cerr << line_start() << solver_ << ": " << reason << " after " << iterations_
+              << " iterations, value " << value << '\n';
   }
   pause_.reset();
   mark(solution.x);
@@ -109,8 +116,9 @@ void Monitor::finish(Solution& solution, const Tensor& x, double value, Stop rea
 
 void Monitor::mark(Tensor& result) const {
   mark_unrecorded({&result, 1}, captures_.tensors(),
-                  kernels::text(solver_, ": its iterations are not recorded; differentiate the "
-                                         "solution with find_root on the gradient"));
+                  kernels::text(solver_,
+                                ": its iterations are not recorded; differentiate the "
+                                "solution with find_root on the gradient"));
 }
 
 }  // namespace detail

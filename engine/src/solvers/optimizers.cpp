@@ -11,23 +11,25 @@ namespace xtape {
 using kernels::fail;
 
 bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) {
-  if (gradients.size() != parameters.size() || (count_ > 0 && memories_.size() != parameters.size())) {
+  if (gradients.size() != parameters.size() ||
+      (count_ > 0 && memories_.size() != parameters.size())) {
     fail<ShapeError>("step: there are ", parameters.size(), " parameters and ", gradients.size(),
                      " gradients, and earlier steps had ", memories_.size());
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Shape& shape = count_ > 0 ? memories_[i][0].shape() : parameters[i].shape();
     if (parameters[i].shape() != shape || gradients[i].shape() != shape) {
-      fail<ShapeError>("step: parameter ", i, " has shape ", parameters[i].shape(), " and its gradient ",
-                       gradients[i].shape(), ", but both must have ", shape);
+      fail<ShapeError>("step: parameter ", i, " has shape ", parameters[i].shape(),
+                       " and its gradient ", gradients[i].shape(), ", but both must have ", shape);
     }
     if (!is_real(parameters[i].dtype()) || !is_real(gradients[i].dtype())) {
-      fail<TypeError>("step: parameter ", i, " is ", parameters[i].dtype(), " and its gradient ", gradients[i].dtype(),
-                      ", but both must be float32 or float64");
+      fail<TypeError>("step: parameter ", i, " is ", parameters[i].dtype(), " and its gradient ",
+                      gradients[i].dtype(), ", but both must be float32 or float64");
     }
   }
   const NoGrad pause;
-  if (!std::ranges::all_of(gradients, [](const Tensor& g) { return isfinite(sum(g * 0)).item<bool>(); })) {
+  if (!std::ranges::all_of(gradients,
+                           [](const Tensor& g) { return isfinite(sum(g * 0)).item<bool>(); })) {
     return false;
   }
   for (std::size_t i = memories_.size(); i < parameters.size(); ++i) {
@@ -56,12 +58,15 @@ Tensor Adam::change(const Tensor& gradient, Memory& memory, Index count) const {
   return rate * first / (sqrt(second / (1 - std::pow(options.beta2, steps))) + options.epsilon);
 }
 
-Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer, const SolverOptions& options) {
+Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
+                  const SolverOptions& options) {
   constexpr int kMostHalvings = 60;
   detail::Monitor monitor("minimize", start, options);
   Tensor x = monitor.flat(start);
   auto here = monitor.value_and_gradient(f, x);
-  const auto is_finite = [](const auto& point) { return std::isfinite(point.first) && all(isfinite(point.second)).template item<bool>(); };
+  const auto is_finite = [](const auto& point) {
+    return std::isfinite(point.first) && all(isfinite(point.second)).template item<bool>();
+  };
   const auto iterate = [&]() -> std::optional<Stop> {
     if (monitor.is_exhausted()) {
       return Stop::iteration_limit;

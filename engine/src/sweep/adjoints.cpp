@@ -15,7 +15,8 @@ void Adjoints::add(Slot slot, Array gradient) {
     gradient = kernels::cast(gradient, entry.dtype());
   }
   if (entry.is_real_scalar()) {
-    add_scalar(slot, entry.dtype() == DType::float64 ? *gradient.data<double>() : *gradient.data<float>());
+    add_scalar(
+        slot, entry.dtype() == DType::float64 ? *gradient.data<double>() : *gradient.data<float>());
     return;
   }
   // The first gradient is only held; a buffer is needed once there is a second.
@@ -26,7 +27,8 @@ void Adjoints::add(Slot slot, Array gradient) {
     kernels::add_into(total, gradient);
   } else {
     const Array out = gradient.is_writable() ? gradient : Array::like(total.node());
-    kernels::map_into(kernels::value_loop(kernels::rules::kRow<kernels::rules::kAdd>, out.dtype()), out, {total, gradient});
+    kernels::map_into(kernels::value_loop(kernels::rules::kRow<kernels::rules::kAdd>, out.dtype()),
+                      out, {total, gradient});
     total = out;
   }
   put(slot, std::move(total));

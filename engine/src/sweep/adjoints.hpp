@@ -13,7 +13,8 @@ namespace xtape::detail {
 /// Adding anything but -0.0 to -0.0 changes it, and so those bits mean that nothing has arrived.
 class Adjoints {
  public:
-  Adjoints(const Session& session, const Plan& plan) : session_(session), floor_(plan.floor()), cells_(plan.size(), -0.0) {}
+  Adjoints(const Session& session, const Plan& plan)
+      : session_(session), floor_(plan.floor()), cells_(plan.size(), -0.0) {}
   Adjoints(const Adjoints&) = delete;
   Adjoints& operator=(const Adjoints&) = delete;
   ~Adjoints() {
@@ -24,15 +25,24 @@ class Adjoints {
     }
   }
 
-  static bool is_negative_zero(double x) { return std::bit_cast<std::uint64_t>(x) == std::uint64_t{1} << 63U; }
+  static bool is_negative_zero(double x) {
+    return std::bit_cast<std::uint64_t>(x) == std::uint64_t{1} << 63U;
+  }
 
-  [[nodiscard]] bool is_reached(Slot slot) const { return !is_negative_zero(cells_[slot - floor_]); }
+  [[nodiscard]] bool is_reached(Slot slot) const {
+    return !is_negative_zero(cells_[slot - floor_]);
+  }
 
   [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - floor_]; }
-  void add_scalar(Slot slot, double term) { cells_[slot - floor_] += term + 0.0; }
+  void add_scalar(Slot slot, double term) {
+    double& cell = cells_[slot - floor_];
+    cell = (cell + 0.0) + term;  // Even a term of -0.0 must mark the slot as reached.
+  }
 
   /// The array in a reached slot.
-  [[nodiscard]] kernels::Node& node(Slot slot) const { return *std::bit_cast<kernels::Node*>(cells_[slot - floor_]); }
+  [[nodiscard]] kernels::Node& node(Slot slot) const {
+    return *std::bit_cast<kernels::Node*>(cells_[slot - floor_]);
+  }
 
   [[nodiscard]] kernels::Array share(Slot slot) const {
     kernels::retain(&node(slot));
@@ -45,7 +55,8 @@ class Adjoints {
       return {};
     }
     --arrays_;
-    return kernels::Array(std::bit_cast<kernels::Node*>(std::exchange(cells_[slot - floor_], -0.0)));
+    return kernels::Array(
+        std::bit_cast<kernels::Node*>(std::exchange(cells_[slot - floor_], -0.0)));
   }
 
   /// Fills an empty slot.

@@ -42,7 +42,8 @@ void BlockProgram::run() const {
   const kernels::Array scratch(dtype_, {lanes, buffers_, kPieceSize});
   const Index lane_bytes = buffers_ * kPieceSize * kernels::item_size(dtype_);
   kernels::parallel_for(lanes, kernels::kParallelSize, [&](Index lane, Index /*next*/) {
-    for (Index block = block_count() * lane / lanes; block < block_count() * (lane + 1) / lanes; ++block) {
+    for (Index block = block_count() * lane / lanes; block < block_count() * (lane + 1) / lanes;
+         ++block) {
       run_block(block, scratch.data() + (lane * lane_bytes));
     }
   });
@@ -61,7 +62,8 @@ void BlockProgram::run_block(Index block, std::byte* scratch) const {
   };
   for (const Step& step : steps_) {
     if (step.loop == nullptr) {
-      kernels::sum_piece(dtype_, count, address(step.inputs[0]), address(step.out) + (block * item));
+      kernels::sum_piece(dtype_, count, address(step.inputs[0]),
+                         address(step.out) + (block * item));
       continue;
     }
     std::array<const void*, kernels::kMaxLoopInputs> inputs{};

@@ -17,12 +17,13 @@ constexpr Slot kLongestRun = 64;
 bool joins_run(Slot slot, const kernels::Node& model, const Session& session, const Plan& plan) {
   const Entry& entry = session.entry(slot);
   const Record* record = entry.record();
-  if (record == nullptr || !record->pointwise || record->closure == nullptr || entry.dtype() != model.dtype ||
-      !entry.has_shape(model.shape)) {
+  if (record == nullptr || !record->pointwise || record->closure == nullptr ||
+      entry.dtype() != model.dtype || !entry.has_shape(model.shape)) {
     return false;
   }
   const PointwiseClosure& closure = pointwise_closure(*record);
-  return std::ranges::all_of(closure.saved, [&](const Tensor& x) { return source_of(x).is_flat(model.size); }) &&
+  return std::ranges::all_of(closure.saved,
+                             [&](const Tensor& x) { return source_of(x).is_flat(model.size); }) &&
          std::ranges::all_of(WantedTerms(*record, plan), [&](std::size_t i) {
            return !closure.terms[i].broadcast || session.entry(record->inputs[i]).is_real_scalar();
          });
@@ -32,7 +33,12 @@ bool joins_run(Slot slot, const kernels::Node& model, const Session& session, co
 class Run {
  public:
   Run(Slot bottom, const kernels::Node& model, const Plan& plan, Adjoints& adjoints)
-      : bottom_(bottom), dtype_(model.dtype), shape_(model.shape), plan_(plan), adjoints_(adjoints), program_(model.dtype, model.size) {}
+      : bottom_(bottom),
+        dtype_(model.dtype),
+        shape_(model.shape),
+        plan_(plan),
+        adjoints_(adjoints),
+        program_(model.dtype, model.size) {}
 
   void add(const Record& record) {
     if (!places_.contains(record.first_output) && !adjoints_.is_reached(record.first_output)) {
@@ -120,7 +126,8 @@ class Run {
 Slot differentiate_run(Slot top, const Session& session, const Plan& plan, Adjoints& adjoints) {
   const kernels::Node& model = adjoints.node(top);
   Slot length = 0;
-  while (length < kLongestRun && top - length >= plan.floor() && joins_run(top - length, model, session, plan)) {
+  while (length < kLongestRun && top - length >= plan.floor() &&
+         joins_run(top - length, model, session, plan)) {
     ++length;
   }
   if (length < 2) {

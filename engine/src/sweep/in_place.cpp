@@ -40,9 +40,11 @@ class InPlaceSweep final : public Sweep {
   }
 
  private:
+  friend Sweep;
+
   [[nodiscard]] bool is_reached(Slot slot) const override { return adjoints_.is_reached(slot); }
 
-  Tensor adjoint(Slot slot, bool keep) override {
+  [[gnu::always_inline]] Tensor adjoint(Slot slot, bool keep) override {
     if (const Entry& entry = session_.entry(slot); entry.is_real_scalar()) {
       return real_scalar(adjoints_.scalar(slot), entry.dtype());
     }
@@ -83,7 +85,7 @@ class InPlaceSweep final : public Sweep {
   }
 
   /// Passes flat and element entries, as far as the start of their chunk.
-  Slot pass_scalars(Slot slot) {
+  [[gnu::noinline]] Slot pass_scalars(Slot slot) {
     const Slot floor = plan_.floor();
     const Slot stop = std::max(floor, slot - (slot % Session::kChunkEntries)) - 1;
     const Entry* past = &session_.entry(slot) + 1;
@@ -121,7 +123,7 @@ class InPlaceSweep final : public Sweep {
     return product;
   }
 
-  void add_element(Slot slot, Index offset, double g) {
+  [[gnu::noinline]] void add_element(Slot slot, Index offset, double g) {
     if (!plan_.wants(slot)) {
       return;
     }
@@ -144,7 +146,8 @@ class InPlaceSweep final : public Sweep {
         return length;
       }
     }
-    differentiate_pointwise(record, plan_.keeps(slot) ? adjoints_.share(slot) : adjoints_.take(slot), plan_, adjoints_);
+    differentiate_pointwise(
+        record, plan_.keeps(slot) ? adjoints_.share(slot) : adjoints_.take(slot), plan_, adjoints_);
     finish(record);
     return 1;
   }
@@ -159,7 +162,8 @@ class InPlaceSweep final : public Sweep {
     const Entry& entry = session_.entry(slot);
     const Array part = kernels::cast(take_value(gradient), entry.dtype());
     const bool was_zero = entry.is_real_scalar() || !is_reached(slot);
-    Array total = was_zero ? kernels::zeros(entry.dtype(), entry.shape()) : kernels::writable(adjoints_.take(slot));
+    Array total = was_zero ? kernels::zeros(entry.dtype(), entry.shape())
+                           : kernels::writable(adjoints_.take(slot));
     add(total, part, was_zero);
     adjoints_.add(slot, std::move(total));
   }
@@ -171,7 +175,7 @@ class InPlaceSweep final : public Sweep {
 
 void sweep_in_place(const SweepRequest& request) {
   const Scope pause(Scope::Kind::pause);
-  InPlaceSweep(request).run();
+  Sweep::perform<InPlaceSweep>(request);
 }
 
 }  // namespace xtape::detail

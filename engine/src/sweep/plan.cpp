@@ -6,7 +6,8 @@ namespace xtape::detail {
 
 using kernels::fail;
 
-Plan::Plan(const Session& session, std::span<const Tensor> targets, std::span<const Tensor> sources, Slot first_slot)
+Plan::Plan(const Session& session, std::span<const Tensor> targets, std::span<const Tensor> sources,
+           Slot first_slot)
     : first_slot_(first_slot), sources_(sources.size()) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const Slot slot = slot_of(&session, sources[i]);
@@ -55,9 +56,11 @@ void Plan::mark_wanted(const Session& session) {
   for (Slot slot = floor_; slot <= top_; ++slot) {
     const Entry& entry = session.entry(slot);
     const Record* record = entry.record();
-    if (!entry.is_described() && (wants(entry.first()) || (entry.is_flat() && wants(entry.second())))) {
+    if (!entry.is_described() &&
+        (wants(entry.first()) || (entry.is_flat() && wants(entry.second())))) {
       wanted_[slot - floor_] = 1;
-    } else if (record != nullptr && (must_replay(*record) || std::ranges::any_of(record->inputs, is_wanted))) {
+    } else if (record != nullptr &&
+               (must_replay(*record) || std::ranges::any_of(record->inputs, is_wanted))) {
       std::fill_n(&wanted_[slot - floor_], std::min(record->output_count, top_ - slot + 1), 1);
     }
   }

@@ -10,7 +10,8 @@ namespace xtape::detail {
 class Plan {
  public:
   /// Checks the targets and sources. The collectives from `first_slot` on are always replayed.
-  Plan(const Session& session, std::span<const Tensor> targets, std::span<const Tensor> sources, Slot first_slot);
+  Plan(const Session& session, std::span<const Tensor> targets, std::span<const Tensor> sources,
+       Slot first_slot);
 
   /// The sweep runs down from `top` to `floor`, which is at least 1. It is empty if they cross.
   [[nodiscard]] Slot floor() const { return floor_; }
@@ -22,7 +23,9 @@ class Plan {
     return slot >= floor_ && (wanted_.empty() || wanted_[slot - floor_] != 0);
   }
   /// Whether the slot is a source that an op made, whose gradient must outlast that op's closure.
-  [[nodiscard]] bool keeps(Slot slot) const { return !kept_.empty() && std::ranges::binary_search(kept_, slot); }
+  [[nodiscard]] bool keeps(Slot slot) const {
+    return !kept_.empty() && std::ranges::binary_search(kept_, slot);
+  }
   /// Whether other processes count on this record being replayed.
   [[nodiscard]] bool must_replay(const Record& record) const {
     return record.op->gradient == Gradient::collective && record.first_output >= first_slot_;

@@ -7,7 +7,8 @@ namespace xtape::detail {
 using kernels::Array;
 using kernels::Source;
 
-void differentiate_pointwise(const Record& record, Array cotangent, const Plan& plan, Adjoints& adjoints) {
+void differentiate_pointwise(const Record& record, Array cotangent, const Plan& plan,
+                             Adjoints& adjoints) {
   const PointwiseClosure& closure = pointwise_closure(record);
   const WantedTerms wanted(record, plan);
   for (const std::size_t& input : wanted) {
@@ -19,7 +20,8 @@ void differentiate_pointwise(const Record& record, Array cotangent, const Plan& 
       continue;
     }
     Array total = term.broadcast ? Array() : adjoints.take(slot);
-    std::array<Source, kernels::kMaxLoopInputs> sources{total ? Source(total) : Source(&kZeroElement), cotangent};
+    std::array<Source, kernels::kMaxLoopInputs> sources{
+        total ? Source(total) : Source(&kZeroElement), cotangent};
     std::size_t count = 2;
     for (std::size_t k = 0; k < closure.saved.size(); ++k) {
       if (((term.reads >> k) & 1U) != 0) {
@@ -30,7 +32,8 @@ void differentiate_pointwise(const Record& record, Array cotangent, const Plan& 
     if (total && total.is_writable()) {
       out = std::move(total);
     } else {
-      out = is_last && cotangent.is_writable() ? std::exchange(cotangent, {}) : Array::like(cotangent.node());
+      out = is_last && cotangent.is_writable() ? std::exchange(cotangent, {})
+                                               : Array::like(cotangent.node());
     }
     kernels::map_into(term.add_slope, out.node(), std::span(sources.data(), count));
     if (term.broadcast) {

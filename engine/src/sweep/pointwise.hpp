@@ -38,7 +38,8 @@ class WantedTerms {
 };
 
 /// Adds the gradients of one record's inputs, one pass each.
-void differentiate_pointwise(const Record& record, kernels::Array cotangent, const Plan& plan, Adjoints& adjoints);
+void differentiate_pointwise(const Record& record, kernels::Array cotangent, const Plan& plan,
+                             Adjoints& adjoints);
 
 /// Sweeps the run of large, same-shaped records from `top` down, block by block, so that the
 /// adjoints within the run stay in cache. Returns how many records that was, which may be none.

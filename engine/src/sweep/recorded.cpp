@@ -39,9 +39,15 @@ class RecordedSweep final : public Sweep {
   }
 
  private:
-  [[nodiscard]] bool is_reached(Slot slot) const override { return adjoints_[slot - plan_.floor()].has_value(); }
+  friend Sweep;
 
-  Tensor adjoint(Slot slot, bool keep) override { return keep ? total(slot) : std::move(total(slot)); }
+  [[nodiscard]] bool is_reached(Slot slot) const override {
+    return adjoints_[slot - plan_.floor()].has_value();
+  }
+
+  Tensor adjoint(Slot slot, bool keep) override {
+    return keep ? total(slot) : std::move(total(slot));
+  }
 
   void accumulate(Slot slot, Tensor gradient) override {
     const Entry& entry = session_.entry(slot);
@@ -102,6 +108,6 @@ class RecordedSweep final : public Sweep {
 
 }  // namespace
 
-void sweep_recorded(const SweepRequest& request) { RecordedSweep(request).run(); }
+void sweep_recorded(const SweepRequest& request) { Sweep::perform<RecordedSweep>(request); }
 
 }  // namespace xtape::detail

@@ -4,7 +4,6 @@
 #include <xtape/detail/user_closure.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/copy.hpp>
-#include <xtape/ops/conversions.hpp>
 #include <xtape/ops/creation.hpp>
 
 namespace xtape::detail {
@@ -32,7 +31,6 @@ void Sweep::run() {
       replay(record);
     }
   }
-  collect();
 }
 
 bool Sweep::needs_replay(const Record& record) const {
@@ -44,7 +42,8 @@ bool Sweep::needs_replay(const Record& record) const {
   for (Slot slot = record.first_output; slot <= last && !reached; ++slot) {
     reached = is_reached(slot);
   }
-  return reached && std::ranges::any_of(record.inputs, [this](Slot slot) { return plan_.wants(slot); });
+  return reached &&
+         std::ranges::any_of(record.inputs, [this](Slot slot) { return plan_.wants(slot); });
 }
 
 void Sweep::replay(Record& record) {
@@ -60,8 +59,9 @@ void Sweep::replay(Record& record) {
   const std::span<Tensor> cotangents = several.empty() ? std::span(&single, 1) : several;
   for (Slot slot = record.first_output; Tensor& cotangent : cotangents) {
     const Entry& entry = session_.entry(slot);
-    cotangent = slot <= plan_.top() && is_reached(slot) ? adjoint(slot, plan_.keeps(slot))
-                                                        : kernels::uniform_zeros(entry.dtype(), entry.shape());
+    cotangent = slot <= plan_.top() && is_reached(slot)
+                    ? adjoint(slot, plan_.keeps(slot))
+                    : kernels::uniform_zeros(entry.dtype(), entry.shape());
     ++slot;
   }
   const UserCode outside_gradient;  // So that errors name the record's op.
@@ -76,7 +76,8 @@ void Sweep::replay(Record& record) {
 }
 
 void Sweep::replay_observed(const Record& record, std::span<Tensor> cotangents) {
-  const BackwardEvent event{.op = *record.op, .id = session_.id_of(record.first_output), .start = Clock::now()};
+  const BackwardEvent event{
+      .op = *record.op, .id = session_.id_of(record.first_output), .start = Clock::now()};
   each_observer([&](Observer& observer) { observer.before_backward(event, cotangents); });
   differentiate(record, cotangents);
   each_observer([&](Observer& observer) { observer.after_backward(event); });
@@ -88,19 +89,12 @@ void Sweep::replay_observed(const Record& record, std::span<Tensor> cotangents) 
   }
 }
 
-void Sweep::collect() {
-  for (std::size_t i = 0; i < request_.sources.size(); ++i) {
-    Tensor& source = request_.sources[i];
-    const Slot slot = plan_.sources()[i];
-    if (slot != 0 && is_reached(slot)) [[likely]] {
-      Tensor gradient = adjoint(slot, true);
-      source = gradient.dtype() == source.dtype() ? std::move(gradient) : cast(gradient, source.dtype());
-    } else if (slot != 0 && request_.require_connected) {
-      fail<TapeError>("no target depends on source ", i, ", of shape ", source.shape());
-    } else {
-      source = zeros_like(source);
-    }
+Tensor Sweep::unreached_gradient(std::size_t i) const {
+  const Tensor& source = request_.sources[i];
+  if (plan_.sources()[i] != 0 && request_.require_connected) {
+    fail<TapeError>("no target depends on source ", i, ", of shape ", source.shape());
   }
+  return zeros_like(source);
 }
 
 }  // namespace xtape::detail

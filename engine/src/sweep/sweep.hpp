@@ -2,6 +2,7 @@
 
 #include <span>
 #include <xtape/detail/session.hpp>
+#include <xtape/ops/conversions.hpp>
 
 #include "plan.hpp"
 
@@ -28,12 +29,33 @@ void sweep_recorded(const SweepRequest& request);
 /// The walk down the tape. A subclass holds the adjoints, and is the sink of each closure.
 class Sweep : public Sink {
  public:
-  explicit Sweep(const SweepRequest& request) : session_(request.session), plan_(request.plan), request_(request) {}
+  explicit Sweep(const SweepRequest& request)
+      : session_(request.session), plan_(request.plan), request_(request) {}
 
-  void run();
+  /// Sweeps, and replaces each source by its gradient. With the final class known, the calls for
+  /// each of many scalar sources are inline.
+  template <class Final>
+  static void perform(const SweepRequest& request) {
+    Final sweep(request);
+    sweep.run();
+    for (std::size_t i = 0; i < request.sources.size(); ++i) {
+      Tensor& source = request.sources[i];
+      const DType dtype = source.dtype();
+      const Slot slot = request.plan.sources()[i];
+      source = slot != 0 && sweep.is_reached(slot) ? sweep.adjoint(slot, true)
+                                                   : sweep.unreached_gradient(i);
+      if (source.dtype() != dtype) {
+        source = cast(source, dtype);
+      }
+    }
+  }
 
-  [[nodiscard]] bool wants(std::size_t input) const final { return plan_.wants(slot_of_input(input)); }
-  [[nodiscard]] Shape shape(std::size_t input) const final { return session_.entry(slot_of_input(input)).shape(); }
+  [[nodiscard]] bool wants(std::size_t input) const final {
+    return plan_.wants(slot_of_input(input));
+  }
+  [[nodiscard]] Shape shape(std::size_t input) const final {
+    return session_.entry(slot_of_input(input)).shape();
+  }
   void add(std::size_t input, Tensor gradient) final {
     if (wants(input)) {
       accumulate(slot_of_input(input), std::move(gradient));
@@ -57,7 +79,8 @@ class Sweep : public Sink {
   [[nodiscard]] Slot slot_of_input(std::size_t input) const { return current_->inputs[input]; }
   /// Frees what a record saved, once no closure that remains could throw and call for a retry.
   void finish(Record& record) {
-    if (request_.is_last && record.first_output <= session_.first_fallible() && thread_state.detour == 0) {
+    if (request_.is_last && record.first_output <= session_.first_fallible() &&
+        thread_state.detour == 0) {
       session_.free_closure(record);
     }
   }
@@ -66,10 +89,11 @@ class Sweep : public Sink {
   const Plan& plan_;
 
  private:
+  void run();
   [[nodiscard]] bool needs_replay(const Record& record) const;
   void replay(Record& record);
   void replay_observed(const Record& record, std::span<Tensor> cotangents);
-  void collect();
+  [[nodiscard]] Tensor unreached_gradient(std::size_t source) const;
 
   const SweepRequest& request_;
   const Record* current_ = nullptr;

@@ -25,8 +25,8 @@ struct ForwardCall {
 };
 
 /// Throws if `x`, which the op made and `what` names, is not finite.
-void require_finite(const Tensor& x, const char* op, const char* pass, const char* what, std::size_t number,
-                    const ForwardCall* call) {
+void require_finite(const Tensor& x, const char* op, const char* pass, const char* what,
+                    std::size_t number, const ForwardCall* call) {
   constexpr Index kPrintedWhole = 16;
   const Index offset = kernels::find_non_finite(value_of(x));
   if (offset < 0) {
@@ -34,8 +34,9 @@ void require_finite(const Tensor& x, const char* op, const char* pass, const cha
   }
   const Dims at = kernels::unravel(offset, x.shape());
   std::ostringstream message;
-  message << op << ": " << element_at(x, x.shape(), at) << " in the " << pass << " pass, at element " << at << " of "
-          << what << ' ' << number << ", of shape " << x.shape();
+  message << op << ": " << element_at(x, x.shape(), at) << " in the " << pass
+          << " pass, at element " << at << " of " << what << ' ' << number << ", of shape "
+          << x.shape();
   if (call == nullptr) {
     message << "\n  called before DetectAnomaly was opened";
     throw NumericsError(message.str());
@@ -71,7 +72,8 @@ class AnomalyObserver final : public detail::Observer {
     }
   }
 
-  void after_gradient(const detail::BackwardEvent& event, std::size_t input, const Tensor& total) override {
+  void after_gradient(const detail::BackwardEvent& event, std::size_t input,
+                      const Tensor& total) override {
     const auto found = calls_.find(event.id);
     require_finite(total, event.op.name, "backward", "the gradient of input", input,
                    found == calls_.end() ? nullptr : &found->second);

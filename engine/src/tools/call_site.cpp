@@ -21,7 +21,8 @@ namespace {
 /// What a program prints, or nothing if it cannot be run. No shell sees the arguments.
 std::string output_of(std::vector<std::string> arguments) {
   std::vector<char*> pointers(arguments.size() + 1);
-  std::ranges::transform(arguments, pointers.begin(), [](std::string& word) { return word.data(); });
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& word) { return word.data(); });
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     return {};
@@ -30,7 +31,8 @@ std::string output_of(std::vector<std::string> arguments) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   pid_t child = 0;
-  const bool started = posix_spawnp(&child, pointers[0], &actions, nullptr, pointers.data(), environ) == 0;
+  const bool started =
+      posix_spawnp(&child, pointers[0], &actions, nullptr, pointers.data(), environ) == 0;
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   std::string output;
@@ -50,7 +52,8 @@ struct Frame {
   std::string line;
 
   [[nodiscard]] bool is_in_header() const {
-    return line.find("include/xtape/") != std::string::npos || line.find("/c++/") != std::string::npos;
+    return line.find("include/xtape/") != std::string::npos ||
+           line.find("/c++/") != std::string::npos;
   }
   [[nodiscard]] bool is_xtapes() const {
     const std::size_t name = symbol.find_first_not_of("_ZNKRO");
@@ -65,9 +68,11 @@ std::vector<Frame> frames_at(void* address) {
   if (dladdr1(address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) {
     return {};
   }
-  const std::string file = *module->l_name != '\0' ? module->l_name : kernels::text("/proc/", getpid(), "/exe");
+  const std::string file =
+      *module->l_name != '\0' ? module->l_name : kernels::text("/proc/", getpid(), "/exe");
   const std::uintptr_t call = reinterpret_cast<std::uintptr_t>(address) - module->l_addr - 1;
-  std::istringstream lines(output_of({"addr2line", "-f", "-i", "-e", file, kernels::text(std::hex, call)}));
+  std::istringstream lines(
+      output_of({"addr2line", "-f", "-i", "-e", file, kernels::text(std::hex, call)}));
   std::vector<Frame> frames;
   for (Frame frame; std::getline(lines, frame.symbol) && std::getline(lines, frame.line);) {
     frames.push_back({frame.symbol, frame.line.substr(0, frame.line.find(" (discriminator"))});

@@ -55,7 +55,8 @@ std::string Tape::to_dot() const {
       node("strided_slice", std::array{entry.first()});
     } else if (record != nullptr && slot - record->first_output < record->output_count) {
       // Later outputs hang from the first, so that the edges do not multiply.
-      node(record->op->name, slot == record->first_output ? record->inputs : std::span(&record->first_output, 1));
+      node(record->op->name,
+           slot == record->first_output ? record->inputs : std::span(&record->first_output, 1));
     }
   }
   out << "}\n";

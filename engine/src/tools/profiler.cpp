@@ -13,9 +13,11 @@ OpProfile& Profiler::add_event(const char* name, detail::Clock::time_point start
     found = ops_.emplace(name, OpProfile{.name = name}).first;
   }
   OpProfile& op = found->second;
-  (backward ? op.backward_seconds : op.forward_seconds) += std::chrono::duration<double>(length).count();
+  (backward ? op.backward_seconds : op.forward_seconds) +=
+      std::chrono::duration<double>(length).count();
   if (events_.size() < kMaxEvents) {
-    events_.push_back({.op = &op, .backward = backward, .start = start - origin_, .length = length});
+    events_.push_back(
+        {.op = &op, .backward = backward, .start = start - origin_, .length = length});
   }
   return op;
 }
@@ -28,7 +30,9 @@ void Profiler::after_forward(const detail::ForwardEvent& event) {
   }
 }
 
-void Profiler::after_backward(const detail::BackwardEvent& event) { add_event(event.op.name, event.start, true); }
+void Profiler::after_backward(const detail::BackwardEvent& event) {
+  add_event(event.op.name, event.start, true);
+}
 
 std::vector<OpProfile> Profiler::ops() const {
   std::vector<OpProfile> list;
@@ -36,7 +40,8 @@ std::vector<OpProfile> Profiler::ops() const {
   for (const auto& [name, op] : ops_) {
     list.push_back(op);
   }
-  std::ranges::sort(list, std::greater(), [](const OpProfile& op) { return op.forward_seconds + op.backward_seconds; });
+  std::ranges::sort(list, std::greater(),
+                    [](const OpProfile& op) { return op.forward_seconds + op.backward_seconds; });
   return list;
 }
 
@@ -51,7 +56,8 @@ void Profiler::write_trace(std::ostream& out) const {
                                {"dur", Microseconds(event.length).count()},
                                {"pid", 1},
                                {"tid", 1}};
-    out << std::exchange(separator, ",\n") << entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    out << std::exchange(separator, ",\n")
+        << entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   }
   out << "\n]}\n";
   if (!out.flush()) {
@@ -60,10 +66,11 @@ void Profiler::write_trace(std::ostream& out) const {
 }
 
 std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
-  out << std::format("{:<28}{:>10}{:>14}{:>14}{:>14}\n", "op", "calls", "forward ms", "backward ms", "saved bytes");
+  out << std::format("{:<28}{:>10}{:>14}{:>14}{:>14}\n", "op", "calls", "forward ms", "backward ms",
+                     "saved bytes");
   for (const OpProfile& op : profiler.ops()) {
-    out << std::format("{:<28}{:>10}{:>14.3f}{:>14.3f}{:>14}\n", op.name, op.calls, 1e3 * op.forward_seconds,
-                       1e3 * op.backward_seconds, op.saved_bytes);
+    out << std::format("{:<28}{:>10}{:>14.3f}{:>14.3f}{:>14}\n", op.name, op.calls,
+                       1e3 * op.forward_seconds, 1e3 * op.backward_seconds, op.saved_bytes);
   }
   return out;
 }

@@ -39,7 +39,8 @@ Array regroup(const Array& x, const Shape& factors, const Dims& order, const Sha
   return kernels::reshape(kernels::transpose(kernels::reshape(x, kept), kept_order), shape);
 }
 
-/// The order that takes [batch, outer 0, block 0, outer 1, ..., rest] to [blocks, batch, outers, rest].
+/// The order that takes [batch, outer 0, block 0, outer 1, ..., rest] to [blocks, batch, outers,
+/// rest].
 Dims blocks_first(Index spatial) {
   Dims order;
   for (Index i = 0; i < spatial; ++i) {
@@ -65,7 +66,8 @@ Index block_volume(const Dims& block) {
 
 Index divided(const Shape& shape, Index axis, Index divisor) {
   if (shape[axis] % divisor != 0) {
-    fail<ShapeError>("axis ", axis, " of shape ", shape, " does not divide into blocks of ", divisor);
+    fail<ShapeError>("axis ", axis, " of shape ", shape, " does not divide into blocks of ",
+                     divisor);
   }
   return shape[axis] / divisor;
 }
@@ -81,7 +83,8 @@ Paddings for_all_axes(const Tensor& x, const Dims& block, const Paddings& spatia
   return paddings;
 }
 
-Tensor record_space_to_batch(Call& call, const Tensor& x, const Dims& block, const Paddings& paddings) {
+Tensor record_space_to_batch(Call& call, const Tensor& x, const Dims& block,
+                             const Paddings& paddings) {
   const Index volume = block_volume(block);
   const Paddings borders = for_all_axes(x, block, paddings);
   const Shape padded = detail::padded_shape(x.shape(), borders);
@@ -94,12 +97,17 @@ Tensor record_space_to_batch(Call& call, const Tensor& x, const Dims& block, con
     factors.append(Dims{shape[i + 1], block[i]});
   }
   factors.push_back(kernels::product(padded, block.rank() + 1, x.rank()));
-  const Array whole = padded == x.shape() ? value_of(x) : detail::surrounded(value_of(x), borders, kernels::zeros(x.dtype(), {}));
+  const Array whole = padded == x.shape()
+                          ? value_of(x)
+                          : detail::surrounded(value_of(x), borders, kernels::zeros(x.dtype(), {}));
   return call.record(regroup(whole, factors, blocks_first(block.rank()), shape),
-                     [block, paddings](const Tensor& g, Sink& sink) { sink.add(0, batch_to_space_nd(g, block, paddings)); });
+                     [block, paddings](const Tensor& g, Sink& sink) {
+                       sink.add(0, batch_to_space_nd(g, block, paddings));
+                     });
 }
 
-Tensor record_batch_to_space(Call& call, const Tensor& x, const Dims& block, const Paddings& crops) {
+Tensor record_batch_to_space(Call& call, const Tensor& x, const Dims& block,
+                             const Paddings& crops) {
   const Index volume = block_volume(block);
   const Paddings borders = for_all_axes(x, block, crops);
   Shape shape = x.shape();
@@ -110,9 +118,11 @@ Tensor record_batch_to_space(Call& call, const Tensor& x, const Dims& block, con
     shape[i + 1] = checked_multiply(shape[i + 1], block[i]);
   }
   const kernels::Window interior = detail::interior_of(shape, borders);
-  const Array whole = regroup(value_of(x), factors, kernels::inverted(blocks_first(block.rank())), shape);
-  return call.record(kernels::slice(whole, interior),
-                     [block, crops](const Tensor& g, Sink& sink) { sink.add(0, space_to_batch_nd(g, block, crops)); });
+  const Array whole =
+      regroup(value_of(x), factors, kernels::inverted(blocks_first(block.rank())), shape);
+  return call.record(kernels::slice(whole, interior), [block, crops](const Tensor& g, Sink& sink) {
+    sink.add(0, space_to_batch_nd(g, block, crops));
+  });
 }
 
 }  // namespace
@@ -145,8 +155,10 @@ Tensor space_to_depth(const Tensor& x, Integer block_size) {
   const Shape& in = x.shape();
   const Index depth = checked_multiply(in[3], block_volume({block_size, block_size}));
   const Shape out{in[0], divided(in, 1, block_size), divided(in, 2, block_size), depth};
-  return call.record(regroup(value_of(x), {in[0], out[1], block_size, out[2], block_size, in[3]}, {0, 1, 3, 2, 4, 5}, out),
-                     [block_size](const Tensor& g, Sink& sink) { sink.add(0, depth_to_space(g, block_size)); });
+  return call.record(
+      regroup(value_of(x), {in[0], out[1], block_size, out[2], block_size, in[3]},
+              {0, 1, 3, 2, 4, 5}, out),
+      [block_size](const Tensor& g, Sink& sink) { sink.add(0, depth_to_space(g, block_size)); });
 }
 
 Tensor depth_to_space(const Tensor& x, Integer block_size) {
@@ -154,9 +166,12 @@ Tensor depth_to_space(const Tensor& x, Integer block_size) {
   detail::require_rank(x, 4, "x");
   const Shape& in = x.shape();
   const Index depth = divided(in, 3, block_volume({block_size, block_size}));
-  const Shape out{in[0], checked_multiply(in[1], block_size), checked_multiply(in[2], block_size), depth};
-  return call.record(regroup(value_of(x), {in[0], in[1], in[2], block_size, block_size, depth}, {0, 1, 3, 2, 4, 5}, out),
-                     [block_size](const Tensor& g, Sink& sink) { sink.add(0, space_to_depth(g, block_size)); });
+  const Shape out{in[0], checked_multiply(in[1], block_size), checked_multiply(in[2], block_size),
+                  depth};
+  return call.record(
+      regroup(value_of(x), {in[0], in[1], in[2], block_size, block_size, depth}, {0, 1, 3, 2, 4, 5},
+              out),
+      [block_size](const Tensor& g, Sink& sink) { sink.add(0, space_to_depth(g, block_size)); });
 }
 
 }  // namespace xtape

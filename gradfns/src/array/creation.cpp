@@ -103,7 +103,8 @@ Tensor detail::arange_of_reals(double start, double stop, double step) {
 Tensor linspace(double start, double stop, Integer count, DType dtype) {
   const kernels::OpName name("linspace");
   const auto at = [=](Index i) {
-    return i == 0 ? start : std::lerp(start, stop, static_cast<double>(i) / static_cast<double>(count - 1));
+    return i == 0 ? start
+                  : std::lerp(start, stop, static_cast<double>(i) / static_cast<double>(count - 1));
   };
   return kernels::cast(generate({count}, at), dtype);
 }
@@ -115,9 +116,11 @@ Tensor random_uniform(const Shape& shape, Integer seed, double low, double high,
   }
   UnitRandom draw(seed, dtype);
   // Rounding must not carry a value up to `high`.
-  const double top = dtype == DType::float32 ? std::nextafter(static_cast<float>(high), static_cast<float>(low))
-                                             : std::nextafter(high, low);
-  return kernels::cast(generate(shape, [&](Index) { return std::min(low + ((high - low) * draw()), top); }), dtype);
+  const double top = dtype == DType::float32
+                         ? std::nextafter(static_cast<float>(high), static_cast<float>(low))
+                         : std::nextafter(high, low);
+  return kernels::cast(
+      generate(shape, [&](Index) { return std::min(low + ((high - low) * draw()), top); }), dtype);
 }
 
 Tensor random_normal(const Shape& shape, Integer seed, double mean, double deviation, DType dtype) {

@@ -69,11 +69,12 @@ Tensor matrix_diag_part(const Tensor& x) {
 Tensor trace(const Tensor& x) {
   Call call(kTrace, x);
   detail::require_rank_at_least(x, 2, "x");
-  return call.record(sum(kernels::matrix_diagonal(value_of(x)), -1), [](const Tensor& g, Sink& sink) {
-    const Shape shape = sink.shape(0);
-    const Rows rows = matrix_diagonal_rows(shape);
-    sink.add_at(0, rows, broadcast_to(expand_dims(g, -1), rows.chosen_shape(shape)));
-  });
+  return call.record(
+      sum(kernels::matrix_diagonal(value_of(x)), -1), [](const Tensor& g, Sink& sink) {
+        const Shape shape = sink.shape(0);
+        const Rows rows = matrix_diagonal_rows(shape);
+        sink.add_at(0, rows, broadcast_to(expand_dims(g, -1), rows.chosen_shape(shape)));
+      });
 }
 
 Tensor matrix_band_part(const Tensor& x, Integer lower, Integer upper) {
@@ -82,7 +83,8 @@ Tensor matrix_band_part(const Tensor& x, Integer lower, Integer upper) {
   const Index rows = x.shape()[x.rank() - 2];
   const Index columns = x.shape().back();
   if (lower > rows || upper > columns) {
-    fail<ShapeError>("the band (", Index{lower}, ", ", Index{upper}, ") is wider than the matrices of shape ", x.shape());
+    fail<ShapeError>("the band (", Index{lower}, ", ", Index{upper},
+                     ") is wider than the matrices of shape ", x.shape());
   }
   Array y = kernels::copy(value_of(x));
   const Index size = kernels::item_size(x.dtype());

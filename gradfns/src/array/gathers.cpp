@@ -19,8 +19,8 @@ Rows rows_for(const Tensor& indices, const Tensor& updates, const Shape& shape) 
   kernels::checked_size(shape);
   Rows rows = kernels::rows_at(value_of(indices), shape);
   if (updates.shape() != rows.chosen_shape(shape)) {
-    fail<ShapeError>("updates have shape ", updates.shape(), ", but indices of shape ", indices.shape(),
-                     " into shape ", shape, " need ", rows.chosen_shape(shape));
+    fail<ShapeError>("updates have shape ", updates.shape(), ", but indices of shape ",
+                     indices.shape(), " into shape ", shape, " need ", rows.chosen_shape(shape));
   }
   return rows;
 }
@@ -34,7 +34,8 @@ Array target_for(Tensor& x, const Tensor& updates) {
 Tensor record_add_rows(Call& call, Tensor x, Rows rows, const Tensor& updates) {
   Array y = target_for(x, updates);
   kernels::add_to_rows(y, rows, detail::value_as(updates, y.dtype()));
-  return call.record(std::move(y), [rows = call.save(std::move(rows)), last = call.input_count() - 1](Tensor g, Sink& sink) {
+  return call.record(std::move(y), [rows = call.save(std::move(rows)),
+                                    last = call.input_count() - 1](Tensor g, Sink& sink) {
     if (sink.wants(last)) {
       sink.add(last, detail::take(g, rows));
     }
@@ -45,7 +46,8 @@ Tensor record_add_rows(Call& call, Tensor x, Rows rows, const Tensor& updates) {
 Tensor record_put_rows(Call& call, Tensor x, Rows rows, const Tensor& updates) {
   Array y = target_for(x, updates);
   kernels::put_rows(y, rows, detail::value_as(updates, y.dtype()));
-  return call.record(std::move(y), [rows = call.save(std::move(rows)), last = call.input_count() - 1](Tensor g, Sink& sink) {
+  return call.record(std::move(y), [rows = call.save(std::move(rows)),
+                                    last = call.input_count() - 1](Tensor g, Sink& sink) {
     if (sink.wants(last)) {
       sink.add(last, detail::take(g, kernels::last_occurrences(rows)));
     }
@@ -74,8 +76,9 @@ Tensor detail::take(const Tensor& x, Rows rows) {
 Tensor detail::scatter(Call& call, const Tensor& updates, Rows rows, const Shape& shape) {
   Array y = kernels::zeros(updates.dtype(), shape);
   kernels::add_to_rows(y, rows, value_of(updates));
-  return call.record(std::move(y), [rows = call.save(std::move(rows)), last = call.input_count() - 1](
-                                       const Tensor& g, Sink& sink) { sink.add(last, take(g, rows)); });
+  return call.record(std::move(y),
+                     [rows = call.save(std::move(rows)), last = call.input_count() - 1](
+                         const Tensor& g, Sink& sink) { sink.add(last, take(g, rows)); });
 }
 
 Tensor detail::add_rows(Tensor x, Rows rows, const Tensor& updates) {
@@ -85,7 +88,9 @@ Tensor detail::add_rows(Tensor x, Rows rows, const Tensor& updates) {
 
 Tensor gather(const Tensor& x, const Tensor& indices, Axis axis) {
   Call call(kGather, x, indices);
-  return take(call, x, kernels::rows_along(value_of(indices), x.shape(), kernels::wrap_axis(axis, x.shape())));
+  return take(
+      call, x,
+      kernels::rows_along(value_of(indices), x.shape(), kernels::wrap_axis(axis, x.shape())));
 }
 
 Tensor gather_nd(const Tensor& x, const Tensor& indices) {

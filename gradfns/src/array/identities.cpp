@@ -25,8 +25,9 @@ Tensor require_finite(const Tensor& x, std::string message, const char* which_pa
   const Array value = value_of(x);
   if (const Index offset = kernels::find_non_finite(value); offset >= 0) {
     const Dims at = kernels::unravel(offset, x.shape());
-    fail<NumericsError>(message, message.empty() ? "" : ": ", "in the ", which_pass, " pass, element ", at,
-                        " of shape ", x.shape(), " is ", Tensor(kernels::slice(value, kernels::Window::element(at))));
+    fail<NumericsError>(message, message.empty() ? "" : ": ", "in the ", which_pass,
+                        " pass, element ", at, " of shape ", x.shape(), " is ",
+                        Tensor(kernels::slice(value, kernels::Window::element(at))));
   }
   return call.record(x, [message = std::move(message)](const Tensor& g, Sink& sink) {
     sink.add(0, require_finite(g, message, "backward"));

@@ -65,14 +65,16 @@ class Pieces {
 
 /// An empty or broadcast tensor may have more pieces than memory could hold.
 std::vector<Tensor> list_with_room(Index count) {
-  kernels::require_memory(static_cast<std::size_t>(std::min<Index>(count, Index{1} << 48)) * 2 * sizeof(kernels::Node));
+  kernels::require_memory(static_cast<std::size_t>(std::min<Index>(count, Index{1} << 48)) * 2 *
+                          sizeof(kernels::Node));
   std::vector<Tensor> list;
   list.reserve(static_cast<std::size_t>(count));
   return list;
 }
 
 template <class SizeOf>
-std::vector<Tensor> cut(Call& call, const Tensor& x, Index axis, Index count, SizeOf size_of, bool drops_axis) {
+std::vector<Tensor> cut(Call& call, const Tensor& x, Index axis, Index count, SizeOf size_of,
+                        bool drops_axis) {
   const Array whole = value_of(x);
   Pieces pieces(x.shape(), axis, drops_axis);
   std::vector<Tensor> outputs = list_with_room(count);
@@ -157,10 +159,11 @@ std::vector<Tensor> split(const Tensor& x, const Dims& sizes, Axis axis) {
     rest = size < -1 || rest < 0 ? -1 : rest - std::max<Index>(size, 0);
   }
   if (unknowns > 1 || rest < 0 || (unknowns == 0 && rest > 0)) {
-    fail<ShapeError>("sizes ", sizes, " must add up to the extent of axis ", along, " of shape ", x.shape(),
-                     ", with at most one -1");
+    fail<ShapeError>("sizes ", sizes, " must add up to the extent of axis ", along, " of shape ",
+                     x.shape(), ", with at most one -1");
   }
-  return cut(call, x, along, sizes.rank(), [&](Index i) { return sizes[i] < 0 ? rest : sizes[i]; }, false);
+  return cut(
+      call, x, along, sizes.rank(), [&](Index i) { return sizes[i] < 0 ? rest : sizes[i]; }, false);
 }
 
 std::vector<Tensor> split(const Tensor& x, Integer count, Axis axis) {
@@ -168,7 +171,8 @@ std::vector<Tensor> split(const Tensor& x, Integer count, Axis axis) {
   const Index along = kernels::wrap_axis(axis, x.shape());
   const Index extent = x.shape()[along];
   if (count < 1 || extent % count != 0) {
-    fail<ShapeError>("axis ", along, " of shape ", x.shape(), " does not divide into ", Index{count}, " equal pieces");
+    fail<ShapeError>("axis ", along, " of shape ", x.shape(), " does not divide into ",
+                     Index{count}, " equal pieces");
   }
   return cut(call, x, along, count, [size = extent / count](Index) { return size; }, false);
 }

@@ -41,7 +41,8 @@ Shape inferred(const Shape& wanted, const Tensor& x) {
     *unknown = x.size() / known;
   }
   if (kernels::checked_size(shape) != x.size()) {
-    fail<ShapeError>("the ", x.size(), " elements of shape ", x.shape(), " do not fill shape ", wanted);
+    fail<ShapeError>("the ", x.size(), " elements of shape ", x.shape(), " do not fill shape ",
+                     wanted);
   }
   return shape;
 }
@@ -126,8 +127,8 @@ Tensor reverse_sequence(const Tensor& x, const Tensor& lengths, Axis seq_axis, A
     fail<ShapeError>("seq_axis and batch_axis are both axis ", seq, " of shape ", x.shape());
   }
   if (lengths.shape() != Shape{x.shape()[batch]}) {
-    fail<ShapeError>("lengths has shape ", lengths.shape(), ", but must be a vector along axis ", batch,
-                     " of shape ", x.shape());
+    fail<ShapeError>("lengths has shape ", lengths.shape(), ", but must be a vector along axis ",
+                     batch, " of shape ", x.shape());
   }
   const Array counts = detail::integer_value(lengths, "lengths");
   const Array source = value_of(x);
@@ -135,16 +136,18 @@ Tensor reverse_sequence(const Tensor& x, const Tensor& lengths, Axis seq_axis, A
   for (Index i = 0; i < counts.size(); ++i) {
     const Index length = counts.data<Index>()[i];
     if (length < 0 || length > x.shape()[seq]) {
-      fail<IndexError>("lengths[", i, "] = ", length, " is out of range for axis ", seq, " of shape ", x.shape());
+      fail<IndexError>("lengths[", i, "] = ", length, " is out of range for axis ", seq,
+                       " of shape ", x.shape());
     }
     Window window = Window::along(x.shape(), batch, i, 1);
     window.count[seq] = window.shape[seq] = length;
     kernels::copy_into(kernels::slice(y, window),
                        kernels::reverse(kernels::slice(source, window), AxisSet({seq}, x.shape())));
   }
-  return call.record(std::move(y), [seq, batch, lengths = call.save(lengths)](const Tensor& g, Sink& sink) {
-    sink.add(0, reverse_sequence(g, lengths, seq, batch));
-  });
+  return call.record(std::move(y),
+                     [seq, batch, lengths = call.save(lengths)](const Tensor& g, Sink& sink) {
+                       sink.add(0, reverse_sequence(g, lengths, seq, batch));
+                     });
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
@@ -180,9 +183,10 @@ Tensor tile(const Tensor& x, const Dims& multiples) {
   }
   kernels::checked_size(shape);
   const Array tiles = kernels::broadcast_to(kernels::reshape(value_of(x), single), repeated);
-  return call.record(kernels::reshape(tiles, shape), [single, repeated](const Tensor& g, Sink& sink) {
-    sink.add(0, reshape(detail::sum_to(reshape(g, repeated), single), sink.shape(0)));
-  });
+  return call.record(
+      kernels::reshape(tiles, shape), [single, repeated](const Tensor& g, Sink& sink) {
+        sink.add(0, reshape(detail::sum_to(reshape(g, repeated), single), sink.shape(0)));
+      });
 }
 
 }  // namespace xtape

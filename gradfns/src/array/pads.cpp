@@ -18,15 +18,16 @@ void check_paddings(const Paddings& paddings, const Shape& shape) {
   detail::require_one_for_each_axis(paddings.size(), shape, "paddings");
   for (std::size_t axis = 0; const auto [before, after] : paddings) {
     if (before < 0 || after < 0) {
-      fail<ShapeError>("the padding (", Index{before}, ", ", Index{after}, ") on axis ", axis, " of shape ", shape,
-                       " is negative");
+      fail<ShapeError>("the padding (", Index{before}, ", ", Index{after}, ") on axis ", axis,
+                       " of shape ", shape, " is negative");
     }
     ++axis;
   }
 }
 
 /// `count` steps along `axis`, of all of the earlier axes and of the interior of the later ones.
-Window slab(const Shape& padded, Window interior, Index axis, Index start, Index count, Index step = 1) {
+Window slab(const Shape& padded, Window interior, Index axis, Index start, Index count,
+            Index step = 1) {
   for (Index earlier = 0; earlier < axis; ++earlier) {
     interior.start[earlier] = 0;
     interior.count[earlier] = padded[earlier];
@@ -56,8 +57,8 @@ void check_mirror(const Shape& shape, const Paddings& paddings, Mirror mode) {
   for (Index axis = 0; const auto [before, after] : paddings) {
     const Index limit = std::max<Index>(0, shape[axis] - (mode == Mirror::reflect ? 1 : 0));
     if (before > limit || after > limit) {
-      fail<ShapeError>("the padding (", Index{before}, ", ", Index{after}, ") on axis ", axis, " of shape ", shape,
-                       " is wider than its mirror image, of ", limit);
+      fail<ShapeError>("the padding (", Index{before}, ", ", Index{after}, ") on axis ", axis,
+                       " of shape ", shape, " is wider than its mirror image, of ", limit);
     }
     ++axis;
   }
@@ -69,7 +70,8 @@ Shape detail::padded_shape(const Shape& shape, const Paddings& paddings) {
   check_paddings(paddings, shape);
   Shape padded;
   for (const auto [before, after] : paddings) {
-    padded.push_back(kernels::checked_add(kernels::checked_add(before, after), shape[padded.size()]));
+    padded.push_back(
+        kernels::checked_add(kernels::checked_add(before, after), shape[padded.size()]));
   }
   return padded;
 }
@@ -81,7 +83,8 @@ Window detail::interior_of(const Shape& padded, const Paddings& paddings) {
   for (const auto [before, after] : paddings) {
     const Index extent = padded[start.size()];
     if (before > extent || after > extent - before) {
-      fail<ShapeError>("the borders (", Index{before}, ", ", Index{after}, ") exceed axis ", start.size(), " of shape ", padded);
+      fail<ShapeError>("the borders (", Index{before}, ", ", Index{after}, ") exceed axis ",
+                       start.size(), " of shape ", padded);
     }
     start.push_back(before);
     extents.push_back(extent - before - after);
@@ -110,7 +113,8 @@ Tensor pad(const Tensor& x, const Paddings& paddings, Operand fill) {
   Call call(kPad, x, *fill);
   detail::require_rank(*fill, 0, "fill");
   const DType dtype = detail::promote(x.dtype(), fill);
-  Array y = detail::surrounded(detail::value_as(x, dtype), paddings, detail::value_as(*fill, dtype));
+  Array y =
+      detail::surrounded(detail::value_as(x, dtype), paddings, detail::value_as(*fill, dtype));
   Window interior = detail::interior_of(y.shape(), paddings);
   return call.record(std::move(y), [interior = std::move(interior)](Tensor g, Sink& sink) {
     sink.add(0, detail::read_window(g, interior));
@@ -133,8 +137,9 @@ Tensor mirror_pad(const Tensor& x, const Paddings& paddings, Mirror mode) {
   const Window interior = detail::interior_of(shape, paddings);
   kernels::copy_into(y, interior, value_of(x));
   for (Index axis = 0; axis < x.rank(); ++axis) {
-    each_reflection(y, interior, axis, mode,
-                    [](const Array& border, const Array& image) { kernels::copy_into(border, image); });
+    each_reflection(y, interior, axis, mode, [](const Array& border, const Array& image) {
+      kernels::copy_into(border, image);
+    });
   }
   return call.record(std::move(y), [paddings, mode](const Tensor& g, Sink& sink) {
     sink.add(0, mirror_pad_grad(g, paddings, mode));
@@ -147,12 +152,14 @@ Tensor mirror_pad_grad(const Tensor& padded, const Paddings& paddings, Mirror mo
   check_mirror(interior.shape, paddings, mode);
   const Array folded = kernels::copy(value_of(padded));
   for (Index axis = padded.rank() - 1; axis >= 0; --axis) {
-    each_reflection(folded, interior, axis, mode,
-                    [](const Array& border, const Array& image) { kernels::add_into(image, border); });
+    each_reflection(folded, interior, axis, mode, [](const Array& border, const Array& image) {
+      kernels::add_into(image, border);
+    });
   }
-  return call.record(kernels::slice(folded, interior), [paddings, mode](const Tensor& g, Sink& sink) {
-    sink.add(0, mirror_pad(g, paddings, mode));
-  });
+  return call.record(kernels::slice(folded, interior),
+                     [paddings, mode](const Tensor& g, Sink& sink) {
+                       sink.add(0, mirror_pad(g, paddings, mode));
+                     });
 }
 
 }  // namespace xtape

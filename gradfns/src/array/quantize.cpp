@@ -18,7 +18,8 @@ const BuiltinOp kQuantizeV3("quantize_and_dequantize_v3");
 template <class T>
 Tensor round_to_levels(Tensor x, const QuantizeOptions& options) {
   const Index levels = Index{1} << (options.num_bits - (options.signed_input ? 1 : 0));
-  const auto lowest = static_cast<T>(options.signed_input ? (options.narrow_range ? 1 : 0) - levels : 0);
+  const auto lowest =
+      static_cast<T>(options.signed_input ? (options.narrow_range ? 1 : 0) - levels : 0);
   const auto highest = static_cast<T>(levels - 1);
   T low = options.range_given ? static_cast<T>(options.input_min) : min(x).item<T>();
   T high = options.range_given ? static_cast<T>(options.input_max) : max(x).item<T>();
@@ -45,17 +46,20 @@ Tensor quantize(Call& call, const Tensor& x, const QuantizeOptions& options) {
   }
   const Index most_bits = options.signed_input ? 61 : 62;
   if (options.num_bits < 1 || options.num_bits > most_bits) {
-    fail<ShapeError>("num_bits is ", Index{options.num_bits}, ", but must be from 1 to ", most_bits);
+    fail<ShapeError>("num_bits is ", Index{options.num_bits}, ", but must be from 1 to ",
+                     most_bits);
   }
   if (options.range_given && !(options.input_min <= options.input_max)) {
-    fail<ShapeError>("input_min ", options.input_min, " must not exceed input_max ", options.input_max);
+    fail<ShapeError>("input_min ", options.input_min, " must not exceed input_max ",
+                     options.input_max);
   }
   return call.record(x.dtype() == DType::float32 ? round_to_levels<float>(detached(x), options)
                                                  : round_to_levels<double>(detached(x), options),
                      [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
 }
 
-QuantizeOptions with_range(QuantizeOptions options, const Tensor& input_min, const Tensor& input_max) {
+QuantizeOptions with_range(QuantizeOptions options, const Tensor& input_min,
+                           const Tensor& input_max) {
   detail::require_rank(input_min, 0, "input_min");
   detail::require_rank(input_max, 0, "input_max");
   options.input_min = detached(input_min).item();

@@ -21,7 +21,9 @@ const BuiltinOp kInvertPermutation("invert_permutation", Gradient::none);
 const BuiltinOp kOneHot("one_hot", Gradient::none);
 const BuiltinOp kUnique("unique", Gradient::none);
 
-Tensor extents_of(const Tensor& x) { return std::vector<Index>(x.shape().begin(), x.shape().end()); }
+Tensor extents_of(const Tensor& x) {
+  return std::vector<Index>(x.shape().begin(), x.shape().end());
+}
 
 void end_without_gradient(Call& call) {
   call.record([](std::span<Tensor> /*cotangents*/, Sink& /*sink*/) {});
@@ -46,7 +48,8 @@ std::vector<Index> number_distinct(std::span<const T> elements, Index* places) {
   for (Index i = 0; const T element : elements) {
     const auto next = static_cast<Index>(firsts.size());
     // Each NaN is distinct, and would only lengthen one bucket.
-    places[i] = std::equal_to()(element, element) ? seen.try_emplace(element, next).first->second : next;
+    places[i] =
+        std::equal_to()(element, element) ? seen.try_emplace(element, next).first->second : next;
     if (places[i] == next) {
       firsts.push_back(i);
     }
@@ -96,7 +99,8 @@ Tensor invert_permutation(const Tensor& x) {
   std::ranges::fill(y.elements<Index>(), -1);
   for (Index i = 0; const Index entry : entries.elements<Index>()) {
     if (entry < 0 || entry >= x.size() || y.data<Index>()[entry] >= 0) {
-      fail<IndexError>("x[", i, "] = ", entry, " is repeated or out of range for a permutation of ", x.size());
+      fail<IndexError>("x[", i, "] = ", entry, " is repeated or out of range for a permutation of ",
+                       x.size());
     }
     y.data<Index>()[entry] = i++;
   }
@@ -110,7 +114,8 @@ Tensor one_hot(const Tensor& indices, Integer depth, Operand on, Operand off, Ax
   const Index at = kernels::wrap_axis(axis, indices.shape(), 1);
   const DType dtype = detail::common_dtype(on, off);
   const Array entries = detail::integer_value(indices, "indices");
-  const Array hot = kernels::zeros(DType::boolean, kernels::spliced(indices.shape(), at, at, {depth}));
+  const Array hot =
+      kernels::zeros(DType::boolean, kernels::spliced(indices.shape(), at, at, {depth}));
   const Index inner = kernels::product(indices.shape(), at, indices.rank());
   for (Index i = 0; const Index entry : entries.elements<Index>()) {
     if (entry >= 0 && entry < depth) {
@@ -118,7 +123,8 @@ Tensor one_hot(const Tensor& indices, Integer depth, Operand on, Operand off, Ax
     }
     ++i;
   }
-  return call.constant(kernels::where(hot, detail::value_as(*on, dtype), detail::value_as(*off, dtype)));
+  return call.constant(
+      kernels::where(hot, detail::value_as(*on, dtype), detail::value_as(*off, dtype)));
 }
 
 Unique unique(const Tensor& x) {

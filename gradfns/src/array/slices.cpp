@@ -21,7 +21,8 @@ bool is_plain_element(const Tensor& x, std::size_t coordinates) {
          (handle.id() == 0 ? state.detour == 0 : state.flat->holds(handle.id()));
 }
 
-[[gnu::noinline]] detail::Handle read_by_window(const Tensor& x, std::span<const Index> coordinates) {
+[[gnu::noinline]] detail::Handle read_by_window(const Tensor& x,
+                                                std::span<const Index> coordinates) {
   const kernels::PoolVector<detail::Subscript> subscripts(coordinates.begin(), coordinates.end());
   Tensor y = detail::read_subscripts(x, subscripts);
   return std::exchange(detail::handle_of(y), {});
@@ -66,7 +67,8 @@ Tensor detail::read_window(Call& call, const Tensor& x, const Window& window) {
   if (kernels::is_small_view(y.node()) && y.node().owner->written) {
     y = kernels::copy(y);
   }
-  return call.record(std::move(y), [window](Tensor g, Sink& sink) { sink.add_slice(0, window, std::move(g)); });
+  return call.record(std::move(y),
+                     [window](Tensor g, Sink& sink) { sink.add_slice(0, window, std::move(g)); });
 }
 
 Tensor detail::read_window(const Tensor& x, const Window& window) {
@@ -98,12 +100,14 @@ Tensor strided_slice_grad(const Tensor& cotangent, const Shape& shape, const Sli
   kernels::checked_size(shape);
   const Window window = detail::window_of(shape, spec);
   if (cotangent.shape() != window.shape) {
-    fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but that slice of shape ", shape, " has ",
-                     window.shape);
+    fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but that slice of shape ",
+                     shape, " has ", window.shape);
   }
   Array y = kernels::zeros(cotangent.dtype(), shape);
   kernels::copy_into(y, window, value_of(cotangent));
-  return call.record(std::move(y), [window](const Tensor& g, Sink& sink) { sink.add(0, detail::read_window(g, window)); });
+  return call.record(std::move(y), [window](const Tensor& g, Sink& sink) {
+    sink.add(0, detail::read_window(g, window));
+  });
 }
 
 }  // namespace xtape

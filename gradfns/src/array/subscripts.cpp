@@ -27,7 +27,8 @@ void add_range(Window& window, const Shape& shape, const Subscript& range) {
   const Index first = step > 0 ? 0 : extent - 1;
   const Index past = step > 0 ? extent : -1;
   const auto position = [&](std::optional<Index> given, Index otherwise) {
-    return given ? std::clamp(*given < 0 ? *given + extent : *given, std::min(first, past), std::max(first, past))
+    return given ? std::clamp(*given < 0 ? *given + extent : *given, std::min(first, past),
+                              std::max(first, past))
                  : otherwise;
   };
   const Index start = position(range.start, first);
@@ -62,7 +63,8 @@ void fail_index(Index index, const Shape& shape, Index axis) {
 }
 
 Window window_of(const Shape& shape, std::span<const Subscript> subscripts) {
-  const Index named = std::ranges::count_if(subscripts, [](const Subscript& s) { return s.kind <= Kind::range; });
+  const Index named =
+      std::ranges::count_if(subscripts, [](const Subscript& s) { return s.kind <= Kind::range; });
   if (named > shape.rank()) {
     fail<IndexError>(named, " indices are too many for shape ", shape);
   }
@@ -92,7 +94,8 @@ Window window_of(const Shape& shape, std::span<const Subscript> subscripts) {
 Window window_of(const Shape& shape, const SliceSpec& spec) {
   const std::size_t count = spec.begin.size();
   if (spec.end.size() != count || (!spec.strides.empty() && spec.strides.size() != count)) {
-    fail<ShapeError>("begin ", spec.begin, ", end ", spec.end, " and strides ", spec.strides, " differ in length");
+    fail<ShapeError>("begin ", spec.begin, ", end ", spec.end, " and strides ", spec.strides,
+                     " differ in length");
   }
   kernels::PoolVector<Subscript> subscripts(count);
   for (std::size_t i = 0; i < count; ++i) {
@@ -108,7 +111,8 @@ Window window_of(const Shape& shape, const Dims& begin, const Dims& sizes) {
   for (Index axis = 0; axis < shape.rank(); ++axis) {
     const Index start = begin[axis];
     if (start < 0 || start > shape[axis] || sizes[axis] < -1 || sizes[axis] > shape[axis] - start) {
-      fail<IndexError>("begin ", begin, " and sizes ", sizes, " are out of range on axis ", axis, " of shape ", shape);
+      fail<IndexError>("begin ", begin, " and sizes ", sizes, " are out of range on axis ", axis,
+                       " of shape ", shape);
     }
     extents[axis] = sizes[axis] == -1 ? shape[axis] - start : sizes[axis];
   }

@@ -25,7 +25,8 @@ template <class Change>
 void modify(Call& call, Tensor& x, const Window& window, Tensor value, Change change) {
   detail::require_storable(value.dtype(), x.dtype());
   if (!kernels::broadcasts_to(value.shape(), window.shape)) {
-    fail<ShapeError>("a value of shape ", value.shape(), " does not broadcast to the slice, of shape ", window.shape);
+    fail<ShapeError>("a value of shape ", value.shape(),
+                     " does not broadcast to the slice, of shape ", window.shape);
   }
   Array source = kernels::cast(detail::take_value(value), x.dtype());
   const detail::Handle& handle = detail::handle_of(x);
@@ -61,7 +62,8 @@ Window checked_window(const Tensor& x, const Slice& slice) {
 
 void detail::write_window(Tensor& x, const Window& window, Tensor value) {
   Call call(kUpdate, x, value);
-  modify(call, x, window, std::move(value), [](const Array& view, const Array& source) { kernels::copy_into(view, source); });
+  modify(call, x, window, std::move(value),
+         [](const Array& view, const Array& source) { kernels::copy_into(view, source); });
   call.record([window](Tensor g, Sink& sink) {
     add_value_gradient(g, window, sink);
     sink.add_except(0, window, std::move(g));
@@ -70,14 +72,16 @@ void detail::write_window(Tensor& x, const Window& window, Tensor value) {
 
 void detail::add_window(Tensor& x, const Window& window, Tensor value) {
   Call call(kAdd, x, value);
-  modify(call, x, window, std::move(value), [](const Array& view, const Array& source) { kernels::add_into(view, source); });
+  modify(call, x, window, std::move(value),
+         [](const Array& view, const Array& source) { kernels::add_into(view, source); });
   call.record([window](Tensor g, Sink& sink) {
     add_value_gradient(g, window, sink);
     sink.add(0, std::move(g));
   });
 }
 
-void detail::write_subscripts(Tensor& x, std::span<const Subscript> subscripts, Write write, Operand& value) {
+void detail::write_subscripts(Tensor& x, std::span<const Subscript> subscripts, Write write,
+                              Operand& value) {
   const Window window = checked_window(x, subscripts);
   // Each result is named first, so that no view of `x` is alive at the write.
   Tensor result = value.take();
@@ -88,7 +92,8 @@ void detail::write_subscripts(Tensor& x, std::span<const Subscript> subscripts, 
   } else if (write == Write::divide) {
     result = read_window(x, window) / std::move(result);
   }
-  (write == Write::add || write == Write::subtract ? add_window : write_window)(x, window, std::move(result));
+  (write == Write::add || write == Write::subtract ? add_window : write_window)(x, window,
+                                                                                std::move(result));
 }
 
 Tensor strided_slice_update(Tensor x, const SliceSpec& spec, Operand value) {

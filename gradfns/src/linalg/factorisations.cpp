@@ -67,7 +67,9 @@ SignedLog slogdet(const Tensor& a) {
                    .log_abs = cast(sum(log(abs(pivots)), -1), matrix.dtype())};
   call.output(result.sign);
   call.output(result.log_abs);
-  call.record([a = call.save(a)](std::span<Tensor> g, Sink& sink) { sink.add(0, log_det_gradient(a, g[1])); });
+  call.record([a = call.save(a)](std::span<Tensor> g, Sink& sink) {
+    sink.add(0, log_det_gradient(a, g[1]));
+  });
   return result;
 }
 
@@ -92,11 +94,13 @@ Eigenpairs eigh(const Tensor& a) {
   Eigenpairs result{.values = system.values, .vectors = system.vectors};
   call.output(result.values);
   call.output(result.vectors);
-  call.record([w = call.save(result.values), v = call.save(result.vectors)](std::span<Tensor> g, Sink& sink) {
+  call.record([w = call.save(result.values), v = call.save(result.vectors)](std::span<Tensor> g,
+                                                                            Sink& sink) {
     // Equal eigenvalues make a gap infinite, which matters only if their vectors are used.
     const Tensor unit = eye(w.shape().back(), w.dtype());
     const Tensor inverse_gaps = (1 - unit) / (expand_dims(w, -2) - expand_dims(w, -1) + unit);
-    const Tensor inner = matrix_diag(g[0]) + mul_no_nan(matmul(v, g[1], {.transpose_a = true}), inverse_gaps);
+    const Tensor inner =
+        matrix_diag(g[0]) + mul_no_nan(matmul(v, g[1], {.transpose_a = true}), inverse_gaps);
     sink.add(0, symmetrised(matmul(matmul(v, inner), v, {.transpose_b = true})));
   });
   return result;

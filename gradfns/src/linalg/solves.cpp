@@ -26,7 +26,8 @@ Array solve_batch(const Array& a, const Array& b, Part part) {
   const Shape batch = kernels::broadcast_shapes(batch_of(a), batch_of(b));
   const DType dtype = kernels::promote(a.dtype(), b.dtype());
   const auto spread = [&](const Array& x) {
-    return kernels::broadcast_to(kernels::cast(x, dtype), kernels::spliced(x.shape(), 0, x.rank() - 2, batch));
+    return kernels::broadcast_to(kernels::cast(x, dtype),
+                                 kernels::spliced(x.shape(), 0, x.rank() - 2, batch));
   };
   return part == Part::whole ? kernels::solve(spread(a), spread(b))
                              : kernels::triangular_solve(spread(a), spread(b), part == Part::lower);
@@ -37,17 +38,21 @@ Tensor record_solve(const detail::Op& op, const Tensor& a, const Tensor& b, Part
   const Array matrix = detail::square_matrices(a);
   detail::require_rank_at_least(b, 1, "b");
   const bool is_vector = b.rank() == 1;
-  const auto as_columns = [is_vector](const Tensor& t) { return is_vector ? expand_dims(t, -1) : t; };
+  const auto as_columns = [is_vector](const Tensor& t) {
+    return is_vector ? expand_dims(t, -1) : t;
+  };
   const auto from_columns = [is_vector](const Tensor& t) { return is_vector ? squeeze(t, -1) : t; };
   const Array columns = detail::real_value(as_columns(detached(b)), "b");
   if (columns.shape()[columns.rank() - 2] != a.shape().back()) {
-    fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b.shape(), ", so their rows differ in number");
+    fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b.shape(),
+                     ", so their rows differ in number");
   }
   Tensor x = from_columns(solve_batch(matrix, columns, part));
   call.output(x);
   call.record([=, a = call.save(a), x = call.save_for(0, x)](const Tensor& g, Sink& sink) {
-    const Tensor db = part == Part::whole ? solve(swap_last_axes(a), as_columns(g))
-                                          : triangular_solve(swap_last_axes(a), as_columns(g), part == Part::upper);
+    const Tensor db = part == Part::whole
+                          ? solve(swap_last_axes(a), as_columns(g))
+                          : triangular_solve(swap_last_axes(a), as_columns(g), part == Part::upper);
     sink.add(1, from_columns(db));
     if (sink.wants(0)) {
       sink.add(0, matrix_band_part(-matmul(db, as_columns(x), {.transpose_b = true}),
@@ -68,7 +73,9 @@ Tensor triangular_solve(const Tensor& a, const Tensor& b, bool lower) {
 Tensor inverse(const Tensor& a) {
   Call call(kInverse, a);
   const Array matrix = detail::square_matrices(a);
-  Tensor y = a.size() == 0 ? matrix : solve_batch(matrix, value_of(eye(a.shape().back(), matrix.dtype())), Part::whole);
+  Tensor y = a.size() == 0 ? matrix
+                           : solve_batch(matrix, value_of(eye(a.shape().back(), matrix.dtype())),
+                                         Part::whole);
   call.output(y);
   call.record([y = call.save(y)](const Tensor& g, Sink& sink) {
     sink.add(0, -matmul(matmul(y, g, {.transpose_a = true}), y, {.transpose_b = true}));

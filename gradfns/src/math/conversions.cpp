@@ -18,7 +18,8 @@ const BuiltinOp kMakeComplex("make_complex");
 Tensor convert(const detail::Op& op, const Tensor& x, DType dtype) {
   Call call(op, x);
   // The sink converts the gradient back.
-  return call.record(detail::value_as(x, dtype), [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
+  return call.record(detail::value_as(x, dtype),
+                     [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
 }
 
 }  // namespace
@@ -38,7 +39,8 @@ Tensor imag(const Tensor& z) {
   Call call(kImag, z);
   Array y = is_complex(z.dtype()) ? kernels::imaginary_part(value_of(z))
                                   : kernels::uniform_zeros(z.dtype(), z.shape());
-  return call.record(std::move(y), [](const Tensor& g, Sink& sink) { sink.add(0, make_complex(0.0, g)); });
+  return call.record(std::move(y),
+                     [](const Tensor& g, Sink& sink) { sink.add(0, make_complex(0.0, g)); });
 }
 
 Tensor conj(const Tensor& z) {

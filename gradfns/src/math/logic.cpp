@@ -85,9 +85,10 @@ Tensor where(Operand condition, Operand chosen, Operand otherwise) {
 
 Tensor clip(Operand x, Operand low, Operand high) {
   Call call(kClip, *x, *low, *high);
-  const DType dtype = x.is_literal() && low.is_literal()
-                          ? kernels::promote(detail::common_dtype(x, high), detail::common_dtype(low, high))
-                          : detail::promote(detail::common_dtype(x, low), high);
+  const DType dtype =
+      x.is_literal() && low.is_literal()
+          ? kernels::promote(detail::common_dtype(x, high), detail::common_dtype(low, high))
+          : detail::promote(detail::common_dtype(x, low), high);
   const Tensor value = value_as(*x, dtype);
   const Tensor raised = maximum(value, Tensor(value_as(*low, dtype)));
   const Tensor y = minimum(raised, Tensor(value_as(*high, dtype)));

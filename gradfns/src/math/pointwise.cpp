@@ -74,16 +74,17 @@ bool try_flat(std::size_t index, const Tensor& a, const Tensor& b, Tensor& y) {
 
 /// A buffer for the result: that of a dying operand if it can be, or else a fresh one.
 template <std::size_t N>
-Array result_buffer(const OperandList<N>& operands, const std::array<bool, N>& broadcast,
-                    const Shape& shape) {
+[[gnu::always_inline]] inline Array result_buffer(const OperandList<N>& operands,
+                                                  const std::array<bool, N>& broadcast,
+                                                  const Shape& shape) {
   const kernels::Node* model = nullptr;
   for (std::size_t i = 0; i < N; ++i) {
     const Handle& handle = handle_of(**operands[i]);
     if (handle.is_array() && !broadcast[i]) {
       model = handle.node;
-      if (operands[i]->is_dying() && kernels::is_writable(*model) && !kernels::is_small_view(*model)) {
-        Tensor dying = operands[i]->take();
-        return take_value(dying);
+      if (operands[i]->is_dying() && kernels::is_writable(*model) &&
+          !kernels::is_small_view(*model)) {
+        return operands[i]->take_elements();
       }
     }
   }
@@ -91,12 +92,14 @@ Array result_buffer(const OperandList<N>& operands, const std::array<bool, N>& b
 }
 
 template <std::size_t N>
-Tensor compute(std::size_t index, const OperandList<N>& operands, std::array<bool, N>& broadcast) {
+[[gnu::always_inline]] inline Tensor compute(std::size_t index, const OperandList<N>& operands,
+                                             std::array<bool, N>& broadcast) {
   const Tensor& a = **operands.front();
   const Tensor& b = **operands.back();
   const DType dtype = a.dtype();
   if (!handle_of(a).is_array() && !handle_of(b).is_array()) {
-    return real_scalar(kRuleTable[index].value(handle_of(a).scalar(), handle_of(b).scalar()), dtype);
+    return real_scalar(kRuleTable[index].value(handle_of(a).scalar(), handle_of(b).scalar()),
+                       dtype);
   }
   const std::array<kernels::Source, 2> sources{source_of(a), source_of(b)};
   Array out;
@@ -152,7 +155,8 @@ Tensor run(std::size_t index, T&... each) {
   if (!is_real(a.dtype()) || a.dtype() != b.dtype()) [[unlikely]] {
     promote_operands(row, operands);
   }
-  if (Tensor y; !handle_of(a).is_array() && !handle_of(b).is_array() && try_flat<kArity>(index, a, b, y)) {
+  if (Tensor y;
+      !handle_of(a).is_array() && !handle_of(b).is_array() && try_flat<kArity>(index, a, b, y)) {
     return y;
   }
   Call call(row.op, *each...);

@@ -50,7 +50,8 @@ Tensor product_of_others(const Tensor& x) {
   const Tensor front = detail::read_window(x, Window::along(x.shape(), 0, 0, half));
   Tensor back = ones_like(front);
   const Window rest = Window::along(x.shape(), 0, half, count - half);
-  detail::write_window(back, Window::along(back.shape(), 0, 0, count - half), detail::read_window(x, rest));
+  detail::write_window(back, Window::along(back.shape(), 0, 0, count - half),
+                       detail::read_window(x, rest));
   const Tensor outside = product_of_others(front * back);
   const Tensor all = concat({outside * back, outside * front});
   return detail::read_window(all, Window::along(all.shape(), 0, 0, count));
@@ -64,7 +65,8 @@ Tensor product_of_others(const Tensor& x, const Reduced& reduced) {
   return transpose(reshape(others, moved.shape()), kernels::inverted(order));
 }
 
-Tensor extreme(const detail::Op& op, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor extreme(const detail::Op& op, Reduction reduction, const Tensor& x, const Axes& axes,
+               bool keep_axes) {
   Call call(op, x);
   detail::require_not_complex(x.dtype(), "x");
   const Reduced reduced(x.shape(), axes);
@@ -87,9 +89,11 @@ Tensor euclidean_norm(const Tensor& x, const Axes& axes, bool keep_axes) {
   return reshape(scale * sqrt(sum(square(parts / scale), axes, keepdims)), y.shape());
 }
 
-Tensor reduce_truth(const detail::Op& op, Reduction reduction, const Tensor& x, const Axes& axes, bool keep_axes) {
+Tensor reduce_truth(const detail::Op& op, Reduction reduction, const Tensor& x, const Axes& axes,
+                    bool keep_axes) {
   Call call(op, x);
-  return call.constant(kernels::reduce(reduction, value_as(x, DType::boolean), axes.of(x.shape()), keep_axes));
+  return call.constant(
+      kernels::reduce(reduction, value_as(x, DType::boolean), axes.of(x.shape()), keep_axes));
 }
 
 Tensor position_of_extreme(const detail::Op& op, const Tensor& x, std::optional<Index> given) {
@@ -139,7 +143,8 @@ Tensor prod(const Tensor& x, const Axes& axes, bool keep_axes) {
   const Reduced reduced(x.shape(), axes);
   return call.record(kernels::reduce(Reduction::prod, countable(x), reduced.set(), keep_axes),
                      [reduced, x = call.save(x)](const Tensor& g, Sink& sink) {
-                       sink.add(0, mul_no_nan(reduced.align(g), conj(product_of_others(x, reduced))));
+                       sink.add(0,
+                                mul_no_nan(reduced.align(g), conj(product_of_others(x, reduced))));
                      });
 }
 
@@ -179,12 +184,15 @@ Tensor cumsum(const Tensor& x, Axis axis, CumsumOptions options) {
   Call call(kCumsum, x);
   const Index along = kernels::wrap_axis(axis, x.shape());
   const auto directed = [&](const Array& values) {
-    return options.reverse ? kernels::reverse(values, kernels::AxisSet({along}, x.shape())) : values;
+    return options.reverse ? kernels::reverse(values, kernels::AxisSet({along}, x.shape()))
+                           : values;
   };
-  return call.record(directed(kernels::cumsum(directed(countable(x)), along, options.exclusive)),
-                     [along, options](const Tensor& g, Sink& sink) {
-                       sink.add(0, cumsum(g, along, {.exclusive = options.exclusive, .reverse = !options.reverse}));
-                     });
+  return call.record(
+      directed(kernels::cumsum(directed(countable(x)), along, options.exclusive)),
+      [along, options](const Tensor& g, Sink& sink) {
+        sink.add(0,
+                 cumsum(g, along, {.exclusive = options.exclusive, .reverse = !options.reverse}));
+      });
 }
 
 }  // namespace xtape

@@ -30,14 +30,16 @@ Tensor times_slope(Tensor g, double slope, bool /*gate*/) {
 
 Tensor times_slope(Tensor g, const Tensor& slope, bool gate) {
   Tensor factor = is_complex(slope.dtype()) ? conj(slope) : slope;
-  return gate ? mul_no_nan(std::move(factor), std::move(g)) : mul_no_nan(std::move(g), std::move(factor));
+  return gate ? mul_no_nan(std::move(factor), std::move(g))
+              : mul_no_nan(std::move(g), std::move(factor));
 }
 
 template <const auto& R, std::size_t Operand>
 Tensor gradient(const std::array<Tensor, 3>& saved, Tensor g) {
-  return times_slope(std::move(g),
-                     rules::slope_at<R, Operand>(Symbol(saved[0]), Symbol(saved[1]), Symbol(saved[2])),
-                     rules::slope_of<R, Operand>().gate);
+  return times_slope(
+      std::move(g),
+      rules::slope_at<R, Operand>(Symbol(saved[0]), Symbol(saved[1]), Symbol(saved[2])),
+      rules::slope_of<R, Operand>().gate);
 }
 
 template <const auto& R, std::size_t Operand>
@@ -55,7 +57,9 @@ constexpr RuleSlope slope_row() {
 
 template <const auto&... Rules>
 std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*table*/) noexcept {
-  return {RuleRow{BuiltinOp(Rules.name), Rules.domain, scalar_value<Rules>,
+  return {RuleRow{BuiltinOp(Rules.name),
+                  Rules.domain,
+                  scalar_value<Rules>,
                   {slope_row<Rules, 0>(), slope_row<Rules, 1>()}}...};
 }
 

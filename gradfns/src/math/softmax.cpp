@@ -27,13 +27,14 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_axes) {
   const Tensor value = detail::real_value(x, "x");
   const Tensor shift = shift_of(value, axes);
   const Tensor y = log(sum(exp(value - shift), axes, keepdims)) + shift;
-  return call.record(reshape(y, kernels::reduced_shape(x.shape(), reduced.set(), keep_axes)),
-                     [reduced, x = call.save(x), shift = call.save(shift)](const Tensor& g, Sink& sink) {
-                       // exp(x - y) would lose the digits that a large y has rounded away.
-                       const Tensor terms = exp(x - shift);
-                       const Tensor total = sum(terms, reduced.list(), keepdims);
-                       sink.add(0, mul_no_nan(reduced.align(g), terms / where(total == 0, 1.0, total)));
-                     });
+  return call.record(
+      reshape(y, kernels::reduced_shape(x.shape(), reduced.set(), keep_axes)),
+      [reduced, x = call.save(x), shift = call.save(shift)](const Tensor& g, Sink& sink) {
+        // exp(x - y) would lose the digits that a large y has rounded away.
+        const Tensor terms = exp(x - shift);
+        const Tensor total = sum(terms, reduced.list(), keepdims);
+        sink.add(0, mul_no_nan(reduced.align(g), terms / where(total == 0, 1.0, total)));
+      });
 }
 
 Tensor softmax(const Tensor& x, Axis axis) {

@@ -25,7 +25,8 @@ void require_same_shape(const Shape& a, const Shape& b) {
 /// The union of the entries, with the place in it of each entry in the user's order.
 Merged merge_entries(const SparseTensor& a, const SparseTensor& b) {
   const auto canonical = [](const SparseTensor& x) {
-    return x.is_canonical() ? kernels::Coalesced{value_of(x.indices()), {}} : kernels::coalesce(value_of(x.indices()));
+    return x.is_canonical() ? kernels::Coalesced{value_of(x.indices()), {}}
+                            : kernels::coalesce(value_of(x.indices()));
   };
   const auto in_users_order = [](Rows& places, const kernels::Coalesced& list) {
     if (list.places.numbers) {
@@ -44,11 +45,13 @@ Merged merge_entries(const SparseTensor& a, const SparseTensor& b) {
 void drop_small(Merged& merged, Array& values, double threshold) {
   const auto present = [&](const Rows& places) {
     const Array marks = kernels::zeros(DType::boolean, values.shape());
-    kernels::add_to_rows(marks, places, kernels::broadcast_to(kernels::scalar_array(true), places.numbers.shape()));
+    kernels::add_to_rows(
+        marks, places, kernels::broadcast_to(kernels::scalar_array(true), places.numbers.shape()));
     return Tensor(marks);
   };
   const Tensor small = abs(cast(Tensor(values), detail::floating(values.dtype()))) < threshold;
-  const Rows kept = kernels::true_offsets(value_of(!(small && present(merged.first_places) && present(merged.second_places))));
+  const Rows kept = kernels::true_offsets(
+      value_of(!(small && present(merged.first_places) && present(merged.second_places))));
   const Rows renumbered = kernels::inverse(kept, values.size());
   merged = {.indices = kernels::take(merged.indices, kept),
             .first_places = {kernels::take(renumbered.numbers, merged.first_places)},
@@ -91,23 +94,25 @@ SparseTensor sparse_add(const SparseTensor& a, const SparseTensor& b, double thr
   return {{.canonical = true}, merged.indices, std::move(sums), a.shape()};
 }
 
-std::pair<Tensor, Tensor> sparse_add_grad(const Tensor& cotangent, const Tensor& a_indices, const Tensor& b_indices,
-                                          const Tensor& sum_indices) {
+std::pair<Tensor, Tensor> sparse_add_grad(const Tensor& cotangent, const Tensor& a_indices,
+                                          const Tensor& b_indices, const Tensor& sum_indices) {
   Call call(kSparseAddGrad, cotangent, a_indices, b_indices, sum_indices);
   const Array list = detail::index_matrix(sum_indices, "sum_indices");
   if (cotangent.shape() != Shape{list.shape()[0]}) {
-    fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but sum_indices has ", list.shape()[0], " rows");
+    fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but sum_indices has ",
+                     list.shape()[0], " rows");
   }
   const auto places_of = [&](const Tensor& indices, const char* argument) {
     const Array entries = detail::index_matrix(indices, argument);
     if (entries.shape()[1] != list.shape()[1]) {
-      fail<ShapeError>(argument, " has shape ", entries.shape(), ", but sum_indices has ", list.shape(),
-                       "; their columns must agree");
+      fail<ShapeError>(argument, " has shape ", entries.shape(), ", but sum_indices has ",
+                       list.shape(), "; their columns must agree");
     }
     return call.save(kernels::find_entries(entries, list));
   };
   const std::array places{places_of(a_indices, "a_indices"), places_of(b_indices, "b_indices")};
-  std::pair<Tensor, Tensor> result{kernels::take(value_of(cotangent), places[0]), kernels::take(value_of(cotangent), places[1])};
+  std::pair<Tensor, Tensor> result{kernels::take(value_of(cotangent), places[0]),
+                                   kernels::take(value_of(cotangent), places[1])};
   call.output(result.first);
   call.output(result.second);
   call.record([places](std::span<Tensor> g, Sink& sink) {
@@ -141,15 +146,18 @@ Tensor operator-(const SparseTensor& a, const Tensor& b) { return sparse_dense_a
 Tensor operator-(const Tensor& a, const SparseTensor& b) { return sparse_dense_add(-b, a); }
 
 SparseTensor operator*(const SparseTensor& x, Operand factor) {
-  return x.with_values(x.values() * cast(scalar(factor, "mul"), detail::promote(x.dtype(), factor)));
+  return x.with_values(x.values() *
+                       cast(scalar(factor, "mul"), detail::promote(x.dtype(), factor)));
 }
 
 SparseTensor operator*(Operand factor, const SparseTensor& x) {
-  return x.with_values(cast(scalar(factor, "mul"), detail::promote(x.dtype(), factor)) * x.values());
+  return x.with_values(cast(scalar(factor, "mul"), detail::promote(x.dtype(), factor)) *
+                       x.values());
 }
 
 SparseTensor operator/(const SparseTensor& x, Operand divisor) {
-  return x.with_values(x.values() / cast(scalar(divisor, "div"), detail::promote(x.dtype(), divisor)));
+  return x.with_values(x.values() /
+                       cast(scalar(divisor, "div"), detail::promote(x.dtype(), divisor)));
 }
 
 }  // namespace xtape

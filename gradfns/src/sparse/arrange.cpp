@@ -50,7 +50,10 @@ SparseTensor transpose(const SparseTensor& x) {
 SparseTensor coalesce(const SparseTensor& x) {
   Call call(kCoalesce, x.values());
   const auto [indices, places] = kernels::coalesce(value_of(x.indices()));
-  return {{.canonical = true}, indices, scatter(call, x.values(), places, {indices.shape()[0]}), x.shape()};
+  return {{.canonical = true},
+          indices,
+          scatter(call, x.values(), places, {indices.shape()[0]}),
+          x.shape()};
 }
 
 Tensor to_dense(const SparseTensor& x) {
@@ -63,7 +66,10 @@ SparseTensor to_sparse(const Tensor& x) {
   Call call(kToSparse, x);
   Rows offsets = kernels::true_offsets(detail::value_as(x, DType::boolean));
   offsets.last_axis = x.rank();
-  return {{.canonical = true}, kernels::coordinates_of(offsets, x.shape()), take(call, x, offsets), x.shape()};
+  return {{.canonical = true},
+          kernels::coordinates_of(offsets, x.shape()),
+          take(call, x, offsets),
+          x.shape()};
 }
 
 Tensor sum(const SparseTensor& x, const Axes& axes, bool keep_axes) {
@@ -75,7 +81,8 @@ Tensor sum(const SparseTensor& x, const Axes& axes, bool keep_axes) {
   Rows rows = kernels::rows_at(detail::coordinates_on(x, reduced.list(false)), kept);
   rows.last_axis = shape.rank();
   const bool counts = x.dtype() == DType::boolean;
-  return scatter(call, counts ? Tensor(detail::value_as(x.values(), DType::int64)) : x.values(), rows, shape);
+  return scatter(call, counts ? Tensor(detail::value_as(x.values(), DType::int64)) : x.values(),
+                 rows, shape);
 }
 
 }  // namespace xtape

@@ -16,7 +16,8 @@ class Sequences {
   Sequences(const SparseTensor& x, const Shape& batch) {
     const SparseTensor sorted = coalesce(x.with_values(detached(x.values())));
     symbols_ = value_of(sorted.values());
-    owners_ = kernels::rows_at(detail::coordinates_on(sorted, kernels::iota(batch.rank())), batch).numbers;
+    owners_ = kernels::rows_at(detail::coordinates_on(sorted, kernels::iota(batch.rank())), batch)
+                  .numbers;
   }
 
   /// The symbols of sequence `number`. Each call must ask for the one after the last.
@@ -71,7 +72,8 @@ Tensor edit_distance(const SparseTensor& hypothesis, const SparseTensor& truth, 
     for (Index i = 0; i < y.size(); ++i) {
       const std::span<const T> answer = answers.next<T>(i);
       const auto distance = static_cast<float>(levenshtein(guesses.next<T>(i), answer));
-      y.data<float>()[i] = normalize && distance > 0 ? distance / static_cast<float>(answer.size()) : distance;
+      y.data<float>()[i] =
+          normalize && distance > 0 ? distance / static_cast<float>(answer.size()) : distance;
     }
   });
   return call.constant(std::move(y));

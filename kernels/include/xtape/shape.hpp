@@ -52,7 +52,7 @@ class Integer {
 /// One axis. A negative one counts from the last.
 using Axis = Integer;
 
-/// A short list of integers, usually one for each axis. Up to six need no allocation.
+/// A short list of integers, usually one for each axis. Up to four need no allocation.
 class Dims {
  public:
   using value_type = Index;
@@ -133,7 +133,7 @@ class Dims {
   }
 
  private:
-  static constexpr std::uint32_t kLocal = 6;
+  static constexpr std::uint32_t kLocal = 4;
 
   [[nodiscard]] bool spilled() const { return capacity_ > kLocal; }
   void move_to_heap(const Index* values);

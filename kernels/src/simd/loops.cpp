@@ -18,8 +18,9 @@ class Reader {
  public:
   Reader(const void* data, bool repeats) : data_(static_cast<const T*>(data)), repeats_(repeats) {}
 
+  [[nodiscard]] Pack<T> streamed(Index i) const { return Pack<T>::load(data_ + i); }
   [[nodiscard]] Pack<T> at(Index i) const {
-    return repeats_ ? typename Pack<T>::Batch(*data_) : Pack<T>::load(data_ + i);
+    return repeats_ ? typename Pack<T>::Batch(*data_) : streamed(i);
   }
 
   /// Spare lanes hold 1, which sends no function down its slow path.
@@ -39,6 +40,11 @@ template <class T, std::size_t Inputs, class F>
     const std::array readers{Reader<T>(inputs[I], ((repeated >> I) & 1U) != 0)...};
     T* results = static_cast<T*>(out);
     Index i = 0;
+    if (Inputs > 1 && repeated == 0) {
+      for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) {
+        F{}(readers[I].streamed(i)...).store(results + i);
+      }
+    }
     for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) {
       F{}(readers[I].at(i)...).store(results + i);
     }

@@ -26,6 +26,11 @@ struct Pack {
   static Pack load(const T* from) { return Batch::load_unaligned(from); }
   void store(T* to) const { lanes.store_unaligned(to); }
 
+  static Mask first_lanes(Index count) {
+    static constexpr std::array<T, 8> kNumbers{0, 1, 2, 3, 4, 5, 6, 7};
+    return Batch::load_unaligned(kNumbers.data()) < Batch(static_cast<T>(count));
+  }
+
   /// Loads fewer elements than there are lanes, and fills the rest with `filler`.
   static Pack load_first(Index count, const T* from, T filler) {
 #ifdef __AVX512F__
@@ -34,6 +39,15 @@ struct Pack {
       return Batch(_mm512_mask_loadu_pd(Batch(filler), static_cast<__mmask8>(mask), from));
     } else {
       return Batch(_mm512_mask_loadu_ps(Batch(filler), static_cast<__mmask16>(mask), from));
+    }
+#elif defined(__AVX2__)
+    const Mask mask = first_lanes(count);
+    if constexpr (sizeof(T) == 8) {
+      return xsimd::select(mask, Batch(_mm256_maskload_pd(from, _mm256_castpd_si256(mask))),
+                           Batch(filler));
+    } else {
+      return xsimd::select(mask, Batch(_mm256_maskload_ps(from, _mm256_castps_si256(mask))),
+                           Batch(filler));
     }
 #else
     std::array<T, kLanes> buffer;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <xtape/kernels/scalar_math.hpp>
 
 #include "pack.hpp"
@@ -58,21 +59,70 @@ Pack<T> with_sign_of(Pack<T> x, typename Pack<T>::Batch y) {
   return xsimd::copysign(y, x.lanes);
 }
 
-/// Beyond this, xsimd's exponential overflows early or flushes a denormal result.
+/// Within this, eˣ is a normal number.
 template <class T>
 constexpr double kExpRange = by_type<T>(87, 708);
+
+/// eˣ as `scale * (1 + excess)`, with a power of two for `scale`. It is twice as fast as xsimd's,
+/// which divides, and which handles the ends of the range, though wrongly.
+template <class T>
+struct Exponential {
+  using Batch = Pack<T>::Batch;
+
+  explicit Exponential(Pack<T> x) {
+    constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+    // Adding this rounds to a whole number, and leaves its biased value in the lowest bits.
+    const Batch shifter(
+        static_cast<T>((1.5 * (std::int64_t{1} << kFractionBits)) + by_type<T>(127, 1023)));
+    const Batch shifted = xsimd::fma(x.lanes, Batch(std::numbers::log2e_v<T>), shifter);
+    const Batch whole = shifted - shifter;
+    scale = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<xsimd::as_unsigned_integer_t<T>>(shifted)
+                                   << kFractionBits);
+
+    // The leading part of ln 2 is short enough for its product to be exact.
+    constexpr double kLeading = by_type<T>(0x1.62ep-1, 0x1.62e42feep-1);
+    const Batch rest = xsimd::fnma(
+        whole,
+        Batch(static_cast<T>(by_type<T>(std::numbers::ln2 - kLeading, 0x1.a39ef35793c76p-33))),
+        xsimd::fnma(whole, Batch(static_cast<T>(kLeading)), x.lanes));
+    const Batch square = rest * rest;
+    excess = xsimd::fma(square, series<2, std::same_as<T, float> ? 7 : 13>(rest, square), rest);
+  }
+
+  /// The terms of Taylor's series from degree `First` to `Last`, over x to the `First`, in pairs.
+  template <int First, int Last>
+  static Batch series(Batch x, Batch square) {
+    constexpr double kCoefficient = inverse_factorial(First);
+    const Batch pair = xsimd::fma(x, Batch(static_cast<T>(kCoefficient / (First + 1))),
+                                  Batch(static_cast<T>(kCoefficient)));
+    if constexpr (First + 1 == Last) {
+      return pair;
+    } else {
+      return xsimd::fma(square, series<First + 2, Last>(x, square), pair);
+    }
+  }
+  static constexpr double inverse_factorial(int n) {
+    return n == 0 ? 1 : inverse_factorial(n - 1) / n;
+  }
+
+  [[nodiscard]] Pack<T> value() const { return xsimd::fma(scale, excess, scale); }
+  [[nodiscard]] Pack<T> less_one() const { return xsimd::fma(scale, excess, scale - T(1)); }
+
+  Batch scale;
+  Batch excess;
+};
 
 template <class T>
 Pack<T> exp(Pack<T> x) {
   const auto underflows = x < by_type<T>(-105, -746);
-  const Pack<T> fast = xsimd::exp(x.lanes);
+  const Pack<T> fast = select(underflows, Pack<T>(0), Exponential(x).value());
   return where_trusted(abs(x) <= kExpRange<T> || underflows, fast, std::exp, x);
 }
 
 template <class T>
 Pack<T> expm1(Pack<T> x) {
-  const Pack<T> fast = with_sign_of(x, xsimd::expm1(x.lanes));
-  return where_trusted(abs(x) <= kExpRange<T>, fast, std::expm1, x);
+  return where_trusted(abs(x) <= kExpRange<T>, with_sign_of(x, Exponential(x).less_one().lanes),
+                       std::expm1, x);
 }
 
 template <class T>
@@ -90,7 +140,10 @@ Pack<T> log1p(Pack<T> x) {
 
 template <class T>
 Pack<T> tanh(Pack<T> x) {
-  return with_sign_of(x, xsimd::tanh(x.lanes));
+  constexpr double kSaturated = 20;
+  const Pack<T> grown =
+      Exponential(2 * select(abs(x) > kSaturated, Pack<T>(kSaturated), abs(x))).less_one();
+  return with_sign_of(x, (grown / (grown + 2)).lanes);
 }
 
 /// xsimd's reduction by multiples of π/2 loses digits for large arguments and small results.

@@ -32,10 +32,12 @@ int size(MPI_Comm communicator = MPI_COMM_WORLD);
 enum class Reduce : std::uint8_t { sum, mean };
 
 /// The sum or the mean over all ranks, on each.
-Tensor all_reduce(const Tensor& x, MPI_Comm communicator = MPI_COMM_WORLD, Reduce how = Reduce::sum);
+Tensor all_reduce(const Tensor& x, MPI_Comm communicator = MPI_COMM_WORLD,
+                  Reduce how = Reduce::sum);
 
 /// The same for each of a list, such as the gradients of parameters, in a single message.
-std::vector<Tensor> all_reduce(const TensorList& tensors, MPI_Comm communicator = MPI_COMM_WORLD, Reduce how = Reduce::sum);
+std::vector<Tensor> all_reduce(const TensorList& tensors, MPI_Comm communicator = MPI_COMM_WORLD,
+                               Reduce how = Reduce::sum);
 
 /// The root's `x`, on each rank. The others pass a tensor of the same shape and dtype.
 Tensor broadcast(const Tensor& x, int root = 0, MPI_Comm communicator = MPI_COMM_WORLD);
@@ -52,6 +54,7 @@ Tensor reduce_scatter(const Tensor& x, MPI_Comm communicator = MPI_COMM_WORLD);
 
 /// Sends `x` to `destination`, and returns what `source` sent. Either may be `MPI_PROC_NULL`, from
 /// which zeros arrive. It uses the tag 32767.
-Tensor send_recv(const Tensor& x, int destination, int source, MPI_Comm communicator = MPI_COMM_WORLD);
+Tensor send_recv(const Tensor& x, int destination, int source,
+                 MPI_Comm communicator = MPI_COMM_WORLD);
 
 }  // namespace xtape::mpi

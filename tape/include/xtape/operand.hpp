@@ -68,6 +68,16 @@ class Operand {
 
   /// The tensor, which this operand then no longer holds.
   Tensor take() { return borrowed_ ? tensor_ : std::move(tensor_); }
+  /// The same for the array of one that is not inline.
+  kernels::Array take_elements() {
+    detail::Handle& handle = detail::handle_of(tensor_);
+    if (borrowed_) {
+      kernels::retain(handle.node);
+    } else {
+      handle.tag = 0;
+    }
+    return kernels::Array(handle.node);
+  }
   void replace(Tensor x) {
     if (std::exchange(borrowed_, false)) {
       detail::handle_of(tensor_).tag = 0;

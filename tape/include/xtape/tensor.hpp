@@ -78,7 +78,8 @@ class Tensor : detail::lookup::Anchor {
   /// Evaluates an xtensor expression. A row-major container that is moved in is not copied.
   template <detail::Expression E>
   Tensor(E&& expression)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
-      : Tensor(detail::Xtensor<std::remove_cv_t<typename std::remove_cvref_t<E>::value_type>>::to_array(std::forward<E>(expression))) {}
+      : Tensor(detail::Xtensor<std::remove_cv_t<typename std::remove_cvref_t<E>::value_type>>::
+                   to_array(std::forward<E>(expression))) {}
 
   // These two are for the library's own use.
   Tensor(kernels::Array array) : handle_(handle_for(std::move(array))) {}

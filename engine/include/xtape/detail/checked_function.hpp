@@ -36,12 +36,14 @@ template <class F, class... X>
 ListFunction over_values(const F& f, const X&... x) {
   return [&](std::span<const Tensor> values) {
     auto next = values.begin();
-    auto result = std::apply(f, std::tuple<decltype(with_values_of(x, *next))...>{with_values_of(x, *next++)...});
+    auto result = std::apply(
+        f, std::tuple<decltype(with_values_of(x, *next))...>{with_values_of(x, *next++)...});
     using Result = decltype(result);
     if constexpr (Checkable<Result>) {
       return std::vector<Tensor>{values_of(result)};
     } else if constexpr (TupleLike<Result>) {
-      return std::apply([](const auto&... parts) { return std::vector<Tensor>{values_of(parts)...}; }, result);
+      return std::apply(
+          [](const auto&... parts) { return std::vector<Tensor>{values_of(parts)...}; }, result);
     } else {
       return to_list(std::move(result));
     }

@@ -18,27 +18,28 @@
 namespace xtape::detail::lookup {
 
 // NOLINTBEGIN(bugprone-macro-parentheses, modernize-avoid-c-arrays)
-#define XTAPE_RETURNS(call) ->decltype(call) { return call; }
+#define XTAPE_RETURNS(call) \
+  ->decltype(call) { return call; }
 
-#define XTAPE_OUTRANK_FOR(name, Reference)                                                  \
-  template <class = void>                                                                   \
+#define XTAPE_OUTRANK_FOR(name, Reference) \
+  template <class = void>                  \
   auto name(Reference x) XTAPE_RETURNS(xtape::name(x))
 
-#define XTAPE_OUTRANK_WITH_ARGUMENTS_FOR(name, Reference)                                   \
-  template <class A>                                                                        \
-  auto name(Reference x, A&& a) XTAPE_RETURNS(xtape::name(x, std::forward<A>(a)))           \
-  template <class A, class B>                                                               \
-  auto name(Reference x, A&& a, B&& b)                                                      \
-      XTAPE_RETURNS(xtape::name(x, std::forward<A>(a), std::forward<B>(b)))
+#define XTAPE_OUTRANK_WITH_ARGUMENTS_FOR(name, Reference)                           \
+  template <class A>                                                                \
+  auto name(Reference x, A&& a)                                                     \
+      XTAPE_RETURNS(xtape::name(x, std::forward<A>(a))) template <class A, class B> \
+      auto name(Reference x, A&& a, B&& b)                                          \
+          XTAPE_RETURNS(xtape::name(x, std::forward<A>(a), std::forward<B>(b)))
 
-#define XTAPE_OUTRANK_WITH_BRACES_FOR(name, Reference)                                      \
-  template <Integral I, std::size_t N>                                                      \
-  Tensor name(Reference x, const I(&list)[N]) {                                             \
-    return xtape::name(x, Dims(list)); \
-  } \
-  template <Integral I> \
+#define XTAPE_OUTRANK_WITH_BRACES_FOR(name, Reference)      \
+  template <Integral I, std::size_t N>                      \
+  Tensor name(Reference x, const I(&list)[N]) {             \
+    return xtape::name(x, Dims(list));                      \
+  }                                                         \
+  template <Integral I>                                     \
   Tensor name(Reference x, std::initializer_list<I> list) { \
-    return xtape::name(x, Dims(list)); \
+    return xtape::name(x, Dims(list));                      \
   }
 
 #define XTAPE_FOR_EACH_REFERENCE(macro, name) \
@@ -53,14 +54,14 @@ namespace xtape::detail::lookup {
   XTAPE_FOR_EACH_REFERENCE(XTAPE_OUTRANK_WITH_BRACES_FOR, name)
 
 // The second argument of `pad` is nested braces, from which nothing is deduced.
-#define XTAPE_OUTRANK_PAD_FOR(name, Reference)                                  \
-  template <Integral I, std::size_t N, class... Fill>                           \
-  Tensor name(Reference x, const I(&pairs)[N][2], Fill&&... fill) {             \
-    Paddings paddings;                                                          \
-    for (const auto& [before, after] : pairs) {                                 \
-      paddings.push_back({before, after});                                      \
-    }                                                                           \
-    return xtape::name(x, paddings, std::forward<Fill>(fill)...);               \
+#define XTAPE_OUTRANK_PAD_FOR(name, Reference)                      \
+  template <Integral I, std::size_t N, class... Fill>               \
+  Tensor name(Reference x, const I(&pairs)[N][2], Fill&&... fill) { \
+    Paddings paddings;                                              \
+    for (const auto& [before, after] : pairs) {                     \
+      paddings.push_back({before, after});                          \
+    }                                                               \
+    return xtape::name(x, paddings, std::forward<Fill>(fill)...);   \
   }
 
 XTAPE_OUTRANK_WITH_AXES(sum)

@@ -19,8 +19,8 @@ Handle apply_rule(std::size_t row, Operand x);
 Handle apply_rule(std::size_t row, Operand a, Operand b);
 
 template <class T>
-concept MaybeScalar = IsTensor<T> || std::same_as<T, Overwritten> ||
-                      std::is_arithmetic_v<std::remove_cvref_t<T>>;
+concept MaybeScalar =
+    IsTensor<T> || std::same_as<T, Overwritten> || std::is_arithmetic_v<std::remove_cvref_t<T>>;
 
 template <MaybeScalar T>
 [[gnu::always_inline]] inline Handle scalar_handle(const T& x) {
@@ -69,7 +69,8 @@ template <const auto& R>
     const double da = a.tag == 0 ? 0 : scalar_partial<R, 0>(a.as_double, b.as_double, y.as_double);
     const double db = b.tag == 0 ? 0 : scalar_partial<R, 1>(a.as_double, b.as_double, y.as_double);
     TapeEnd& end = *thread_state.flat;
-    y.tag = end.append_flat(end.slot_of(a.tag), da, end.slot_of(b.tag), db, kernels::rules::kRow<R>);
+    y.tag =
+        end.append_flat(end.slot_of(a.tag), da, end.slot_of(b.tag), db, kernels::rules::kRow<R>);
     if ((y.tag & kKindBits) != 0) {
       __builtin_unreachable();  // Lets the compiler drop the next op's tests of this result.
     }

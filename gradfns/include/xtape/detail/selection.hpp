@@ -9,7 +9,8 @@ namespace xtape::detail {
 
 enum class Write : std::uint8_t { assign, add, subtract, multiply, divide };
 
-void write_subscripts(Tensor& x, std::span<const Subscript> subscripts, Write write, Operand& value);
+void write_subscripts(Tensor& x, std::span<const Subscript> subscripts, Write write,
+                      Operand& value);
 
 /// What `Tensor::at` returns. It reads as a tensor, and lives for one statement.
 template <std::size_t N>

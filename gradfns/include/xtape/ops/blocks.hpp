@@ -11,9 +11,11 @@ Tensor space_to_batch_nd(const Tensor& x, const Dims& block, const Paddings& pad
 Tensor batch_to_space_nd(const Tensor& x, const Dims& block, const Paddings& crops);
 
 /// `space_to_batch_nd` for square blocks of a [batch, height, width, depth] tensor.
-Tensor space_to_batch(const Tensor& x, Integer block_size, const Paddings& paddings = {{0, 0}, {0, 0}});
+Tensor space_to_batch(const Tensor& x, Integer block_size,
+                      const Paddings& paddings = {{0, 0}, {0, 0}});
 /// The inverse of `space_to_batch`.
-Tensor batch_to_space(const Tensor& x, Integer block_size, const Paddings& crops = {{0, 0}, {0, 0}});
+Tensor batch_to_space(const Tensor& x, Integer block_size,
+                      const Paddings& crops = {{0, 0}, {0, 0}});
 
 /// Moves square blocks of a [batch, height, width, depth] tensor into its depth.
 Tensor space_to_depth(const Tensor& x, Integer block_size);

@@ -8,23 +8,23 @@
 namespace xtape {
 
 // The templates forward as xtensor's do and are more constrained, and so win over them.
-#define XTAPE_UNARY(function, rule)                                         \
-  template <class X>                                                        \
-    requires detail::IsTensor<X>                                            \
-  [[gnu::always_inline]] inline Tensor function(X&& x) {                    \
-    return detail::apply<kernels::rules::rule>(std::forward<X>(x));         \
+#define XTAPE_UNARY(function, rule)                                 \
+  template <class X>                                                \
+    requires detail::IsTensor<X>                                    \
+  [[gnu::always_inline]] inline Tensor function(X&& x) {            \
+    return detail::apply<kernels::rules::rule>(std::forward<X>(x)); \
   }
 
-#define XTAPE_BINARY(function, rule)                                                     \
-  template <class A, class B>                                                            \
-    requires detail::Operands<A, B>                                                      \
-  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                          \
-    return detail::apply<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b));  \
+#define XTAPE_BINARY(function, rule)                                                    \
+  template <class A, class B>                                                           \
+    requires detail::Operands<A, B>                                                     \
+  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                         \
+    return detail::apply<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
-#define XTAPE_COMPOUND(function, rule)                                                         \
-  template <detail::TensorLike B>                                                              \
-  [[gnu::always_inline]] inline Tensor& function(Tensor& a, B&& b) {                           \
+#define XTAPE_COMPOUND(function, rule)                                                          \
+  template <detail::TensorLike B>                                                               \
+  [[gnu::always_inline]] inline Tensor& function(Tensor& a, B&& b) {                            \
     return a = detail::apply<kernels::rules::rule>(detail::Overwritten{a}, std::forward<B>(b)); \
   }
 

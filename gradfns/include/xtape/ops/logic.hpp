@@ -30,10 +30,10 @@ struct Negation : Tensor {
 
 }  // namespace detail
 
-#define XTAPE_RELATION(function, relation)                                                    \
-  template <class A, class B>                                                                 \
-    requires detail::Operands<A, B>                                                           \
-  Tensor function(A&& a, B&& b) {                                                             \
+#define XTAPE_RELATION(function, relation)                                                     \
+  template <class A, class B>                                                                  \
+    requires detail::Operands<A, B>                                                            \
+  Tensor function(A&& a, B&& b) {                                                              \
     return detail::relate(detail::Relation::relation, std::forward<A>(a), std::forward<B>(b)); \
   }
 #define XTAPE_RELATION_AND_OPERATOR(function, symbol) \

@@ -30,6 +30,7 @@ enum class Mirror : std::uint8_t {
 Tensor mirror_pad(const Tensor& x, const Paddings& paddings, Mirror mode = Mirror::reflect);
 
 /// Folds the borders of `padded` back onto its interior: the gradient of `mirror_pad`.
-Tensor mirror_pad_grad(const Tensor& padded, const Paddings& paddings, Mirror mode = Mirror::reflect);
+Tensor mirror_pad_grad(const Tensor& padded, const Paddings& paddings,
+                       Mirror mode = Mirror::reflect);
 
 }  // namespace xtape

@@ -41,7 +41,8 @@ SparseTensor transpose(const SparseTensor& x);
 
 /// The float32 Levenshtein distances between the sequences along the last axes. If `normalize`,
 /// each is divided by the length of the truth.
-Tensor edit_distance(const SparseTensor& hypothesis, const SparseTensor& truth, bool normalize = true);
+Tensor edit_distance(const SparseTensor& hypothesis, const SparseTensor& truth,
+                     bool normalize = true);
 
 /// -x.
 SparseTensor operator-(const SparseTensor& x);

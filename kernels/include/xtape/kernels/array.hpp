@@ -22,16 +22,25 @@ using Container = std::unique_ptr<void, void (*)(void*)>;
 
 /// What the handles of one array share. A fresh array's elements follow it in the same block.
 struct Node {
-  std::atomic<std::uint32_t> references;
+  Node(DType type, const Shape& extents, const Dims& steps, Index count, std::byte* elements,
+       std::size_t bytes)
+      : dtype(type),
+        size(count),
+        data(elements),
+        block_bytes(bytes),
+        shape(extents),
+        strides(steps) {}
+
+  std::atomic<std::uint32_t> references = 1;
   DType dtype;
-  Layout layout;
-  bool written;  ///< Whether parts of it are being overwritten, one write after another.
+  Layout layout = Layout::contiguous;
+  bool written = false;  ///< Whether parts of it are being overwritten, one write after another.
+  bool has_container = false;  ///< Whether a `Container`, and not the elements, follows it.
   Index size;
   std::byte* data;
-  Node* owner;  ///< For a view, the node whose elements it shows.
+  Node* owner = nullptr;  ///< For a view, the node whose elements it shows.
   std::size_t block_bytes;
-  std::atomic<std::uint64_t> counted_by;  ///< The last tape whose statistics include this node.
-  Container container;
+  std::atomic<std::uint64_t> counted_by = 0;  ///< The last tape whose statistics include this node.
   Shape shape;
   Dims strides;  ///< In elements.
 };

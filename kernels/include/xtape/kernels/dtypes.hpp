@@ -21,10 +21,9 @@ constexpr Category category(DType dtype) {
   return is_integer(dtype) ? Category::integer : Category::boolean;
 }
 
-constexpr Index item_size(DType dtype) {
-  constexpr std::array<std::uint8_t, kDTypeCount> kSizes{1, 1, 2, 4, 8, 4, 8, 8, 16};
-  return kSizes[static_cast<std::size_t>(dtype)];
-}
+inline constexpr std::array<std::uint8_t, kDTypeCount> kItemSizes{1, 1, 2, 4, 8, 4, 8, 8, 16};
+
+constexpr Index item_size(DType dtype) { return kItemSizes[static_cast<std::size_t>(dtype)]; }
 
 /// The dtype of a complex number's parts; any other dtype is its own.
 constexpr DType real_part(DType dtype) {
@@ -67,9 +66,9 @@ constexpr decltype(auto) visit(DType dtype, const F& f) {
 
 /// The C++ type in which a tensor stores values of type `T`.
 template <class T>
-using Stored = std::tuple_element_t<
-    static_cast<std::size_t>(dtype_of<T>),
-    std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, float, double,
-               std::complex<float>, std::complex<double>>>;
+using Stored =
+    std::tuple_element_t<static_cast<std::size_t>(dtype_of<T>),
+                         std::tuple<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
+                                    float, double, std::complex<float>, std::complex<double>>>;
 
 }  // namespace xtape::kernels

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <initializer_list>
 #include <span>
 #include <xtape/kernels/array.hpp>
+#include <xtape/kernels/parallel.hpp>
 
 namespace xtape::kernels {
 
@@ -31,8 +33,28 @@ struct Source {
   }
 };
 
+void map_by_runs(Loop loop, const Node& out, std::span<const Source> inputs);
+
 /// Runs `loop` over `out` and the inputs, which broadcast to it. Any of them may be strided.
-void map_into(Loop loop, const Node& out, std::span<const Source> inputs);
+[[gnu::always_inline]] inline void map_into(Loop loop, const Node& out,
+                                            std::span<const Source> inputs) {
+  std::array<const void*, kMaxLoopInputs> data;
+  unsigned repeated = 0;
+  bool flat = out.layout == Layout::contiguous && out.size > 0 && out.size < kParallelSize;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    data[i] = inputs[i].data;
+    if (inputs[i].is_repeated()) {
+      repeated |= 1U << i;
+    } else {
+      flat = flat && inputs[i].is_flat(out.size);
+    }
+  }
+  if (flat) [[likely]] {
+    loop(out.size, out.data, data.data(), repeated);
+  } else {
+    map_by_runs(loop, out, inputs);
+  }
+}
 
 inline void map_into(Loop loop, const Array& out, std::initializer_list<Source> inputs) {
   map_into(loop, out.node(), inputs);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
+#include <new>
 #include <vector>
 
 // Each thread keeps the blocks that it frees, up to a bound, so that a repeated step neither
@@ -12,10 +15,65 @@ inline constexpr std::size_t kBlockAlignment = 64;
 /// Throws ShapeError if the machine cannot hold `bytes`.
 void require_memory(std::size_t bytes);
 
-/// A block of at least `bytes`, which is not zero. Throws ShapeError if there is no room.
-void* allocate_block(std::size_t bytes);
+struct SizeClass {
+  std::size_t index;
+  std::size_t bytes;
+};
 
-void free_block(void* block, std::size_t bytes) noexcept;
+/// Small sizes go up in cache lines, and large ones in four steps for each doubling.
+inline SizeClass class_of(std::size_t bytes) {
+  constexpr std::size_t kSmallBytes = 1024;
+  if (bytes <= kSmallBytes) [[likely]] {
+    const std::size_t lines = (bytes + kBlockAlignment - 1) / kBlockAlignment;
+    return {lines, lines * kBlockAlignment};
+  }
+  const auto shift = static_cast<std::size_t>(std::bit_width(bytes - 1)) - 3;
+  const std::size_t steps = ((bytes - 1) >> shift) + 1;
+  return {(4 * shift) + steps - 20, steps << shift};
+}
+
+struct IdleBlock {
+  IdleBlock* next;
+};
+
+/// Trivially destructible, so that a static tensor can still be freed after its thread ends.
+struct Pool {
+  std::array<IdleBlock*, 256> idle{};
+  std::size_t idle_bytes = 0;
+  std::size_t limit = 0;  ///< Zero before the first block is freed, and after the thread ends.
+
+  void keep(void* block, SizeClass size) {
+    idle[size.index] = new (block) IdleBlock{idle[size.index]};
+    idle_bytes += size.bytes;
+  }
+};
+
+extern constinit thread_local Pool pool;
+
+void* allocate_from_heap(std::size_t bytes);
+void free_to_full_pool(void* block, SizeClass size) noexcept;
+
+/// A block of at least `bytes`, which is not zero. Throws ShapeError if there is no room.
+inline void* allocate_block(std::size_t bytes) {
+  const SizeClass size = class_of(bytes);
+  IdleBlock* block = pool.idle[size.index];
+  if (block == nullptr) [[unlikely]] {
+    return allocate_from_heap(bytes);
+  }
+  pool.idle[size.index] = block->next;
+  pool.idle_bytes -= size.bytes;
+  __builtin_prefetch(block->next, 1);
+  return block;
+}
+
+inline void free_block(void* block, std::size_t bytes) noexcept {
+  const SizeClass size = class_of(bytes);
+  if (pool.idle_bytes + size.bytes > pool.limit) [[unlikely]] {
+    free_to_full_pool(block, size);
+  } else {
+    pool.keep(block, size);
+  }
+}
 
 /// Returns this thread's idle blocks to the heap.
 void trim_pool() noexcept;

@@ -151,12 +151,11 @@ inline constexpr Rule kAtan2{"atan2", real, [](auto a, auto b) { return atan2(a,
     Slope{kA | kB, [](auto a, auto b, auto) { const auto r = hypot(a, b); return -a / r / r; }}};
 // clang-format on
 
-using All =
-    List<kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSquare, kReciprocal, kSqrt, kRsqrt, kExp,
-         kExpm1, kLog, kLog1p, kLog2, kLog10, kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh,
-         kTanh, kAsinh, kAcosh, kAtanh, kErf, kErfc, kLgamma, kPolygamma, kSigmoid, kRelu,
-         kSoftplus, kCrossEntropy, kAdd, kSub, kMul, kDiv, kMulNoNan, kPow, kMaximum, kMinimum,
-         kHypot, kAtan2>;
+using All = List<kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSquare, kReciprocal, kSqrt, kRsqrt,
+                 kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSin, kCos, kTan, kAsin, kAcos, kAtan,
+                 kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kErf, kErfc, kLgamma, kPolygamma,
+                 kSigmoid, kRelu, kSoftplus, kCrossEntropy, kAdd, kSub, kMul, kDiv, kMulNoNan, kPow,
+                 kMaximum, kMinimum, kHypot, kAtan2>;
 
 /// A rule's row in the table.
 template <const auto& R>

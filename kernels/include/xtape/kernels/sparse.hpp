@@ -47,9 +47,11 @@ Array coordinates_of(const Rows& offsets, const Shape& shape);
 
 /// For each entry e, adds `values[e]` times row `from[e]` of `dense` to row `to[e]` of a result
 /// that has `rows` rows.
-Array spread_rows(const Array& values, const Rows& to, const Rows& from, const Array& dense, Index rows);
+Array spread_rows(const Array& values, const Rows& to, const Rows& from, const Array& dense,
+                  Index rows);
 
 /// For each entry e, the inner product of row `first_rows[e]` and row `second_rows[e]`.
-Array pair_rows(const Array& first, const Rows& first_rows, const Array& second, const Rows& second_rows);
+Array pair_rows(const Array& first, const Rows& first_rows, const Array& second,
+                const Rows& second_rows);
 
 }  // namespace xtape::kernels

@@ -16,7 +16,8 @@ namespace xtape::detail {
 class Call {
  public:
   template <std::same_as<Tensor>... T>
-  [[gnu::always_inline]] explicit Call(const Op& op, const T&... inputs) : op_(&op), name_(op.name) {
+  [[gnu::always_inline]] explicit Call(const Op& op, const T&... inputs)
+      : op_(&op), name_(op.name) {
     if (thread_state.detour != 0 || op.gradient > Gradient::fallible) [[unlikely]] {
       begin(std::array<const Tensor*, sizeof...(T)>{&inputs...});
       return;
@@ -55,7 +56,9 @@ class Call {
     return saved;
   }
   /// `x`, if the gradient of `input` may be wanted.
-  Tensor save_for(std::size_t input, const Tensor& x) { return is_tracked(input) ? save(x) : Tensor(); }
+  Tensor save_for(std::size_t input, const Tensor& x) {
+    return is_tracked(input) ? save(x) : Tensor();
+  }
   kernels::Rows save(kernels::Rows rows);
 
   /// Gives a view contiguous storage of its own. It stays the same value on the tape.

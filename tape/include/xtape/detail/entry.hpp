@@ -58,7 +58,9 @@ struct Entry {
   [[nodiscard]] bool is_element() const { return second() == kElement; }
   [[nodiscard]] bool is_described() const { return second() > kElement; }
   /// Whether the value was watched, not computed.
-  [[nodiscard]] bool is_leaf() const { return second() == kLeaf || (first() == 0 && second() == 0); }
+  [[nodiscard]] bool is_leaf() const {
+    return second() == kLeaf || (first() == 0 && second() == 0);
+  }
   [[nodiscard]] bool is_real_scalar() const {
     return !is_described() || first() == describe(0, DType::float64) ||
            first() == describe(0, DType::float32);
@@ -100,7 +102,8 @@ struct TapeEnd {
     return base + std::exchange(span, span + kIdStep);
   }
 
-  Tag append_flat(Slot first, double first_partial, Slot second, double second_partial, std::size_t rule) {
+  Tag append_flat(Slot first, double first_partial, Slot second, double second_partial,
+                  std::size_t rule) {
     cursor->set_head(first, second, rule);
     cursor->partials = {first_partial, second_partial};
     return advance();

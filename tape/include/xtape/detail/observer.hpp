@@ -51,9 +51,11 @@ class Observer {
   }
 
   virtual void after_forward(const ForwardEvent& /*event*/) {}
-  virtual void before_backward(const BackwardEvent& /*event*/, std::span<const Tensor> /*cotangents*/) {}
+  virtual void before_backward(const BackwardEvent& /*event*/,
+                               std::span<const Tensor> /*cotangents*/) {}
   /// `total` is the input's gradient so far.
-  virtual void after_gradient(const BackwardEvent& /*event*/, std::size_t /*input*/, const Tensor& /*total*/) {}
+  virtual void after_gradient(const BackwardEvent& /*event*/, std::size_t /*input*/,
+                              const Tensor& /*total*/) {}
   virtual void after_backward(const BackwardEvent& /*event*/) {}
 
  private:

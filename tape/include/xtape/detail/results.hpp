@@ -19,8 +19,8 @@ concept TupleLike = !TensorLike<R> && requires { std::tuple_size<R>::value; };
 template <class R>
 std::vector<Tensor> to_list(R result) {
   if constexpr (TupleLike<R>) {
-    return std::apply([](auto&... parts) { return std::vector<Tensor>{Tensor(std::move(parts))...}; },
-                      result);
+    return std::apply(
+        [](auto&... parts) { return std::vector<Tensor>{Tensor(std::move(parts))...}; }, result);
   } else if constexpr (TensorLike<R>) {
     return {Tensor(std::move(result))};
   } else {

@@ -32,7 +32,9 @@ struct Subscript {
   Subscript(const xt::xellipsis_tag& /*ellipsis*/) : kind(Kind::ellipsis) {}
   template <class A, class B, class C>
   Subscript(const xt::xrange_adaptor<A, B, C>& range)
-      : start(bound(range.start())), stop(bound(range.stop())), step(bound(range.step()).value_or(1)) {}
+      : start(bound(range.start())),
+        stop(bound(range.stop())),
+        step(bound(range.step()).value_or(1)) {}
 
  private:
   /// Nothing for xtensor's placeholder `_`.
