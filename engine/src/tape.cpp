@@ -51,13 +51,15 @@ detail::Session& Tape::session(const char* caller) const {
   return *scope_.session();
 }
 
-void Tape::watch_each(const Tensor& x) {
+void Tape::watch_all(std::span<const Tensor> tensors) {
   detail::Session& tape = session("watch");
   const kernels::OpName name("watch");
-  if (!is_floating(x.dtype())) {
-    fail<TypeError>("a tensor of ", x.dtype(), " has no gradient; write 3.0 for 3, or cast it");
+  for (const Tensor& x : tensors) {
+    if (!is_floating(x.dtype())) {
+      fail<TypeError>("a tensor of ", x.dtype(), " has no gradient; write 3.0 for 3, or cast it");
+    }
+    tape.watch(x);
   }
-  tape.watch(x);
 }
 
 std::vector<Tensor> Tape::gradient(const TensorList& targets, const TensorList& sources,

@@ -64,19 +64,9 @@ void Session::grow() {
   chunks_.push_back(cursor);
 }
 
-void Session::watch(const Tensor& x) {
-  Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
-  const bool is_tracked = handle.id() != 0 && is_live(handle.id());
-  if (is_tracked && detail::slot_of(this, x) != 0) {
-    return;
-  }
-  reserve_entry();
-  const Tag id = handle.is_array() ? append_described(x, Entry::kLeaf) : append_flat(0, 0, 0, 0, 0);
-  ++leaves_;
-  if (is_tracked) {
-    imports_.emplace(handle.id(), TapeEnd::slot_of(id));
-  } else {
-    handle.set_id(id);
+void Session::watch_tracked(const Tensor& x) {
+  if (detail::slot_of(this, x) == 0) {
+    imports_.emplace(handle_of(x).id(), TapeEnd::slot_of(append_leaf(x)));
   }
 }
 

@@ -68,13 +68,18 @@ class Tape {
   [[nodiscard]] std::string to_dot() const;
 
  private:
-  void watch_each(const Tensor& x);
+  void watch_all(std::span<const Tensor> tensors);
+  void watch_each(const Tensor& x) { watch_all({&x, 1}); }
   void watch_each(const SparseTensor& x) { watch_each(x.values()); }
   template <std::ranges::range R>
     requires std::same_as<std::ranges::range_value_t<R>, Tensor>
   void watch_each(const R& tensors) {
-    for (const Tensor& x : tensors) {
-      watch_each(x);
+    if constexpr (std::convertible_to<const R&, std::span<const Tensor>>) {
+      watch_all(tensors);
+    } else {
+      for (const Tensor& x : tensors) {
+        watch_each(x);
+      }
     }
   }
   /// It would be a temporary tensor that is watched.

@@ -34,8 +34,11 @@ class Adjoints {
   }
 
   [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - floor_]; }
-  void add_scalar(Slot slot, double term) {
-    double& cell = cells_[slot - floor_];
+  void add_scalar(Slot slot, double term) { add_to_cell(cells_[slot - floor_], term); }
+
+  /// The cells from the plan's floor up, for a loop over many scalars.
+  double* scalars() { return cells_.data(); }
+  static void add_to_cell(double& cell, double term) {
     cell = (cell + 0.0) + term;  // Even a term of -0.0 must mark the slot as reached.
   }
 

@@ -50,11 +50,7 @@ class Run {
       const PointwiseClosure::Term& term = closure.terms[input];
       const Slot slot = record.inputs[input];
       std::vector<Place> inputs{term.broadcast ? kZero : current(slot), cotangent};
-      for (std::size_t k = 0; k < closure.saved.size(); ++k) {
-        if (((term.reads >> k) & 1U) != 0) {
-          inputs.push_back(Place::of(source_of(closure.saved[k])));
-        }
-      }
+      each_read(closure, term, [&](kernels::Source saved) { inputs.push_back(Place::of(saved)); });
       const Place out = term.broadcast ? program_.claim_scratch() : target(slot);
       program_.add_loop(term.add_slope, out, std::move(inputs));
       if (term.broadcast) {

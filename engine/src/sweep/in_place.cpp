@@ -44,11 +44,19 @@ class InPlaceSweep final : public Sweep {
 
   [[nodiscard]] bool is_reached(Slot slot) const override { return adjoints_.is_reached(slot); }
 
-  [[gnu::always_inline]] Tensor adjoint(Slot slot, bool keep) override {
+  Tensor adjoint(Slot slot, bool keep) override {
     if (const Entry& entry = session_.entry(slot); entry.is_real_scalar()) {
       return real_scalar(adjoints_.scalar(slot), entry.dtype());
     }
     return keep ? adjoints_.share(slot) : adjoints_.take(slot);
+  }
+
+  void deliver(Slot slot, Tensor& source) override {
+    if (handle_of(source).kind() == kInlineDouble) {
+      handle_of(source) = {.as_double = adjoints_.scalar(slot)};
+    } else {
+      Sweep::deliver(slot, source);
+    }
   }
 
   void accumulate(Slot slot, Tensor gradient) override {
@@ -89,26 +97,31 @@ class InPlaceSweep final : public Sweep {
     const Slot floor = plan_.floor();
     const Slot stop = std::max(floor, slot - (slot % Session::kChunkEntries)) - 1;
     const Entry* past = &session_.entry(slot) + 1;
+    double* const cells = adjoints_.scalars();
     for (; slot != stop; --slot) {
       const Entry& entry = *--past;
-      const double g = adjoints_.scalar(slot);
-      const Slot first = entry.first();
-      const Slot second = entry.second();
-      if (entry.is_described()) {
-        break;
+      const double g = cells[slot - floor];
+      if (!entry.is_flat()) [[unlikely]] {
+        if (entry.is_described()) {
+          break;
+        }
+        if (!Adjoints::is_negative_zero(g)) {
+          add_element(entry.first(), entry.offset, g);
+        }
+        continue;
       }
       if (Adjoints::is_negative_zero(g)) {
         continue;
       }
-      if (entry.is_element()) {
-        add_element(first, entry.offset, g);
-        continue;
+      std::array terms{g * entry.partials[0], g * entry.partials[1]};
+      if (std::isunordered(terms[0], terms[1])) [[unlikely]] {
+        terms = {times_partial(g, entry.partials[0]), times_partial(g, entry.partials[1])};
       }
-      if (first >= floor) {
-        adjoints_.add_scalar(first, times_partial(g, entry.partials[0]));
+      if (entry.first() >= floor) {
+        Adjoints::add_to_cell(cells[entry.first() - floor], terms[0]);
       }
-      if (second >= floor) {
-        adjoints_.add_scalar(second, times_partial(g, entry.partials[1]));
+      if (entry.second() >= floor) {
+        Adjoints::add_to_cell(cells[entry.second() - floor], terms[1]);
       }
     }
     return slot;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <xtape/detail/value.hpp>
 
 #include "adjoints.hpp"
 
@@ -12,6 +13,18 @@ inline constexpr double kZeroElement = 0;
 
 inline const PointwiseClosure& pointwise_closure(const Record& record) {
   return static_cast<const PointwiseClosure&>(*record.closure);
+}
+
+/// Calls `visit` with each saved value that a term's loop reads.
+template <class Visit>
+[[gnu::always_inline]] inline void each_read(const PointwiseClosure& closure,
+                                             const PointwiseClosure::Term& term,
+                                             const Visit& visit) {
+  for (std::size_t k = 0; k < closure.saved.size(); ++k) {
+    if (((term.reads >> k) & 1U) != 0) {
+      visit(source_of(closure.saved[k]));
+    }
+  }
 }
 
 /// The wanted inputs of a record. One that takes the cotangent as it is comes last, so that it

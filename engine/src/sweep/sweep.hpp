@@ -40,12 +40,11 @@ class Sweep : public Sink {
     sweep.run();
     for (std::size_t i = 0; i < request.sources.size(); ++i) {
       Tensor& source = request.sources[i];
-      const DType dtype = source.dtype();
       const Slot slot = request.plan.sources()[i];
-      source = slot != 0 && sweep.is_reached(slot) ? sweep.adjoint(slot, true)
-                                                   : sweep.unreached_gradient(i);
-      if (source.dtype() != dtype) {
-        source = cast(source, dtype);
+      if (slot != 0 && sweep.is_reached(slot)) {
+        sweep.deliver(slot, source);
+      } else {
+        source = sweep.unreached_gradient(i);
       }
     }
   }
@@ -66,6 +65,12 @@ class Sweep : public Sink {
   [[nodiscard]] virtual bool is_reached(Slot slot) const = 0;
   /// The adjoint of a reached slot. Unless `keep`, the slot may give it up.
   virtual Tensor adjoint(Slot slot, bool keep) = 0;
+  /// Replaces a source by the adjoint of its reached slot, in the source's dtype.
+  virtual void deliver(Slot slot, Tensor& source) {
+    Tensor gradient = adjoint(slot, true);
+    source =
+        gradient.dtype() == source.dtype() ? std::move(gradient) : cast(gradient, source.dtype());
+  }
   /// Adds a gradient of any dtype, whose shape may be a broadcast of the slot's.
   virtual void accumulate(Slot slot, Tensor gradient) = 0;
   /// Passes all entries from `slot` down that it can without a closure. Returns the next slot,

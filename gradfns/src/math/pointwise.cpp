@@ -3,32 +3,12 @@
 #include <xtape/ops/conversions.hpp>
 
 #include "../checks.hpp"
-#include "rule_table.hpp"
+#include "aligned.hpp"
 
 namespace xtape::detail {
 namespace {
 
 namespace rules = kernels::rules;
-
-class RuleClosure final : public PointwiseClosure {
- public:
-  RuleClosure(const RuleRow& row, std::uint8_t arity) : row_(&row), arity_(arity) {}
-
-  void backward(std::span<Tensor> cotangents, Sink& sink) const override {
-    for (std::size_t i = 0; i < arity_; ++i) {
-      if (sink.wants(i)) {
-        sink.add(i, row_->slopes[i].gradient(saved, cotangents[0]));
-      }
-    }
-  }
-
- private:
-  const RuleRow* row_;
-  std::uint8_t arity_;
-};
-
-template <std::size_t N>
-using OperandList = std::array<Operand*, N>;
 
 /// Casts the operands to the one dtype that the rule computes in.
 template <std::size_t N>
@@ -132,39 +112,45 @@ Tensor run_recorded(Call& call, std::size_t index, const OperandList<N>& operand
   Tensor y = compute(index, operands, broadcast);
   call.output(y);
 
-  auto* closure = call.place<RuleClosure>(row, std::uint8_t{N});
-  closure->saved = {std::move(a), std::move(b), (reads & rules::kY) != 0 ? call.save(y) : Tensor()};
+  auto* closure = call.place<RuleClosure>(row, std::uint8_t{N}, std::move(a), std::move(b),
+                                          (reads & rules::kY) != 0 ? call.save(y) : Tensor());
   const bool has_loops = handle_of(y).is_array() && is_real(y.dtype());
-  for (std::size_t i = 0; i < N && has_loops; ++i) {
-    closure->terms[i] = {.add_slope = kernels::real_loops(y.dtype()).rules[index].add_slope[i],
-                         .reads = row.slopes[i].reads,
-                         .passes = row.slopes[i].is_one,
-                         .broadcast = broadcast[i]};
+  if (has_loops) {
+    closure->set_terms(kernels::real_loops(y.dtype()).rules[index], broadcast);
   }
   call.finish(closure, has_loops);
   return y;
 }
 
 template <std::same_as<Operand>... T>
-Tensor run(std::size_t index, T&... each) {
+[[gnu::noinline]] Tensor run_general(std::size_t index, T&... each) {
   constexpr std::size_t kArity = sizeof...(T);
-  const RuleRow& row = kRuleTable[index];
   const OperandList<kArity> operands{&each...};
   const Tensor& a = **operands.front();
   const Tensor& b = **operands.back();
-  if (!is_real(a.dtype()) || a.dtype() != b.dtype()) [[unlikely]] {
-    promote_operands(row, operands);
-  }
   if (Tensor y;
       !handle_of(a).is_array() && !handle_of(b).is_array() && try_flat<kArity>(index, a, b, y)) {
     return y;
   }
-  Call call(row.op, *each...);
+  Call call(kRuleTable[index].op, *each...);
   if (call.is_recorded()) {
     return run_recorded(call, index, operands);
   }
   std::array<bool, kArity> broadcast{};
   return call.constant(compute(index, operands, broadcast));
+}
+
+template <std::same_as<Operand>... T>
+[[gnu::always_inline]] inline Tensor run(std::size_t index, T&... each) {
+  const OperandList<sizeof...(T)> operands{&each...};
+  const Tensor& a = **operands.front();
+  const Tensor& b = **operands.back();
+  if (!is_real(a.dtype()) || a.dtype() != b.dtype()) [[unlikely]] {
+    promote_operands<sizeof...(T)>(kRuleTable[index], {&each...});
+  }
+  const kernels::Node* model = aligned_model(handle_of(a), handle_of(b));
+  return model != nullptr && thread_state.detour == 0 ? run_aligned(index, operands, *model)
+                                                      : run_general(index, each...);
 }
 
 Handle release(Tensor y) { return std::exchange(handle_of(y), {}); }

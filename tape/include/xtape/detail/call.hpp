@@ -25,9 +25,7 @@ class Call {
     Session* session = thread_state.recording;
     const std::array<Slot, sizeof...(T)> slots{slot_of(session, inputs)...};
     if (std::ranges::any_of(slots, std::identity())) {
-      auto* stored = session->arena.allocate<Slot>(slots.size());
-      std::ranges::copy(slots, stored);
-      inputs_ = {stored, slots.size()};
+      inputs_ = session->store(slots);
       session_ = session;
     }
   }
@@ -66,10 +64,8 @@ class Call {
 
   /// Call before overwriting an input: after it, one output can be recorded without fail.
   void reserve() {
-    constexpr std::size_t kLargestRecord = 1024;
     if (is_recorded()) {
-      session_->reserve_entry();
-      session_->arena.reserve(kLargestRecord);
+      session_->reserve_record();
     }
   }
 

@@ -52,8 +52,13 @@ class PointwiseClosure : public Closure {
     bool broadcast = false;             ///< Whether the input's shape is not the result's.
   };
 
+  PointwiseClosure(Tensor&& a, Tensor&& b, Tensor&& y)
+      : saved{std::move(a), std::move(b), std::move(y)} {}
+
   std::array<Term, 2> terms;
   std::array<Tensor, 3> saved;
+  /// Whether each saved value is a scalar, or contiguous and of the result's shape, which is small.
+  bool aligned = false;
 };
 
 /// One call of an op. It lies in the arena, as do its inputs' slots and its closure.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <unordered_map>
 #include <xtape/detail/arena.hpp>
+#include <xtape/detail/ids.hpp>
 #include <xtape/detail/record.hpp>
 #include <xtape/detail/thread_state.hpp>
 
@@ -37,11 +38,31 @@ class Session : public TapeEnd {
     }
   }
 
+  /// After this, an op with one output can be recorded without fail.
+  void reserve_record() {
+    constexpr std::size_t kLargestRecord = 1024;
+    reserve_entry();
+    arena.reserve(kLargestRecord);
+  }
+
+  /// Copies the slots of an op's inputs into the arena.
+  template <std::size_t N>
+  std::span<const Slot> store(const std::array<Slot, N>& slots) {
+    return *new (arena.allocate<std::array<Slot, N>>()) std::array<Slot, N>(slots);
+  }
+
   /// Appends an entry for the output of an op, and returns its id.
   Tag append_output(const Tensor& x) { return append_described(x, Entry::kOutput); }
 
   /// Tracks `x`, unless this session does already. One of a paused session keeps its id.
-  void watch(const Tensor& x);
+  void watch(const Tensor& x) {
+    Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
+    if (handle.id() != 0 && is_live(handle.id())) {
+      watch_tracked(x);
+    } else {
+      handle.set_id(append_leaf(x));
+    }
+  }
 
   /// The slot that stands here for a tensor of a paused session, or 0.
   [[nodiscard]] Slot imported(Tag id) const;
@@ -110,6 +131,15 @@ class Session : public TapeEnd {
     return advance();
   }
 
+  Tag append_leaf(const Tensor& x) {
+    reserve_entry();
+    const Tag id =
+        handle_of(x).is_array() ? append_described(x, Entry::kLeaf) : append_flat(0, 0, 0, 0, 0);
+    ++leaves_;
+    return id;
+  }
+
+  void watch_tracked(const Tensor& x);
   void grow();
   void note_special(const Op& op, Slot slot);
 
