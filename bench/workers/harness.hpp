@@ -70,7 +70,7 @@ inline double peak_megabytes() {
 /// that step's result into the gradient, whose checksum the driver compares across libraries.
 template <class Numbers, class Prepare>
 void add(const std::string& name, const std::vector<Index>& sizes, Numbers numbers,
-         Prepare prepare) {
+         const Prepare& prepare) {
   const char* scale = std::getenv("XTAPE_BENCH_SCALE");
   for (const Index size : sizes) {
     benchmark::RegisterBenchmark(name + "/" + std::to_string(size), [=](benchmark::State& state) {

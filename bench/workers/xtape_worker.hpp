@@ -25,7 +25,7 @@ inline Tensor data(const xtape::Shape& shape, double phase) {
 
 /// The step that records `f` on the tensors afresh, and returns their gradients.
 template <class F, class... T>
-auto gradient_step(F f, T... x) {
+auto gradient_step(const F& f, const T&... x) {
   return [=] {
     xtape::Tape tape;
     tape.watch(x...);
@@ -35,7 +35,7 @@ auto gradient_step(F f, T... x) {
 
 /// The same for a weighted sum of an op's result, which makes both passes touch every element.
 template <class F, class... T>
-auto op_step(F op, T... x) {
+auto op_step(const F& op, const T&... x) {
   return gradient_step([op, weights = data(op(x...).shape(), 9)](
                            const T&... in) { return sum(op(in...) * weights); },
                        x...);

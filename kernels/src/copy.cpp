@@ -81,11 +81,9 @@ template <class To, class From>
 To convert(From x) {
   if constexpr (std::same_as<To, bool>) {
     return x != From{};
-  } else if constexpr (detail::Complex<From> && detail::Complex<To>) {
-    return static_cast<To>(x);
-  } else if constexpr (detail::Complex<From>) {
+  } else if constexpr (detail::Complex<From> && !detail::Complex<To>) {
     return convert<To>(x.real());
-  } else if constexpr (detail::Complex<To>) {
+  } else if constexpr (detail::Complex<To> && !detail::Complex<From>) {
     return To(static_cast<To::value_type>(x));
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     using Limits = std::numeric_limits<To>;

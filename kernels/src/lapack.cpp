@@ -60,7 +60,7 @@ class Batch {
   Array storage_;
 };
 
-const Array& finite(const Array& a) {
+Array finite(const Array& a) {
   if (const Index offset = find_non_finite(a); offset >= 0) {
     fail<NumericsError>("element ", unravel(offset, a.shape()), " of the matrix is not finite");
   }

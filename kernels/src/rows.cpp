@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <ranges>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/loops.hpp>
@@ -139,12 +140,10 @@ Rows last_occurrences(const Rows& rows) {
   if (numbers.empty()) {
     return result;
   }
-  PoolVector<bool> seen(static_cast<std::size_t>(std::ranges::max(numbers) + 1));
-  for (auto number = numbers.rbegin(); number != numbers.rend(); ++number) {
-    if (*number != kNoRow) {
-      const auto row = static_cast<std::size_t>(*number);
-      *number = seen[row] ? kNoRow : *number;
-      seen[row] = true;
+  PoolVector<std::uint8_t> seen(static_cast<std::size_t>(std::ranges::max(numbers) + 1));
+  for (Index& number : std::views::reverse(numbers)) {
+    if (number != kNoRow && std::exchange(seen[number], 1) != 0) {
+      number = kNoRow;
     }
   }
   return result;

@@ -118,9 +118,9 @@ Merged merge(const Array& first, const Array& second) {
     const List b(second);
     Merged merged{Array(DType::int64, {checked_add(a.count(), b.count()), a.rank()}),
                   blank_rows(a.count()), blank_rows(b.count())};
-    Index* out = merged.indices.data<Index>();
-    Index* a_places = merged.first_places.numbers.data<Index>();
-    Index* b_places = merged.second_places.numbers.data<Index>();
+    auto* out = merged.indices.data<Index>();
+    auto* a_places = merged.first_places.numbers.data<Index>();
+    auto* b_places = merged.second_places.numbers.data<Index>();
     Index i = 0;
     Index j = 0;
     Index count = 0;
@@ -168,7 +168,7 @@ Rows find_entries(const Array& indices, const Array& list) {
 Rows true_offsets(const Array& mask) {
   const Array flat = contiguous(mask);
   Rows offsets = blank_rows(std::ranges::count(flat.elements<bool>(), true));
-  Index* next = offsets.numbers.data<Index>();
+  auto* next = offsets.numbers.data<Index>();
   for (Index i = 0; i < flat.size(); ++i) {
     if (flat.data<bool>()[i]) {
       *next++ = i;
@@ -188,7 +188,7 @@ Rows inverse(const Rows& rows, Index count) {
 
 Array coordinates_of(const Rows& offsets, const Shape& shape) {
   Array indices(DType::int64, {offsets.numbers.size(), shape.rank()});
-  Index* out = indices.data<Index>();
+  auto* out = indices.data<Index>();
   for (const Index offset : offsets.numbers.elements<Index>()) {
     out = std::ranges::copy(unravel(offset, shape), out).out;
   }

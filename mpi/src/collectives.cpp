@@ -54,7 +54,7 @@ void require_rows(const Shape& shape) {
 
 /// Ends a call whose gradient is `adjoint(g)`, which communicates whether or not it is wanted here.
 template <class Adjoint>
-Tensor record(Call& call, Array y, bool uses_input, Adjoint adjoint) {
+Tensor record(Call& call, Array y, bool uses_input, const Adjoint& adjoint) {
   const bool has_gradient = is_floating(y.dtype());
   return call.record(std::move(y), [=](const Tensor& g, Sink& sink) {
     if (has_gradient) {

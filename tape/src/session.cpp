@@ -1,3 +1,4 @@
+#include <ranges>
 #include <xtape/detail/captures.hpp>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/scope.hpp>
@@ -46,8 +47,8 @@ Session::~Session() {
     }
   }
   // The pool hands out last what it got first, so the next tape fills them in the same order.
-  for (auto chunk = chunks_.rbegin(); chunk != chunks_.rend(); ++chunk) {
-    kernels::free_block(*chunk, kChunkBytes);
+  for (Entry* chunk : std::views::reverse(chunks_)) {
+    kernels::free_block(chunk, kChunkBytes);
   }
 }
 

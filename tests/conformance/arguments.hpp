@@ -24,7 +24,7 @@ class Arguments {
 
   /// An attribute, or the fallback if the case leaves it out.
   template <class T>
-  [[nodiscard]] T attribute(const std::string& name, T fallback) const {
+  [[nodiscard]] T attribute(const std::string& name, const T& fallback) const {
     return json_.value(name, fallback);
   }
   /// One integer or a list of them, given as an attribute or as a tensor.

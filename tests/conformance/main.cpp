@@ -28,13 +28,13 @@ void compare(const std::string& what, const Tensors& actual, const Tensors& expe
     const double limit = dtype == DType::float32 || dtype == DType::complex64 ? 1e-4 : 1e-10;
     std::string fault =
         describe_difference(actual[i], expected[i], {.relative = limit, .absolute = limit});
-    if (actual[i].dtype() != dtype &&
-        !(are_indices && dtype == DType::int32 && actual[i].dtype() == DType::int64)) {
+    const bool widened = are_indices && dtype == DType::int32 && actual[i].dtype() == DType::int64;
+    if (actual[i].dtype() != dtype && !widened) {
       fault = "the dtype is " + std::string(name(actual[i].dtype())) + ", but should be " +
               std::string(name(dtype));
     }
     if (!fault.empty()) {
-      throw std::runtime_error(what + " " + std::to_string(i) + ": " + fault);
+      throw std::runtime_error(xtape::kernels::text(what, " ", i, ": ", fault));
     }
   }
 }

@@ -10,7 +10,7 @@ Function random_tail(Random& r) {
   for (auto& step : steps) {
     step = {r.between(0, 4), r.values({}, 0.3, 1).item()};
   }
-  const double scale = std::pow(10.0, r.between(-8, 8));
+  const double scale = std::pow(10.0, static_cast<double>(r.between(-8, 8)));
   return [=](Tensor y) {
     for (const auto& [kind, c] : steps) {
       y = std::array{asinh(c * y), y + (0.5 * c * sin(y)), softplus(c * y),
@@ -87,7 +87,7 @@ TEST_CASE("the checker calls none of 1,000 correct compositions wrong") {
   int inconclusive = 0;
   for (int seed = 0; seed < 1000; ++seed) {
     Random r(seed);
-    const double scale = std::pow(10.0, r.between(-8, 8));
+    const double scale = std::pow(10.0, static_cast<double>(r.between(-8, 8)));
     const Function first = random_tail(r);
     const Function second = random_tail(r);
     const Index mixer = r.between(0, 3);

@@ -84,9 +84,10 @@ TEST_CASE("reductions at zeros, infinities and ties") {
 }
 
 TEST_CASE("powers at zero") {
-  for (const auto& [power, slope] : {std::pair(0.0, 0.0), {1.0, 1.0}, {2.0, 0.0}, {0.5, kInf}}) {
-    check_slope(OF_X(pow(x, power)), 0, slope);
-  }
+  check_slope(OF_X(pow(x, 0.0)), 0, 0);
+  check_slope(OF_X(pow(x, 1.0)), 0, 1);
+  check_slope(OF_X(pow(x, 2.0)), 0, 0);
+  check_slope(OF_X(pow(x, 0.5)), 0, kInf);
   check_slope(OF_X(pow(0.0, x)), 2, 0);
 }
 

@@ -16,7 +16,7 @@ static_assert(!AssignsToRead<Tensor> && !ReducesOverReal<Tensor> &&
 static_assert(sizeof(Tensor) == 16);
 
 template <class T>
-T generic(T x) {
+T generic(T x) {  // NOLINT(performance-unnecessary-value-param): as written for doubles.
   using std::sin;
   return sin(x) * x;
 }
@@ -24,7 +24,7 @@ T generic(T x) {
 }  // namespace
 
 TEST_CASE("parentheses make a scalar, and braces an array") {
-  CHECK(Tensor(3.0).shape() == Shape{});
+  CHECK(Tensor(3.0).rank() == 0);
   CHECK(Tensor{3.0}.shape() == Shape{1});
   CHECK(Tensor{{1.0}, {2.0}}.shape() == Shape{2, 1});
   CHECK(Tensor{1, 2}.dtype() == DType::int32);

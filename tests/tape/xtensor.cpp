@@ -22,7 +22,8 @@ TEST_CASE("any xtensor expression converts, and a container that is moved in is 
              equals({{1, 2}, {3, 4}}));
   CHECK(Tensor(plain).array() == plain);
   const double* elements = plain.data();
-  CHECK(xtape::detail::value_of(std::move(plain)).data<double>() == elements);
+  const Tensor moved = std::move(plain);
+  CHECK(xtape::detail::value_of(moved).data<double>() == elements);
 }
 
 TEST_CASE("a write to the user's array after an op does not change the gradient") {

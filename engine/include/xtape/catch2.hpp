@@ -15,7 +15,7 @@ namespace xtape {
 template <class... X>
 class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
  public:
-  explicit HasCorrectGradient(X... x) : arguments_(std::move(x)...) {}
+  explicit HasCorrectGradient(const X&... x) : arguments_(x...) {}
 
   /// The same matcher with other options.
   [[nodiscard]] HasCorrectGradient with(const CheckOptions& options) const {

@@ -82,11 +82,11 @@ class Tape {
       }
     }
   }
-  /// It would be a temporary tensor that is watched.
-  template <detail::Expression E>
-  void watch_each(const E& expression) = delete;
-  template <detail::Number T>
-  void watch_each(T number) = delete;
+  template <class T>
+    requires(detail::Expression<T> || detail::Number<T>)
+  void watch_each(const T& /*value*/) {
+    static_assert(sizeof(T) == 0, "watch takes a Tensor: store this value in one, and use that");
+  }
 
   /// Replaces each source by its gradient.
   void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,

@@ -27,7 +27,7 @@ class Tableau {
         best = {.value = row_[j], .error = error};
       }
     }
-    std::shift_right(abscissas_.begin(), abscissas_.end(), 1);
+    std::ranges::rotate(abscissas_, abscissas_.end() - 1);
     abscissas_[0] = abscissa;
     depth_ = std::min(depth_ + 1, kDepth - 1);
     return best;

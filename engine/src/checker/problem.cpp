@@ -141,7 +141,7 @@ bool Problem::is_deterministic() const {
 Tensor Problem::change(std::size_t argument, const Tensor& shift) const {
   std::vector<Tensor> moved = inputs_;
   moved[argument] = unflattened(point_[argument] + shift, inputs_[argument]);
-  const Tensor undefined = broadcast_to(std::numeric_limits<double>::quiet_NaN(), value_.shape());
+  Tensor undefined = broadcast_to(std::numeric_limits<double>::quiet_NaN(), value_.shape());
   try {
     const Tensor there = all_flattened(call(moved));
     return there.shape() == value_.shape() ? there - value_ : undefined;

@@ -102,14 +102,16 @@ class Projector {
     const Tensor positions = cast(arange(direction.size()), DType::float64);
     double first = 0;
     auto last = static_cast<double>(direction.size() - 1);
-    for (double width = last + 1; first < last; width = last - first + 1) {
+    while (first < last) {
+      const double width = last - first + 1;
       const Tensor ramp = (positions - first + 1) / width;
       const Comparison tilted =
           along(where(positions >= first && positions <= last, direction * ramp, 0.0));
       const double centre = first - 1 + (width * miss(tilted) / miss(whole));
       const double doubt =
           width * (tilted.numeric.error + whole.numeric.error) / std::abs(miss(whole));
-      if (!(centre > first - 1 && centre < last + 1 && doubt < width / 4)) {
+      const bool narrows = centre > first - 1 && centre < last + 1 && doubt < width / 4;
+      if (!narrows) {
         break;
       }
       first = std::max(first, std::round(centre - doubt));

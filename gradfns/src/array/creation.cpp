@@ -93,7 +93,7 @@ Tensor detail::arange_of_integers(Index start, Index stop, Index step) {
 Tensor detail::arange_of_reals(double start, double stop, double step) {
   const kernels::OpName name("arange");
   const double count = std::ceil((stop - start) / step);
-  if (!std::isfinite(count) || count > kernels::kMaxSize) {
+  if (!std::isfinite(count) || count > static_cast<double>(kernels::kMaxSize)) {
     fail<ShapeError>("the range from ", start, " to ", stop, " has too many steps of ", step);
   }
   return generate({static_cast<Index>(std::max(count, 0.0))},

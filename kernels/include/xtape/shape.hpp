@@ -128,8 +128,8 @@ class Dims {
 
   friend bool operator==(const Dims& a, const Dims& b) {
     // The predicate keeps this an inline loop; a call of memcmp costs more than it saves.
-    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                      [](Index x, Index y) { return x == y; });
+    return std::ranges::equal(a.begin(), a.end(), b.begin(), b.end(),
+                              [](Index x, Index y) { return x == y; });
   }
 
  private:

@@ -22,9 +22,9 @@ namespace xtape {
     return detail::apply<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
-#define XTAPE_COMPOUND(function, rule)                                                          \
+#define XTAPE_COMPOUND(symbol, rule)                                                            \
   template <detail::TensorLike B>                                                               \
-  [[gnu::always_inline]] inline Tensor& function(Tensor& a, B&& b) {                            \
+  [[gnu::always_inline]] inline Tensor& operator symbol(Tensor& a, B&& b) {                     \
     return a = detail::apply<kernels::rules::rule>(detail::Overwritten{a}, std::forward<B>(b)); \
   }
 
@@ -44,13 +44,13 @@ XTAPE_BINARY(operator*, kMul)
 /// a / b. Integers divide as float64.
 XTAPE_BINARY(operator/, kDiv)
 /// `a = a + b`, in place if nothing else holds `a`.
-XTAPE_COMPOUND(operator+=, kAdd)
+XTAPE_COMPOUND(+=, kAdd)
 /// `a = a - b`, likewise.
-XTAPE_COMPOUND(operator-=, kSub)
+XTAPE_COMPOUND(-=, kSub)
 /// `a = a * b`, likewise.
-XTAPE_COMPOUND(operator*=, kMul)
+XTAPE_COMPOUND(*=, kMul)
 /// `a = a / b`, likewise.
-XTAPE_COMPOUND(operator/=, kDiv)
+XTAPE_COMPOUND(/=, kDiv)
 
 /// |x|, with gradient 0 at 0. That of a complex number is real.
 XTAPE_UNARY(abs, kAbs)

@@ -87,7 +87,9 @@ struct PoolAllocator {
   explicit PoolAllocator(const PoolAllocator<U>& /*other*/) {}
 
   T* allocate(std::size_t count) { return static_cast<T*>(allocate_block(count * sizeof(T))); }
-  void deallocate(T* block, std::size_t count) { free_block(block, count * sizeof(T)); }
+  void deallocate(T* block, std::size_t count) {
+    free_block(static_cast<void*>(block), count * sizeof(T));
+  }
   friend bool operator==(PoolAllocator, PoolAllocator) = default;
 };
 

@@ -13,12 +13,12 @@ using enum Domain;
 
 template <class T>
 T larger(T a, T b) {
-  return select(a >= b || a != a, a, b);
+  return select(a >= b || a != a, a, b);  // NOLINT(misc-redundant-expression): NaN wins.
 }
 
 template <class T>
 T smaller(T a, T b) {
-  return select(a <= b || a != a, a, b);
+  return select(a <= b || a != a, a, b);  // NOLINT(misc-redundant-expression): NaN wins.
 }
 
 template <class T>

@@ -19,7 +19,7 @@ class Arena {
 
   /// Makes sure that allocations of up to `bytes` in all will not throw.
   void reserve(std::size_t bytes) {
-    if (static_cast<std::size_t>(limit_ - cursor_) < bytes) [[unlikely]] {
+    if (room() < bytes) [[unlikely]] {
       grow(bytes);
     }
   }
@@ -33,9 +33,7 @@ class Arena {
     return reinterpret_cast<T*>(std::exchange(cursor_, cursor_ + bytes));
   }
 
-  [[nodiscard]] std::size_t used_bytes() const {
-    return capacity_ - static_cast<std::size_t>(limit_ - cursor_);
-  }
+  [[nodiscard]] std::size_t used_bytes() const { return capacity_ - room(); }
 
  private:
   struct Chunk {
@@ -43,6 +41,7 @@ class Arena {
     std::size_t bytes;
   };
 
+  [[nodiscard]] std::size_t room() const { return static_cast<std::size_t>(limit_ - cursor_); }
   void grow(std::size_t bytes);
 
   std::byte* cursor_ = nullptr;

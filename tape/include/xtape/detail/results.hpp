@@ -13,7 +13,7 @@ namespace xtape::detail {
 using ListFunction = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 
 template <class R>
-concept TupleLike = !TensorLike<R> && requires { std::tuple_size<R>::value; };
+concept TupleLike = !TensorLike<R> && requires { sizeof(std::tuple_size<R>); };
 
 /// A tensor, or a vector, array, pair or tuple of them, as a list.
 template <class R>
