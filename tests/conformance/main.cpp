@@ -6,6 +6,8 @@
 #include <set>
 #include <stdexcept>
 
+#include <xtape/kernels/fail.hpp>
+
 #include "arguments.hpp"
 
 namespace conformance {
