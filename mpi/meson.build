@@ -1,4 +1,11 @@
-mpi = dependency('mpich', 'mpi', include_type: 'system', required: get_option('mpi'))
+# MPICH's pkg-config file names libraries that a user's link does not need, and may not find.
+mpi = dependency(
+  'mpi',
+  language: 'cpp',
+  method: 'config-tool',
+  include_type: 'system',
+  required: get_option('mpi'),
+)
 if not mpi.found()
   subdir_done()
 endif

@@ -24,7 +24,8 @@ struct Dataset {
 
 using Words = std::vector<std::string>;
 
-inline std::vector<Words> read_lines(const std::string& path) {
+/// The file, with a line feed for each line end.
+inline std::string read_text(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) {
     throw std::runtime_error(std::filesystem::exists(path) ? "cannot be read as a file"
@@ -37,6 +38,19 @@ inline std::vector<Words> read_lines(const std::string& path) {
   if (text.find('\n') == std::string::npos) {
     std::ranges::replace(text, '\r', '\n');
   }
+  std::erase(text, '\r');
+  return text;
+}
+
+/// A cut in the last number leaves another number. Columns are aligned, so the short line shows it.
+inline bool ends_in_mid_line(const std::string& text) {
+  const std::size_t last = text.rfind('\n');
+  const std::size_t previous = text.rfind('\n', last - 1);
+  return !text.ends_with('\n') && text.find_last_not_of(' ') > last &&
+         text.size() - last < text.find_last_not_of(' ', last - 1) + 1 - previous;
+}
+
+inline std::vector<Words> split_lines(const std::string& text) {
   std::vector<Words> lines;
   std::istringstream stream(text);
   for (std::string line; std::getline(stream, line);) {
@@ -68,7 +82,8 @@ inline xtape::Tensor read_numbers(const std::vector<Words>& lines, std::size_t i
 }
 
 inline Dataset read(const std::string& path) {
-  const std::vector<Words> lines = read_lines(path);
+  const std::string text = read_text(path);
+  const std::vector<Words> lines = split_lines(text);
   const auto find = [&](const Words& start) {
     const auto starts_so = [&](const Words& line) {
       return line.size() > start.size() && std::equal(start.begin(), start.end(), line.begin());
@@ -85,6 +100,9 @@ inline Dataset read(const std::string& path) {
   if (count == lines.size() || header == lines.size()) {
     throw std::runtime_error(
         "is cut short, or not a nonlinear regression: it has no table of observations");
+  }
+  if (ends_in_mid_line(text)) {
+    throw std::runtime_error("is cut short in line " + std::to_string(lines.size()));
   }
   std::vector<xtape::Tensor> parameters;
   for (std::size_t i = find({"b1", "="}); i < count;

@@ -5,7 +5,6 @@
 #include <optional>
 #include <set>
 #include <stdexcept>
-
 #include <xtape/kernels/fail.hpp>
 
 #include "arguments.hpp"
