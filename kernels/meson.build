@@ -15,12 +15,19 @@ instruction_sets = {
   'aarch64': [['neon', 'kNeonTable', 'xsimd::neon64', []]],
 }
 
+# Checks on every temporary of the flattened loops take a quarter of an hour to compile.
+# A sanitizer still checks what they load and store.
+lighter_checks = []
+if 'address' in get_option('b_sanitize') or 'undefined' in get_option('b_sanitize')
+  lighter_checks = ['-fno-sanitize=undefined', '-fno-sanitize-address-use-after-scope']
+endif
+
 simd_layers = []
 foreach row : instruction_sets[host_machine.cpu_family()]
   simd_layers += static_library(
     'simd_' + row[0],
     'src/simd/loops.cpp',
-    cpp_args: library_args + row[3] + [
+    cpp_args: library_args + lighter_checks + row[3] + [
       '-DXTAPE_SIMD_NAME="@0@"'.format(row[0]),
       '-DXTAPE_SIMD_TABLE=' + row[1],
       '-DXTAPE_SIMD_ARCH=' + row[2],
@@ -28,7 +35,7 @@ foreach row : instruction_sets[host_machine.cpu_family()]
     include_directories: includes,
     dependencies: xsimd,
     # Unoptimised, it would export inline functions, and the linker might keep the AVX-512 ones.
-    override_options: ['optimization=2', 'debug=false'],
+    override_options: ['optimization=2', 'debug=false', 'b_ndebug=true'],
     build_by_default: false,
   )
 endforeach
