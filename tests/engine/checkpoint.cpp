@@ -13,6 +13,18 @@ TEST_CASE("a checkpoint gives gradients to arguments and captures, also when nes
   CHECK_THAT(f, HasCorrectGradient(Tensor{0.5, 1.0}, Tensor{2.0, 3.0}, 0.7).with({.order = 2}));
 }
 
+TEST_CASE("a checkpoint may refer to the arguments of the function around it") {
+  const auto f = [](const Tensor& x) {
+    return sum(checkpoint([&](const Tensor& v) { return v * x; }, sin(x)));
+  };
+  const Tensor x = {0.5, 1.0};
+  const Tensor expected = sin(x) + (x * cos(x));
+  CHECK_THAT(grad(f)(x), IsClose(expected));
+  CHECK_THAT(jacobian(f)(x), IsClose(expected));
+  CHECK_THAT(grad([&](const Tensor& v) { return checkpoint(f, v); })(x), IsClose(expected));
+  CHECK_THAT(f, HasCorrectGradient(x));
+}
+
 TEST_CASE("a recomputation that differs throws") {
   const Tensor x = {1.0, 2.0};
   Tensor factor = 2.0;

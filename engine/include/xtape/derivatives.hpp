@@ -29,12 +29,10 @@ auto value_and_grad(F f) {
     Tape tape;
     std::array<Tensor, sizeof...(x)> sources{Tensor(x)...};
     detail::watch_aliases(tape, sources);
-    return std::apply(
-        [&](const auto&... source) {
-          const Tensor value = f(Tensor(source)...);
-          return std::pair(value, tape.gradient(value, source...));
-        },
-        sources);
+    auto arguments = sources;  // They outlive the sweep, for a checkpoint that refers to them.
+    const Tensor value = std::apply(f, std::move(arguments));
+    const auto sweep = [&](const auto&... source) { return tape.gradient(value, source...); };
+    return std::pair(value, std::apply(sweep, sources));
   };
 }
 

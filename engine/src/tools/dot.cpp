@@ -2,6 +2,7 @@
 #include <string_view>
 #include <xtape/detail/pointwise.hpp>
 #include <xtape/detail/session.hpp>
+#include <xtape/kernels/fail.hpp>
 #include <xtape/tape.hpp>
 
 namespace xtape {
@@ -55,8 +56,12 @@ std::string Tape::to_dot() const {
       node("strided_slice", std::array{entry.first()});
     } else if (record != nullptr && slot - record->first_output < record->output_count) {
       // Later outputs hang from the first, so that the edges do not multiply.
-      node(record->op->name,
-           slot == record->first_output ? record->inputs : std::span(&record->first_output, 1));
+      if (const Slot output = slot - record->first_output; output == 0) {
+        node(record->op->name, record->inputs);
+      } else {
+        node(kernels::text("output ", output, " of ", record->op->name),
+             {&record->first_output, 1});
+      }
     }
   }
   out << "}\n";

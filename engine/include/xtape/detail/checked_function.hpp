@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -34,10 +35,12 @@ auto with_values_of([[maybe_unused]] const T& model, const Tensor& values) {
 /// `f` as a function from the values of arguments like `x...` to the values of its results.
 template <class F, class... X>
 ListFunction over_values(const F& f, const X&... x) {
-  return [&](std::span<const Tensor> values) {
+  using Arguments = std::tuple<decltype(with_values_of(x, Tensor()))...>;
+  // The last arguments outlive the sweep, for a checkpoint that refers to them.
+  return [&, arguments = std::optional<Arguments>()](std::span<const Tensor> values) mutable {
     auto next = values.begin();
-    auto result = std::apply(
-        f, std::tuple<decltype(with_values_of(x, *next))...>{with_values_of(x, *next++)...});
+    arguments = Arguments{with_values_of(x, *next++)...};
+    auto result = std::apply(f, std::move(*arguments));
     using Result = decltype(result);
     if constexpr (Checkable<Result>) {
       return std::vector<Tensor>{values_of(result)};

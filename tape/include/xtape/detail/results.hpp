@@ -42,11 +42,11 @@ auto from_list(std::vector<Tensor> list) {
   }
 }
 
-/// Calls `f` with `N` tensors of its own.
+/// Calls `f` with the first `N` tensors themselves, so that a checkpoint in it may refer to them.
 template <std::size_t N, class F>
 auto call_with_list(F& f, [[maybe_unused]] std::span<const Tensor> list) {
   return [&]<std::size_t... I>(std::index_sequence<I...>) {
-    return f(Tensor(list[I])...);
+    return f(list[I]...);
   }(std::make_index_sequence<N>());
 }
 
