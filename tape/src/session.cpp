@@ -65,6 +65,12 @@ void Session::grow() {
   chunks_.push_back(cursor);
 }
 
+const Index* Session::store_extents(const Shape& shape) {
+  auto* extents = arena.allocate<Index>(shape.size());
+  std::ranges::copy(shape, extents);
+  return extents;
+}
+
 void Session::watch_tracked(const Tensor& x) {
   if (detail::slot_of(this, x) == 0) {
     imports_.emplace(handle_of(x).id(), TapeEnd::slot_of(append_leaf(x)));

@@ -196,4 +196,18 @@ TEST_CASE("a run of large records gives the same bits by blocks as one by one") 
   }
 }
 
+TEST_CASE("the gradient of a summed product shares the other factor, and never writes to it") {
+  const Tensor factors = {2.0, 3.0};
+  for (const double weight : {1.0, 0.5}) {
+    const auto f = [&](const Tensor& x) {
+      return sum(sin(x)) + x(0) + (weight * sum(x * factors));
+    };
+    CHECK_THAT(grad(f)(zeros({2})), equals(Tensor{2.0, 1.0} + (weight * Tensor{2.0, 3.0})));
+    CHECK_THAT(factors, equals(Tensor{2.0, 3.0}));
+  }
+  const auto scaled = [&](const Tensor& s) { return sum(s * factors); };
+  CHECK_THAT(grad(scaled)(4.0), equals(5.0));
+  CHECK_THAT(grad([](const Tensor& x) { return sum(x * x); })(factors), equals(Tensor{4.0, 6.0}));
+}
+
 }  // namespace xtape::testing

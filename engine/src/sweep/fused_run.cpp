@@ -22,11 +22,13 @@ bool joins_run(Slot slot, const kernels::Node& model, const Session& session, co
     return false;
   }
   const PointwiseClosure& closure = pointwise_closure(*record);
+  for (std::size_t i = 0; const Slot input : record->inputs) {
+    if (closure.broadcast[i++] && plan.wants(input) && !session.entry(input).is_real_scalar()) {
+      return false;
+    }
+  }
   return std::ranges::all_of(closure.saved,
-                             [&](const Tensor& x) { return source_of(x).is_flat(model.size); }) &&
-         std::ranges::all_of(WantedTerms(*record, plan), [&](std::size_t i) {
-           return !closure.terms[i].broadcast || session.entry(record->inputs[i]).is_real_scalar();
-         });
+                             [&](const Tensor& x) { return source_of(x).is_flat(model.size); });
 }
 
 /// Translates the records of a run into a block program.
@@ -46,14 +48,18 @@ class Run {
     }
     const Place cotangent = current(record.first_output);
     const PointwiseClosure& closure = pointwise_closure(record);
-    for (const std::size_t input : WantedTerms(record, plan_)) {
-      const PointwiseClosure::Term& term = closure.terms[input];
-      const Slot slot = record.inputs[input];
-      std::vector<Place> inputs{term.broadcast ? kZero : current(slot), cotangent};
-      each_read(closure, term, [&](kernels::Source saved) { inputs.push_back(Place::of(saved)); });
-      const Place out = term.broadcast ? program_.claim_scratch() : target(slot);
-      program_.add_loop(term.add_slope, out, std::move(inputs));
-      if (term.broadcast) {
+    for (std::size_t i = 0; i < record.inputs.size(); ++i) {
+      const Slot slot = record.inputs[i];
+      if (!plan_.wants(slot)) {
+        continue;
+      }
+      const kernels::SlopeLoop& slope = closure.loops->slopes[i];
+      const bool broadcast = closure.broadcast[i];
+      std::vector<Place> inputs{broadcast ? kZero : current(slot), cotangent};
+      each_read(closure, slope, [&](kernels::Source saved) { inputs.push_back(Place::of(saved)); });
+      const Place out = broadcast ? program_.claim_scratch() : target(slot);
+      program_.add_loop(slope.add, out, std::move(inputs));
+      if (broadcast) {
         sums_.emplace_back(slot, program_.add_sums(out));
         program_.release(out);
       }

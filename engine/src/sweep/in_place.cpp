@@ -84,7 +84,7 @@ class InPlaceSweep final : public Sweep {
       } else if (record == nullptr) {
         --slot;
       } else if (record->pointwise && record->closure != nullptr && thread_state.detour == 0) {
-        slot -= is_reached(slot) ? pass_pointwise(*record) : 1;
+        slot -= is_reached(slot) ? pass_pointwise(slot, *record) : 1;
       } else {
         break;
       }
@@ -149,8 +149,7 @@ class InPlaceSweep final : public Sweep {
   }
 
   /// Returns how many records it has passed.
-  Slot pass_pointwise(Record& record) {
-    const Slot slot = record.first_output;
+  Slot pass_pointwise(Slot slot, Record& record) {
     if (adjoints_.node(slot).size >= kernels::kParallelSize) {
       if (const Slot length = differentiate_run(slot, session_, plan_, adjoints_); length > 0) {
         for (Slot i = 0; i < length; ++i) {

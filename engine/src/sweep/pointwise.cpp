@@ -1,78 +1,116 @@
 #include "pointwise.hpp"
 
+#include <array>
+
 namespace xtape::detail {
 namespace {
 
 using kernels::Array;
 using kernels::Node;
+using kernels::SlopeLoop;
 using kernels::Source;
-using Term = PointwiseClosure::Term;
 
-/// Sets `out` to `total`, or zero if there is none, plus the cotangent times the term's slope.
-[[gnu::noinline]] void add_slope(const PointwiseClosure& closure, const Term& term, const Node& out,
-                                 const Node* total, const Node& cotangent) {
-  std::array<Source, kernels::kMaxLoopInputs> sources{
-      total != nullptr ? Source(*total) : Source(&kZeroElement), cotangent};
-  std::size_t count = 2;
-  each_read(closure, term, [&](Source saved) { sources[count++] = saved; });
-  kernels::map_into(term.add_slope, out, std::span(sources.data(), count));
+/// Whether it is a broadcast 1, as the cotangent of a sum that is the target.
+bool is_all_ones(const Array& x) {
+  return x.node().layout == kernels::Layout::uniform &&
+         (x.dtype() == DType::float64 ? *x.data<double>() : *x.data<float>()) == 1;
 }
 
-/// The same, where the closure is aligned and the other arrays are contiguous.
-void add_aligned_slope(const PointwiseClosure& closure, const Term& term, const Node& out,
-                       const Node* total, const Node& cotangent) {
-  std::array<const void*, kernels::kMaxLoopInputs> data;
-  data[0] = total != nullptr ? Source(*total).data : &kZeroElement;
-  data[1] = cotangent.data;
-  unsigned repeated = total == nullptr ? 1 : 0;
+/// An input's gradient, if that is an array that exists already. The last may take the cotangent.
+Array existing_gradient(const PointwiseClosure& closure, std::size_t input, Array& cotangent,
+                        bool is_last) {
+  const SlopeLoop& slope = closure.loops->slopes[input];
+  if (slope.is_one) {
+    return is_last ? std::exchange(cotangent, {}) : cotangent;
+  }
+  if (slope.is_operand && !closure.broadcast[1 - input] && is_all_ones(cotangent)) {
+    return value_of(closure.saved[1 - input]);
+  }
+  return {};
+}
+
+/// Adds the gradient of one input.
+[[gnu::noinline]] void add_term(const Record& record, std::size_t input, Array& cotangent,
+                                bool is_last, Adjoints& adjoints) {
+  const PointwiseClosure& closure = pointwise_closure(record);
+  const Slot slot = record.inputs[input];
+  const bool broadcast = closure.broadcast[input];
+  const auto hand_over = [&](Array gradient) {
+    broadcast ? adjoints.add(slot, std::move(gradient)) : adjoints.put(slot, std::move(gradient));
+  };
+  Array total = broadcast ? Array() : adjoints.take(slot);
+  if (Array gradient = total ? Array() : existing_gradient(closure, input, cotangent, is_last)) {
+    hand_over(std::move(gradient));
+    return;
+  }
+
+  const SlopeLoop& slope = closure.loops->slopes[input];
+  std::array<Source, kernels::kMaxLoopInputs> sources{total ? Source(total) : Source(&kZeroElement),
+                                                      cotangent};
   std::size_t count = 2;
-  each_read(closure, term, [&](Source saved) {
+  each_read(closure, slope, [&](Source saved) { sources[count++] = saved; });
+  Array out = total && total.is_writable()         ? std::move(total)
+              : is_last && cotangent.is_writable() ? std::exchange(cotangent, {})
+                                                   : Array::like(cotangent.node());
+  kernels::map_into(slope.add, out.node(), std::span(sources.data(), count));
+  hand_over(std::move(out));
+}
+
+/// The same, straight through the loop if all is aligned.
+[[gnu::always_inline]] inline void add_aligned_term(const Record& record, std::size_t input,
+                                                    Array& cotangent, bool is_last,
+                                                    Adjoints& adjoints) {
+  const PointwiseClosure& closure = pointwise_closure(record);
+  const Slot slot = record.inputs[input];
+  const Node& factor = cotangent.node();
+  const bool reached = adjoints.is_reached(slot);
+  if (!closure.aligned || closure.broadcast[input] || !cotangent.is_contiguous() ||
+      (reached && !kernels::is_writable(adjoints.node(slot)))) [[unlikely]] {
+    add_term(record, input, cotangent, is_last, adjoints);
+    return;
+  }
+
+  const SlopeLoop& slope = closure.loops->slopes[input];
+  if (!reached && slope.is_one) {
+    adjoints.put(slot, is_last ? std::exchange(cotangent, {}) : cotangent);
+    return;
+  }
+  if (!reached) {
+    adjoints.put(slot, is_last && cotangent.is_writable() ? std::exchange(cotangent, {})
+                                                          : Array::like(factor));
+  }
+  std::byte* total = adjoints.node(slot).data;
+  std::array<const void*, kernels::kMaxLoopInputs> data;
+  data[0] = reached ? static_cast<const void*>(total) : &kZeroElement;
+  data[1] = factor.data;
+  unsigned repeated = reached ? 0 : 1;
+  std::size_t count = 2;
+  each_read(closure, slope, [&](Source saved) {
     repeated |= static_cast<unsigned>(saved.node == nullptr) << count;
     data[count++] = saved.data;
   });
-  term.add_slope(out.size, out.data, data.data(), repeated);
-}
-
-/// Gives an input its gradient. Its slot is empty, unless the input was broadcast.
-[[gnu::always_inline]] inline void hand_over(Adjoints& adjoints, Slot slot, Array gradient,
-                                             bool broadcast) {
-  if (broadcast) {
-    adjoints.add(slot, std::move(gradient));
-  } else {
-    adjoints.put(slot, std::move(gradient));
-  }
+  slope.add(factor.size, total, data.data(), repeated);
 }
 
 }  // namespace
 
 void differentiate_pointwise(const Record& record, Array cotangent, const Plan& plan,
                              Adjoints& adjoints) {
-  const PointwiseClosure& closure = pointwise_closure(record);
-  const Node& factor = cotangent.node();
-  const WantedTerms wanted(record, plan);
-  for (const std::size_t& input : wanted) {
-    const Term& term = closure.terms[input];
-    const Slot slot = record.inputs[input];
-    const bool is_last = &input + 1 == wanted.end();
-    // A slope of 1 needs no loop, if the input's adjoint can be the cotangent or sum it.
-    if (term.passes && (term.broadcast || !adjoints.is_reached(slot))) {
-      hand_over(adjoints, slot, is_last ? std::exchange(cotangent, {}) : cotangent, term.broadcast);
-      continue;
-    }
-    Array total = term.broadcast ? Array() : adjoints.take(slot);
-    const Node* so_far = total ? &total.node() : nullptr;
-    const bool aligned =
-        closure.aligned && cotangent.is_contiguous() && (!total || total.is_contiguous());
-    Array out = total && total.is_writable()         ? std::move(total)
-                : is_last && cotangent.is_writable() ? std::exchange(cotangent, {})
-                                                     : Array::like(factor);
-    if (aligned) {
-      add_aligned_slope(closure, term, out.node(), so_far, factor);
-    } else {
-      add_slope(closure, term, out.node(), so_far, factor);
-    }
-    hand_over(adjoints, slot, std::move(out), term.broadcast);
+  const bool wants_first = plan.wants(record.inputs[0]);
+  const bool wants_second = record.inputs.size() == 2 && plan.wants(record.inputs[1]);
+  if (!wants_first && !wants_second) {
+    return;
   }
+  std::size_t last = wants_second ? 1 : 0;
+  if (wants_first && wants_second) {
+    // The last may take the cotangent's buffer, and so should be one that has a use for it.
+    if (pointwise_closure(record).loops->slopes[0].is_one ||
+        adjoints.is_reached(record.inputs[1])) {
+      last = 0;
+    }
+    add_aligned_term(record, 1 - last, cotangent, false, adjoints);
+  }
+  add_aligned_term(record, last, cotangent, true, adjoints);
 }
 
 }  // namespace xtape::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <xtape/detail/session.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -16,21 +17,31 @@ namespace xtape::detail {
 template <std::size_t N>
 using OperandList = std::array<Operand*, N>;
 
-/// For operands of one dtype: an array among them if they are aligned, and otherwise null.
-[[gnu::always_inline]] inline const kernels::Node* aligned_model(const Handle& a, const Handle& b) {
+/// An array among the operands if they are aligned and of one real dtype, and otherwise null.
+[[gnu::always_inline]] inline const kernels::Node* aligned_model(Handle a, Handle b) {
   const auto is_plain = [](const kernels::Node& node) {
-    return node.layout == kernels::Layout::contiguous && !kernels::is_small_view(node);
+    return node.owner == nullptr ||
+           (node.layout == kernels::Layout::contiguous && !kernels::is_small_view(node));
   };
-  if (!a.is_array() && !b.is_array()) {
+  if (!a.is_array()) {
+    std::swap(a, b);
+  }
+  if (!a.is_array()) {
     return nullptr;
   }
-  const kernels::Node& model = a.is_array() ? *a.node : *b.node;
-  const bool agree =
-      !b.is_array() || b.node == &model || (is_plain(*b.node) && b.node->shape == model.shape);
-  return agree && is_plain(model) && is_real(model.dtype) && model.size > 0 &&
-                 model.size < kernels::kParallelSize
-             ? &model
-             : nullptr;
+  const kernels::Node& model = *a.node;
+  if (!is_plain(model) || !is_real(model.dtype) || model.size == 0 ||
+      model.size >= kernels::kParallelSize) {
+    return nullptr;
+  }
+  if (!b.is_array()) {
+    return (b.kind() == kInlineFloat) == (model.dtype == DType::float32) ? &model : nullptr;
+  }
+  const kernels::Node& other = *b.node;
+  const bool agree = is_plain(other) && other.dtype == model.dtype && other.size == model.size &&
+                     other.shape.rank() == model.shape.rank() &&
+                     (model.shape.rank() == 1 || other.shape == model.shape);
+  return agree ? &model : nullptr;
 }
 
 /// The buffer of a dying operand that the gradients do not read, or else a fresh one.
@@ -54,50 +65,56 @@ template <std::size_t N>
 
 /// Runs and records a rule on aligned operands, while nothing observes.
 template <std::size_t N>
-[[gnu::always_inline]] inline Tensor run_aligned(std::size_t index, const OperandList<N>& operands,
+[[gnu::always_inline]] inline Handle run_aligned(std::size_t index, const OperandList<N>& operands,
                                                  const kernels::Node& model) {
-  const RuleRow& row = kRuleTable[index];
-  const kernels::OpName name(row.op.name);
+  const Op& op = kRuleTable[index].op;
+  const kernels::OpName name(op.name);
+  const kernels::RuleLoops& loops = kernels::real_loops(model.dtype).rules[index];
   Session* session = thread_state.recording;
   std::array<Slot, N> slots;
+  std::array<double, N> scalars;  // The loop reads copies, since saving may empty an operand.
   std::array<const void*, N> data;
-  std::array<bool, N> is_scalar;
-  unsigned repeated = 0;
+  std::array<bool, 2> is_scalar{};
   unsigned reads = 0;
   for (std::size_t i = 0; i < N; ++i) {
     const Tensor& x = **operands[i];
     slots[i] = slot_of(session, x);
-    reads |= slots[i] != 0 ? row.slopes[i].reads : 0U;
-    data[i] = source_of(x).data;
+    reads |= slots[i] != 0 ? loops.slopes[i].reads : 0U;
     is_scalar[i] = !handle_of(x).is_array();
-    repeated |= static_cast<unsigned>(is_scalar[i]) << i;
+    data[i] = source_of(x).data;
+    if (is_scalar[i]) {
+      data[i] = std::memcpy(&scalars[i], data[i], sizeof(double));
+    }
   }
   const bool is_recorded = (slots.front() | slots.back()) != 0;
   if (is_recorded) {
     session->reserve_record();
   }
-  const kernels::RuleLoops& loops = kernels::real_loops(model.dtype).rules[index];
-  kernels::Array out = aligned_buffer(operands, reads, model);
-  loops.value(model.size, out.data(), data.data(), repeated);
-  Tensor y(Handle{.node = out.detach(), .tag = kArray});
-  if (!is_recorded) {
-    return y;
-  }
 
-  const Slot slot = session->size();
-  handle_of(y).set_id(session->append_output(y));
-  auto* closure = new (session->arena.allocate<RuleClosure>())
-      RuleClosure(row, N, (reads & kernels::rules::kA) != 0 ? operands.front()->take() : Tensor(),
-                  (reads & kernels::rules::kB) != 0 ? operands.back()->take() : Tensor(),
-                  (reads & kernels::rules::kY) != 0 ? Tensor(y) : Tensor());
-  closure->set_terms(loops, is_scalar);
-  closure->aligned = true;
-  for (const Tensor& saved : closure->saved) {
-    if (handle_of(saved).is_array()) {
-      session->count_saved(*handle_of(saved).node);
+  // Nothing fails after this. The loop comes last, so that little has to survive the call.
+  Handle y{.node = aligned_buffer(operands, reads, model).detach(), .tag = kArray};
+  if (is_recorded) {
+    const auto save = [session](bool is_read, Operand* operand) {
+      if (is_read && handle_of(**operand).is_array()) {
+        session->count_saved(*handle_of(**operand).node);
+      }
+      return is_read ? operand->take() : Tensor();
+    };
+    auto* closure = new (session->arena.allocate_reserved<RuleClosure>())
+        RuleClosure(index, save((reads & kernels::rules::kA) != 0, operands.front()),
+                    save((reads & kernels::rules::kB) != 0, operands.back()), Tensor());
+    closure->loops = &loops;
+    closure->broadcast = is_scalar;
+    closure->aligned = true;
+    y.set_id(session->append_pointwise(op, closure, slots, *y.node));
+    if ((reads & kernels::rules::kY) != 0) {
+      kernels::retain(y.node);
+      session->count_saved(*y.node);
+      closure->saved[2] = Tensor(y);
     }
   }
-  session->add_record(row.op, closure, session->store(slots), slot, true);
+  loops.value(y.node->size, y.node->data, data.data(),
+              (is_scalar[0] ? 1U : 0U) | (is_scalar[1] ? 2U : 0U));
   return y;
 }
 

@@ -55,7 +55,7 @@ bool try_flat(std::size_t index, const Tensor& a, const Tensor& b, Tensor& y) {
 /// A buffer for the result: that of a dying operand if it can be, or else a fresh one.
 template <std::size_t N>
 [[gnu::always_inline]] inline Array result_buffer(const OperandList<N>& operands,
-                                                  const std::array<bool, N>& broadcast,
+                                                  const std::array<bool, 2>& broadcast,
                                                   const Shape& shape) {
   const kernels::Node* model = nullptr;
   for (std::size_t i = 0; i < N; ++i) {
@@ -73,7 +73,7 @@ template <std::size_t N>
 
 template <std::size_t N>
 [[gnu::always_inline]] inline Tensor compute(std::size_t index, const OperandList<N>& operands,
-                                             std::array<bool, N>& broadcast) {
+                                             std::array<bool, 2>& broadcast) {
   const Tensor& a = **operands.front();
   const Tensor& b = **operands.back();
   const DType dtype = a.dtype();
@@ -108,52 +108,65 @@ Tensor run_recorded(Call& call, std::size_t index, const OperandList<N>& operand
   Tensor a = (reads & rules::kA) != 0 ? call.save(**operands.front()) : Tensor();
   Tensor b = (reads & rules::kB) != 0 ? call.save(**operands.back()) : Tensor();
   call.reserve();
-  std::array<bool, N> broadcast{};
+  std::array<bool, 2> broadcast{};
   Tensor y = compute(index, operands, broadcast);
   call.output(y);
 
-  auto* closure = call.place<RuleClosure>(row, std::uint8_t{N}, std::move(a), std::move(b),
+  auto* closure = call.place<RuleClosure>(index, std::move(a), std::move(b),
                                           (reads & rules::kY) != 0 ? call.save(y) : Tensor());
   const bool has_loops = handle_of(y).is_array() && is_real(y.dtype());
   if (has_loops) {
-    closure->set_terms(kernels::real_loops(y.dtype()).rules[index], broadcast);
+    closure->loops = &kernels::real_loops(y.dtype()).rules[index];
+    closure->broadcast = broadcast;
   }
   call.finish(closure, has_loops);
   return y;
 }
 
-template <std::same_as<Operand>... T>
-[[gnu::noinline]] Tensor run_general(std::size_t index, T&... each) {
-  constexpr std::size_t kArity = sizeof...(T);
-  const OperandList<kArity> operands{&each...};
+template <std::size_t N>
+Tensor run_general(std::size_t index, const OperandList<N>& operands) {
   const Tensor& a = **operands.front();
   const Tensor& b = **operands.back();
   if (Tensor y;
-      !handle_of(a).is_array() && !handle_of(b).is_array() && try_flat<kArity>(index, a, b, y)) {
+      !handle_of(a).is_array() && !handle_of(b).is_array() && try_flat<N>(index, a, b, y)) {
     return y;
   }
-  Call call(kRuleTable[index].op, *each...);
+  Call call =
+      std::apply([&](auto*... each) { return Call(kRuleTable[index].op, **each...); }, operands);
   if (call.is_recorded()) {
     return run_recorded(call, index, operands);
   }
-  std::array<bool, kArity> broadcast{};
+  std::array<bool, 2> broadcast{};
   return call.constant(compute(index, operands, broadcast));
 }
 
+Handle release(Tensor y) { return std::exchange(handle_of(y), {}); }
+
 template <std::same_as<Operand>... T>
-[[gnu::always_inline]] inline Tensor run(std::size_t index, T&... each) {
+Handle run(std::size_t index, T&... each);
+
+template <std::same_as<Operand>... T>
+[[gnu::noinline]] Handle run_unaligned(std::size_t index, T&... each) {
   const OperandList<sizeof...(T)> operands{&each...};
   const Tensor& a = **operands.front();
   const Tensor& b = **operands.back();
-  if (!is_real(a.dtype()) || a.dtype() != b.dtype()) [[unlikely]] {
-    promote_operands<sizeof...(T)>(kRuleTable[index], {&each...});
+  if (!is_real(a.dtype()) || a.dtype() != b.dtype()) {
+    promote_operands(kRuleTable[index], operands);
+    if (is_real(a.dtype())) {
+      return run(index, each...);
+    }
   }
-  const kernels::Node* model = aligned_model(handle_of(a), handle_of(b));
-  return model != nullptr && thread_state.detour == 0 ? run_aligned(index, operands, *model)
-                                                      : run_general(index, each...);
+  return release(run_general(index, operands));
 }
 
-Handle release(Tensor y) { return std::exchange(handle_of(y), {}); }
+template <std::same_as<Operand>... T>
+[[gnu::noinline]] Handle run(std::size_t index, T&... each) {
+  const OperandList<sizeof...(T)> operands{&each...};
+  const kernels::Node* model =
+      aligned_model(handle_of(**operands.front()), handle_of(**operands.back()));
+  return model != nullptr && thread_state.detour == 0 ? run_aligned(index, operands, *model)
+                                                      : run_unaligned(index, each...);
+}
 
 }  // namespace
 
@@ -163,9 +176,9 @@ Handle apply_rule(std::size_t row, Operand x) {
   if (row == rules::kRow<rules::kAbs> && is_complex(x->dtype())) {
     return release(magnitude(kRuleTable[row].op, *x));
   }
-  return release(run(row, x));
+  return run(row, x);
 }
 
-Handle apply_rule(std::size_t row, Operand a, Operand b) { return release(run(row, a, b)); }
+Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b); }
 
 }  // namespace xtape::detail

@@ -10,32 +10,21 @@ namespace xtape::detail {
 /// The closure of one row of the elementwise table.
 class RuleClosure final : public PointwiseClosure {
  public:
-  RuleClosure(const RuleRow& row, std::uint8_t arity, Tensor&& a, Tensor&& b, Tensor&& y)
-      : PointwiseClosure(std::move(a), std::move(b), std::move(y)), arity_(arity), row_(&row) {}
-
-  /// Offers the gradients as loops too.
-  template <std::size_t N>
-  [[gnu::always_inline]] void set_terms(const kernels::RuleLoops& loops,
-                                        const std::array<bool, N>& broadcast) {
-    for (std::size_t i = 0; i < N; ++i) {
-      terms[i] = {.add_slope = loops.add_slope[i],
-                  .reads = row_->slopes[i].reads,
-                  .passes = row_->slopes[i].is_one,
-                  .broadcast = broadcast[i]};
-    }
-  }
+  RuleClosure(std::size_t row, Tensor&& a, Tensor&& b, Tensor&& y)
+      : PointwiseClosure(std::move(a), std::move(b), std::move(y)),
+        row_(static_cast<std::uint8_t>(row)) {}
 
   void backward(std::span<Tensor> cotangents, Sink& sink) const override {
-    for (std::size_t i = 0; i < arity_; ++i) {
-      if (sink.wants(i)) {
-        sink.add(i, row_->slopes[i].gradient(saved, cotangents[0]));
+    for (std::size_t i = 0; const RuleSlope& slope : kRuleTable[row_].slopes) {
+      if (slope.gradient != nullptr && sink.wants(i)) {
+        sink.add(i, slope.gradient(saved, cotangents[0]));
       }
+      ++i;
     }
   }
 
  private:
-  std::uint8_t arity_;
-  const RuleRow* row_;
+  std::uint8_t row_;
 };
 
 }  // namespace xtape::detail

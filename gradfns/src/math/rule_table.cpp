@@ -45,9 +45,7 @@ Tensor gradient(const std::array<Tensor, 3>& saved, Tensor g) {
 template <const auto& R, std::size_t Operand>
 constexpr RuleSlope slope_row() {
   if constexpr (Operand < R.kArity) {
-    constexpr auto kSlope = rules::slope_of<R, Operand>();
-    return {.reads = kSlope.reads,
-            .is_one = std::same_as<decltype(kSlope), decltype(rules::kPlusOne)>,
+    return {.reads = rules::slope_of<R, Operand>().reads,
             .partial = scalar_partial<R, Operand>,
             .gradient = gradient<R, Operand>};
   } else {

@@ -10,7 +10,6 @@ namespace xtape::detail {
 
 struct RuleSlope {
   std::uint8_t reads = 0;
-  bool is_one = false;
   double (*partial)(double a, double b, double y) = nullptr;
   /// The operand's gradient in ops, from the operands and the result.
   Tensor (*gradient)(const std::array<Tensor, 3>& saved, Tensor g) = nullptr;

@@ -39,22 +39,23 @@ template <class T, std::size_t Inputs, class F>
   [&]<std::size_t... I>(std::index_sequence<I...>) {
     const std::array readers{Reader<T>(inputs[I], ((repeated >> I) & 1U) != 0)...};
     T* results = static_cast<T*>(out);
-    Index i = 0;
+    const Index whole = count & -Pack<T>::kLanes;
     if (Inputs > 1 && repeated == 0) {
-      for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) {
+      for (Index i = 0; i < whole; i += Pack<T>::kLanes) {
         F{}(readers[I].streamed(i)...).store(results + i);
       }
+    } else {
+      for (Index i = 0; i < whole; i += Pack<T>::kLanes) {
+        F{}(readers[I].at(i)...).store(results + i);
+      }
     }
-    for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) {
-      F{}(readers[I].at(i)...).store(results + i);
-    }
-    if (i < count) {
-      F{}(readers[I].tail(i, count - i)...).store_first(count - i, results + i);
+    if (whole < count) {
+      F{}(readers[I].tail(whole, count - whole)...).store_first(count - whole, results + whole);
     }
   }(std::make_index_sequence<Inputs>());
 }
 
-/// One lane-wise step of `RuleLoops::add_slope`.
+/// One lane-wise step of `SlopeLoop::add`.
 template <const auto& R, std::size_t Operand>
 struct AddSlope {
   static constexpr auto kSlope = rules::slope_of<R, Operand>();
@@ -82,11 +83,17 @@ constexpr Loop rule_loop() {
 }
 
 template <class T, const auto& R, std::size_t Operand>
-constexpr Loop add_slope_loop() {
+constexpr SlopeLoop slope_loop() {
   if constexpr (Operand < R.kArity) {
-    return simd_loop<T, AddSlope<R, Operand>::kInputs, AddSlope<R, Operand>>;
+    using Step = AddSlope<R, Operand>;
+    using Slope = decltype(Step::kSlope);
+    return {.add = simd_loop<T, Step::kInputs, Step>,
+            .reads = Step::kSlope.reads,
+            .is_one = std::same_as<Slope, decltype(rules::kPlusOne)>,
+            .is_operand = std::same_as<Slope, decltype(rules::kFirstOperand)> ||
+                          std::same_as<Slope, decltype(rules::kSecondOperand)>};
   } else {
-    return nullptr;
+    return {};
   }
 }
 
@@ -120,7 +127,7 @@ template <class T, const auto& R, int Identity>
 template <class T, const auto&... Rules>
 constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
   return {.rules = {RuleLoops{rule_loop<T, Rules>(),
-                              {add_slope_loop<T, Rules, 0>(), add_slope_loop<T, Rules, 1>()}}...},
+                              {slope_loop<T, Rules, 0>(), slope_loop<T, Rules, 1>()}}...},
           .folds = {fold<T, rules::kAdd, 0>, fold<T, rules::kMul, 1>, fold<T, rules::kMaximum, -1>,
                     fold<T, rules::kMinimum, -1>}};
 }

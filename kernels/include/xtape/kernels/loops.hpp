@@ -11,11 +11,19 @@
 // The loops of the elementwise rules, for each dtype and instruction set.
 namespace xtape::kernels {
 
-struct RuleLoops {
-  Loop value;
+/// The gradient of one operand.
+struct SlopeLoop {
   /// `sum + factor * slope`, over the inputs `sum`, `factor` and then what the slope reads.
   /// A zero factor adds zero, whatever the slope.
-  std::array<Loop, 2> add_slope;
+  Loop add = nullptr;
+  std::uint8_t reads = 0;  ///< As in `rules::Slope`.
+  bool is_one = false;
+  bool is_operand = false;  ///< Whether the slope is the other operand, as in a product.
+};
+
+struct RuleLoops {
+  Loop value;
+  std::array<SlopeLoop, 2> slopes;
 };
 
 enum class Reduction : std::uint8_t { sum, prod, max, min };

@@ -42,6 +42,8 @@ inline constexpr double kTwoOverRootPi = 2 * std::numbers::inv_sqrtpi;
 inline constexpr Slope kFlat{kNothing, [](auto...) { return 0.0; }, kGate};
 inline constexpr Slope kPlusOne{kNothing, [](auto...) { return 1.0; }};
 inline constexpr Slope kMinusOne{kNothing, [](auto...) { return -1.0; }};
+inline constexpr Slope kFirstOperand{kA, [](auto a, auto, auto) { return a; }};
+inline constexpr Slope kSecondOperand{kB, [](auto, auto b, auto) { return b; }};
 
 // clang-format off
 inline constexpr Rule kNeg{"neg", number, [](auto x) { return -x; }, kMinusOne};
@@ -126,13 +128,12 @@ inline constexpr Rule kCrossEntropy{"sigmoid_cross_entropy_with_logits", real,
 inline constexpr Rule kAdd{"add", number, [](auto a, auto b) { return a + b; }, kPlusOne, kPlusOne};
 inline constexpr Rule kSub{"sub", number, [](auto a, auto b) { return a - b; }, kPlusOne, kMinusOne};
 inline constexpr Rule kMul{"mul", number, [](auto a, auto b) { return a * b; },
-    Slope{kB, [](auto, auto b, auto) { return b; }},
-    Slope{kA, [](auto a, auto, auto) { return a; }}};
+    kSecondOperand, kFirstOperand};
 inline constexpr Rule kDiv{"div", floating, [](auto a, auto b) { return a / b; },
     Slope{kB, [](auto, auto b, auto) { return 1 / b; }},
     Slope{kB | kY, [](auto, auto b, auto y) { return -y / b; }}};
 inline constexpr Rule kMulNoNan{"mul_no_nan", number, [](auto a, auto b) { return product_unless_zero(a, b); },
-    Slope{kB, [](auto, auto b, auto) { return b; }},
+    kSecondOperand,
     Slope{kA, [](auto a, auto, auto) { return a; }, kGate}};
 inline constexpr Rule kPow{"pow", number, [](auto a, auto b) { return pow(a, b); },
     Slope{kA | kB, [](auto a, auto b, auto) { return product_unless_zero(b, pow(a, b - 1)); }},

@@ -27,10 +27,15 @@ class Arena {
   /// Room for `count` objects, which are not yet constructed.
   template <class T>
   T* allocate(std::size_t count = 1) {
+    reserve(padded(count * sizeof(T)));
+    return allocate_reserved<T>(count);
+  }
+
+  /// The same, where it is known that there is room.
+  template <class T>
+  T* allocate_reserved(std::size_t count = 1) {
     static_assert(alignof(T) <= kAlignment);
-    const std::size_t bytes = ((count * sizeof(T)) + kAlignment - 1) / kAlignment * kAlignment;
-    reserve(bytes);
-    return reinterpret_cast<T*>(std::exchange(cursor_, cursor_ + bytes));
+    return reinterpret_cast<T*>(std::exchange(cursor_, cursor_ + padded(count * sizeof(T))));
   }
 
   [[nodiscard]] std::size_t used_bytes() const { return capacity_ - room(); }
@@ -41,6 +46,9 @@ class Arena {
     std::size_t bytes;
   };
 
+  static constexpr std::size_t padded(std::size_t bytes) {
+    return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  }
   [[nodiscard]] std::size_t room() const { return static_cast<std::size_t>(limit_ - cursor_); }
   void grow(std::size_t bytes);
 

@@ -6,7 +6,7 @@
 #include <xtape/detail/entry.hpp>
 #include <xtape/detail/op.hpp>
 #include <xtape/detail/sink.hpp>
-#include <xtape/kernels/map.hpp>
+#include <xtape/kernels/loops.hpp>
 
 namespace xtape::detail {
 
@@ -44,19 +44,14 @@ class LambdaClosure final : public Closure {
 /// which a sweep that is not being recorded may run instead.
 class PointwiseClosure : public Closure {
  public:
-  /// The gradient of one input.
-  struct Term {
-    kernels::Loop add_slope = nullptr;  ///< See `kernels::RuleLoops`.
-    std::uint8_t reads = 0;             ///< Bit i is set if the loop reads `saved[i]`.
-    bool passes = false;                ///< Whether the slope is 1.
-    bool broadcast = false;             ///< Whether the input's shape is not the result's.
-  };
-
   PointwiseClosure(Tensor&& a, Tensor&& b, Tensor&& y)
       : saved{std::move(a), std::move(b), std::move(y)} {}
 
-  std::array<Term, 2> terms;
+  /// Bit i of a slope's `reads` stands for `saved[i]`.
   std::array<Tensor, 3> saved;
+  const kernels::RuleLoops* loops = nullptr;
+  /// For each input, whether its shape is not the result's.
+  std::array<bool, 2> broadcast{};
   /// Whether each saved value is a scalar, or contiguous and of the result's shape, which is small.
   bool aligned = false;
 };

@@ -81,6 +81,19 @@ class Session : public TapeEnd {
     }
   }
 
+  /// After `reserve_record`, records a plain op whose one output is the array `y`, with a closure
+  /// that has loops. Returns the output's id.
+  template <std::size_t N>
+  [[gnu::always_inline]] Tag append_pointwise(const Op& op, PointwiseClosure* closure,
+                                              const std::array<Slot, N>& slots,
+                                              const kernels::Node& y) {
+    const auto* inputs = new (arena.allocate_reserved<std::array<Slot, N>>()) std::array(slots);
+    last_record_ = new (arena.allocate_reserved<Record>())
+        Record{&op, closure, last_record_, *inputs, size(), 1, true};
+    ++closures_;
+    return describe(y.dtype, y.shape, y.size, Entry::kOutput, last_record_);
+  }
+
   /// Destroys a record's closure, and so frees what it saved.
   void free_closure(Record& record) noexcept {
     std::destroy_at(std::exchange(record.closure, nullptr));
@@ -118,16 +131,18 @@ class Session : public TapeEnd {
  private:
   Tag append_described(const Tensor& x, Slot kind) {
     reserve_entry();
-    const Shape& shape = x.shape();
-    cursor->description.record = nullptr;
+    return describe(x.dtype(), x.shape(), x.size(), kind, nullptr);
+  }
+
+  /// Appends a described entry, for which there is room.
+  [[gnu::always_inline]] Tag describe(DType dtype, const Shape& shape, Index size, Slot kind,
+                                      Record* record) {
     if (shape.rank() > 1) {
-      auto* extents = arena.allocate<Index>(shape.size());
-      std::ranges::copy(shape, extents);
-      cursor->description.extents = extents;
+      cursor->description = {.record = record, .extents = store_extents(shape)};
     } else {
-      cursor->description.extent = x.size();
+      cursor->description = {.record = record, .extent = size};
     }
-    cursor->set_head(Entry::describe(shape.rank(), x.dtype()), kind);
+    cursor->set_head(Entry::describe(shape.rank(), dtype), kind);
     return advance();
   }
 
@@ -139,6 +154,7 @@ class Session : public TapeEnd {
     return id;
   }
 
+  const Index* store_extents(const Shape& shape);
   void watch_tracked(const Tensor& x);
   void grow();
   void note_special(const Op& op, Slot slot);
