@@ -30,7 +30,7 @@ Tag open_lane() {
     if (!lane.taken.load(std::memory_order_relaxed) &&
         !lane.taken.exchange(true, std::memory_order_acquire)) {
       preferred_lane = index;
-      return (index * kLaneSpan) + lane.first_live.load(std::memory_order_relaxed);
+      return (index * kLaneSpan) + lane.first_live.load(std::memory_order_relaxed) + kIdStep;
     }
   }
   kernels::fail<TapeError>("Tape: no more than ", kLaneCount, " tapes can be open at once");

@@ -40,7 +40,7 @@ Session::Session() {
 }
 
 Session::~Session() {
-  close_lane(base + span);
+  close_lane(id_of(size()));
   for (Record* record = last_record_; closures_ > 0; record = record->previous) {
     if (record->closure != nullptr) {
       free_closure(*record);

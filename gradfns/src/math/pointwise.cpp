@@ -32,7 +32,7 @@ template <std::size_t N>
 
 /// Computes a scalar op with at most a flat entry, if the open tapes allow that.
 template <std::size_t N>
-bool try_flat(std::size_t index, const Tensor& a, const Tensor& b, Tensor& y) {
+bool try_scalars(std::size_t index, const Tensor& a, const Tensor& b, Tensor& y) {
   const RuleRow& row = kRuleTable[index];
   Session* session = thread_state.recording;
   if (thread_state.detour != 0 || (session != nullptr && thread_state.flat != session)) {
@@ -128,7 +128,7 @@ Tensor run_general(std::size_t index, const OperandList<N>& operands) {
   const Tensor& a = **operands.front();
   const Tensor& b = **operands.back();
   if (Tensor y;
-      !handle_of(a).is_array() && !handle_of(b).is_array() && try_flat<N>(index, a, b, y)) {
+      !handle_of(a).is_array() && !handle_of(b).is_array() && try_scalars<N>(index, a, b, y)) {
     return y;
   }
   Call call =

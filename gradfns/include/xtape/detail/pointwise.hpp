@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <type_traits>
 #include <utility>
 #include <xtape/detail/thread_state.hpp>
@@ -53,36 +54,49 @@ template <const auto& R, std::size_t Operand>
   }
 }
 
-/// Whether the operands are float64 scalars, and either constants or fit for a flat entry.
-[[gnu::always_inline]] inline bool takes_flat_path(Tag a, Tag b) {
-  if (((a | b | thread_state.detour) & kKindBits) != 0) {
-    return false;
-  }
-  const TapeEnd& end = *thread_state.flat;
-  return (a | b) == 0 || (end.has_room() && (a == 0 || end.holds(a)) && (b == 0 || end.holds(b)));
+/// The slot of a float64 scalar that `end` holds. For anything else it is past the last.
+template <MaybeScalar T>
+[[gnu::always_inline]] inline std::uint64_t flat_slot(const TapeEnd& end, const T& x) {
+  return Literal<T> ? std::numeric_limits<std::uint64_t>::max()
+                    : end.position_of(scalar_handle(x).tag);
 }
 
-template <const auto& R>
-[[gnu::always_inline]] inline Handle apply_flat(Handle a, Handle b = {}) {
-  Handle y{.as_double = scalar_value<R>(a.as_double, b.as_double)};
-  if ((a.tag | b.tag) != 0) {
-    const double da = a.tag == 0 ? 0 : scalar_partial<R, 0>(a.as_double, b.as_double, y.as_double);
-    const double db = b.tag == 0 ? 0 : scalar_partial<R, 1>(a.as_double, b.as_double, y.as_double);
-    TapeEnd& end = *thread_state.flat;
-    y.tag =
-        end.append_flat(end.slot_of(a.tag), da, end.slot_of(b.tag), db, kernels::rules::kRow<R>);
-    if ((y.tag & kKindBits) != 0) {
-      __builtin_unreachable();  // Lets the compiler drop the next op's tests of this result.
+/// Sets `y`, if the operands are float64 scalars that need at most a flat entry.
+template <const auto& R, class A, class B>
+[[gnu::always_inline]] inline bool try_flat(const A& first, const B& second, Handle& y) {
+  TapeEnd& end = *thread_state.flat;
+  const Handle a = scalar_handle(first);
+  const Handle b = scalar_handle(second);
+  const std::uint64_t a_slot = flat_slot(end, first);
+  const std::uint64_t b_slot = flat_slot(end, second);
+  // The hints make the tracked case one straight run of code.
+  const bool tracks_a = __builtin_expect(a_slot < end.count, 1) != 0;
+  const bool tracks_b = __builtin_expect(b_slot < end.count, 1) != 0;
+  if ((tracks_a || tracks_b) && (tracks_a || a.tag == 0) && (tracks_b || b.tag == 0) &&
+      end.has_room()) [[likely]] {
+    const double value = scalar_value<R>(a.as_double, b.as_double);
+    const double da = tracks_a ? scalar_partial<R, 0>(a.as_double, b.as_double, value) : 0;
+    const double db = tracks_b ? scalar_partial<R, 1>(a.as_double, b.as_double, value) : 0;
+    y.as_double = value;
+    y.tag = end.append_flat(tracks_a ? static_cast<Slot>(a_slot) : 0, da,
+                            tracks_b ? static_cast<Slot>(b_slot) : 0, db, kernels::rules::kRow<R>);
+    if (y.kind() != kInlineDouble) {
+      __builtin_unreachable();  // Lets the compiler drop the test in the result's destructor.
     }
+    return true;
   }
-  return y;
+  if ((a.tag | b.tag | thread_state.detour) != 0) {
+    return false;
+  }
+  y.as_double = scalar_value<R>(a.as_double, b.as_double);
+  return true;
 }
 
 template <const auto& R, class X>
 [[gnu::always_inline]] inline Tensor apply(X&& x) {
   if constexpr (MaybeScalar<X>) {
-    if (takes_flat_path(scalar_handle(x).tag, 0)) [[likely]] {
-      return Tensor(apply_flat<R>(scalar_handle(x)));
+    if (Handle y; try_flat<R>(x, 0.0, y)) [[likely]] {
+      return Tensor(y);
     }
   }
   return Tensor(apply_rule(kernels::rules::kRow<R>, std::forward<X>(x)));
@@ -91,8 +105,8 @@ template <const auto& R, class X>
 template <const auto& R, class A, class B>
 [[gnu::always_inline]] inline Tensor apply(A&& a, B&& b) {
   if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
-    if (takes_flat_path(scalar_handle(a).tag, scalar_handle(b).tag)) [[likely]] {
-      return Tensor(apply_flat<R>(scalar_handle(a), scalar_handle(b)));
+    if (Handle y; try_flat<R>(a, b, y)) [[likely]] {
+      return Tensor(y);
     }
   }
   return Tensor(apply_rule(kernels::rules::kRow<R>, std::forward<A>(a), std::forward<B>(b)));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <utility>
@@ -86,20 +87,23 @@ static_assert(sizeof(Entry) == 24);
 struct TapeEnd {
   Entry* cursor = nullptr;
   Entry* limit = nullptr;
-  Tag base = 0;  ///< The id of slot 0.
-  Tag span = 0;  ///< The next id, less `base`.
+  Tag base = 0;             ///< The id of slot 0, which is not 0 in an open tape.
+  std::uint64_t count = 0;  ///< Of the slots.
 
-  [[nodiscard]] bool holds(Tag id) const { return id - base < span; }
-  [[nodiscard]] bool has_room() const { return cursor != limit; }
-  /// For an id that this tape holds, or 0.
-  [[nodiscard]] Slot slot_of(Tag id) const {
-    return id == 0 ? 0 : static_cast<Slot>((id - base) / kIdStep);
+  /// The slot of an id, if that is below `count`. The rotation puts a tag with kind bits far above,
+  /// so one comparison recognises a float64 scalar of this tape.
+  [[nodiscard]] std::uint64_t position_of(Tag tag) const {
+    return std::rotr(tag - base, std::countr_zero(kIdStep));
   }
+  [[nodiscard]] bool holds(Tag id) const { return position_of(id) < count; }
+  [[nodiscard]] bool has_room() const { return cursor != limit; }
+  /// For an id that this tape holds.
+  [[nodiscard]] Slot slot_of(Tag id) const { return static_cast<Slot>(position_of(id)); }
 
   /// Steps past the entry at the cursor, and returns its id.
   Tag advance() {
     ++cursor;
-    return base + std::exchange(span, span + kIdStep);
+    return base + (kIdStep * count++);
   }
 
   Tag append_flat(Slot first, double first_partial, Slot second, double second_partial,

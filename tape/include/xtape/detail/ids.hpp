@@ -7,7 +7,7 @@
 // thread, belongs to a tape that is still open.
 namespace xtape::detail {
 
-/// Claims a free lane, and returns its first unused id.
+/// Claims a free lane, and returns an unused id in it, which is not 0.
 Tag open_lane();
 
 /// Frees the lane of `next_id`, and makes all of its earlier ids stale.

@@ -24,7 +24,7 @@ class Session : public TapeEnd {
   static void operator delete(void* block) { kernels::free_block(block, sizeof(Session)); }
 
   /// The number of slots, with slot 0.
-  [[nodiscard]] Slot size() const { return static_cast<Slot>(span / kIdStep); }
+  [[nodiscard]] Slot size() const { return static_cast<Slot>(count); }
   [[nodiscard]] Tag id_of(Slot slot) const { return base + (Tag{slot} * kIdStep); }
   /// Entries never move. Those of one chunk are adjacent.
   [[nodiscard]] Entry& entry(Slot slot) const {
