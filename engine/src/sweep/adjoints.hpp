@@ -14,11 +14,11 @@ namespace xtape::detail {
 class Adjoints {
  public:
   Adjoints(const Session& session, const Plan& plan)
-      : session_(session), floor_(plan.floor()), cells_(plan.size(), -0.0) {}
+      : session_(session), below_(plan.floor() - 1), cells_(plan.size() + 1, -0.0) {}
   Adjoints(const Adjoints&) = delete;
   Adjoints& operator=(const Adjoints&) = delete;
   ~Adjoints() {
-    for (Slot slot = floor_; arrays_ > 0; ++slot) {
+    for (Slot slot = below_ + 1; arrays_ > 0; ++slot) {
       if (!session_.entry(slot).is_real_scalar()) {
         take(slot);
       }
@@ -30,13 +30,13 @@ class Adjoints {
   }
 
   [[nodiscard]] bool is_reached(Slot slot) const {
-    return !is_negative_zero(cells_[slot - floor_]);
+    return !is_negative_zero(cells_[slot - below_]);
   }
 
-  [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - floor_]; }
-  void add_scalar(Slot slot, double term) { add_to_cell(cells_[slot - floor_], term); }
+  [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - below_]; }
+  void add_scalar(Slot slot, double term) { add_to_cell(cells_[slot - below_], term); }
 
-  /// The cells from the plan's floor up, for a loop over many scalars.
+  /// The cells from the one under the plan's floor up, for a loop over many scalars.
   double* scalars() { return cells_.data(); }
   static void add_to_cell(double& cell, double term) {
     cell = (cell + 0.0) + term;  // Even a term of -0.0 must mark the slot as reached.
@@ -44,7 +44,7 @@ class Adjoints {
 
   /// The array in a reached slot.
   [[nodiscard]] kernels::Node& node(Slot slot) const {
-    return *std::bit_cast<kernels::Node*>(cells_[slot - floor_]);
+    return *std::bit_cast<kernels::Node*>(cells_[slot - below_]);
   }
 
   [[nodiscard]] kernels::Array share(Slot slot) const {
@@ -59,12 +59,12 @@ class Adjoints {
     }
     --arrays_;
     return kernels::Array(
-        std::bit_cast<kernels::Node*>(std::exchange(cells_[slot - floor_], -0.0)));
+        std::bit_cast<kernels::Node*>(std::exchange(cells_[slot - below_], -0.0)));
   }
 
   /// Fills an empty slot.
   void put(Slot slot, kernels::Array array) {
-    cells_[slot - floor_] = std::bit_cast<double>(array.detach());
+    cells_[slot - below_] = std::bit_cast<double>(array.detach());
     ++arrays_;
   }
 
@@ -83,7 +83,7 @@ class Adjoints {
 
  private:
   const Session& session_;
-  Slot floor_;
+  Slot below_;  ///< The slot under the floor, whose cell may be read and is never used.
   kernels::PoolVector<double> cells_;
   std::size_t arrays_ = 0;
 };

@@ -94,13 +94,16 @@ class InPlaceSweep final : public Sweep {
 
   /// Passes flat and element entries, as far as the start of their chunk.
   [[gnu::noinline]] Slot pass_scalars(Slot slot) {
-    const Slot floor = plan_.floor();
-    const Slot stop = std::max(floor, slot - (slot % Session::kChunkEntries)) - 1;
+    const Slot below = plan_.floor() - 1;
+    const Slot stop = std::max(below + 1, slot - (slot % Session::kChunkEntries)) - 1;
     const Entry* past = &session_.entry(slot) + 1;
     double* const cells = adjoints_.scalars();
+    // Most entries feed the next one down. Its adjoint stays in a register, which halves the
+    // latency of a chain.
+    double next = cells[slot - below];
     for (; slot != stop; --slot) {
       const Entry& entry = *--past;
-      const double g = cells[slot - floor];
+      const double g = std::exchange(next, cells[slot - 1 - below]);
       if (!entry.is_flat()) [[unlikely]] {
         if (entry.is_described()) {
           break;
@@ -117,12 +120,19 @@ class InPlaceSweep final : public Sweep {
       if (std::isunordered(terms[0], terms[1])) [[unlikely]] {
         terms = {times_partial(g, entry.partials[0]), times_partial(g, entry.partials[1])};
       }
-      if (entry.first() >= floor) {
-        Adjoints::add_to_cell(cells[entry.first() - floor], terms[0]);
-      }
-      if (entry.second() >= floor) {
-        Adjoints::add_to_cell(cells[entry.second() - floor], terms[1]);
-      }
+      const auto add = [&](Slot operand, double term) {
+        if (operand <= below) {
+          return;
+        }
+        if (operand == slot - 1) {
+          Adjoints::add_to_cell(next, term);
+          cells[operand - below] = next;
+        } else {
+          Adjoints::add_to_cell(cells[operand - below], term);
+        }
+      };
+      add(entry.first(), terms[0]);
+      add(entry.second(), terms[1]);
     }
     return slot;
   }
