@@ -20,8 +20,6 @@ layers += static_library(
     'src/solvers/monitor.cpp',
     'src/solvers/optimizers.cpp',
     'src/sweep/adjoints.cpp',
-    'src/sweep/block_program.cpp',
-    'src/sweep/fused_run.cpp',
     'src/sweep/in_place.cpp',
     'src/sweep/plan.cpp',
     'src/sweep/pointwise.cpp',

@@ -188,10 +188,6 @@ Array reduce(Reduction reduction, const Array& x, AxisSet axes, bool keepdims) {
   return reshape(reducer.reduce(x, axes), shape);
 }
 
-void sum_piece(DType dtype, Index count, const std::byte* data, std::byte* out) {
-  Reducer(Reduction::sum, dtype).fold(count, data, item_size(dtype), out);
-}
-
 Array sum_to(const Array& x, const Shape& shape) {
   const Index lead = x.rank() - shape.rank();
   AxisSet axes;

@@ -175,7 +175,7 @@ TEST_CASE("misused scopes get clear errors") {
   CHECK_THAT(grad([](const Tensor& v) { return v * v; })(x), equals(2.0));
 }
 
-TEST_CASE("a run of large records gives the same bits by blocks as one by one") {
+TEST_CASE("large elementwise records give the same bits with an observer as without") {
   for (const DType dtype : {DType::float32, DType::float64}) {
     const Tensor x = random_normal({70'001}, 1, 0, 1, dtype);
     const Tensor row = random_normal({2, 70'001}, 2, 0, 1, dtype);
@@ -187,11 +187,11 @@ TEST_CASE("a run of large records gives the same bits by blocks as one by one") 
     sin(shared);
     const Tensor y = sum((shared / (2 + cos(shared))) + x) + sum(reverse(shared) * row) + sum(kept);
     const NoGrad pause;
-    const auto by_blocks = tape.gradient(y, x, scale, kept);
-    const Profiler one_by_one;
+    const auto unobserved = tape.gradient(y, x, scale, kept);
+    const Profiler observer;
     const auto expected = tape.gradient(y, x, scale, kept);
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      CHECK_THAT(by_blocks[i], equals(expected[i]));
+      CHECK_THAT(unobserved[i], equals(expected[i]));
     }
   }
 }

@@ -1,7 +1,6 @@
 #include <cmath>
 #include <xtape/detail/scope.hpp>
 #include <xtape/detail/value.hpp>
-#include <xtape/kernels/parallel.hpp>
 
 #include "pointwise.hpp"
 #include "sweep.hpp"
@@ -84,7 +83,7 @@ class InPlaceSweep final : public Sweep {
       } else if (record == nullptr) {
         --slot;
       } else if (record->pointwise && record->closure != nullptr && thread_state.detour == 0) {
-        slot -= is_reached(slot) ? pass_pointwise(slot, *record) : 1;
+        pass_pointwise(slot--, *record);
       } else {
         break;
       }
@@ -158,20 +157,13 @@ class InPlaceSweep final : public Sweep {
     }
   }
 
-  /// Returns how many records it has passed.
-  Slot pass_pointwise(Slot slot, Record& record) {
-    if (adjoints_.node(slot).size >= kernels::kParallelSize) {
-      if (const Slot length = differentiate_run(slot, session_, plan_, adjoints_); length > 0) {
-        for (Slot i = 0; i < length; ++i) {
-          finish(*session_.entry(slot - i).record());
-        }
-        return length;
-      }
+  void pass_pointwise(Slot slot, Record& record) {
+    if (is_reached(slot)) {
+      differentiate_pointwise(record,
+                              plan_.keeps(slot) ? adjoints_.share(slot) : adjoints_.take(slot),
+                              plan_, adjoints_);
+      finish(record);
     }
-    differentiate_pointwise(
-        record, plan_.keeps(slot) ? adjoints_.share(slot) : adjoints_.take(slot), plan_, adjoints_);
-    finish(record);
-    return 1;
   }
 
   /// Calls `add(total, part, was_zero)` with a buffer that holds the input's adjoint.

@@ -1,6 +1,8 @@
 #include "pointwise.hpp"
 
 #include <array>
+#include <bit>
+#include <xtape/detail/value.hpp>
 
 namespace xtape::detail {
 namespace {
@@ -9,6 +11,22 @@ using kernels::Array;
 using kernels::Node;
 using kernels::SlopeLoop;
 using kernels::Source;
+
+/// Zero, as a float or as a double.
+constexpr double kZeroElement = 0;
+
+const PointwiseClosure& pointwise_closure(const Record& record) {
+  return static_cast<const PointwiseClosure&>(*record.closure);
+}
+
+/// Calls `visit` with each saved value that a slope reads.
+template <class Visit>
+[[gnu::always_inline]] inline void each_read(const PointwiseClosure& closure,
+                                             const kernels::SlopeLoop& slope, const Visit& visit) {
+  for (unsigned reads = slope.reads; reads != 0; reads &= reads - 1) {
+    visit(source_of(closure.saved[std::countr_zero(reads)]));
+  }
+}
 
 /// Whether it is a broadcast 1, as the cotangent of a sum that is the target.
 bool is_all_ones(const Array& x) {

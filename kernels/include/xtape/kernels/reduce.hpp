@@ -10,9 +10,6 @@ namespace xtape::kernels {
 /// and the minimum its highest.
 Array reduce(Reduction reduction, const Array& x, AxisSet axes, bool keepdims);
 
-/// Sums one piece (see parallel.hpp) of adjacent elements, to the same bits as `reduce` does.
-void sum_piece(DType dtype, Index count, const std::byte* data, std::byte* out);
-
 /// Sums over the axes along which `shape` was broadcast to that of `x`.
 Array sum_to(const Array& x, const Shape& shape);
 
