@@ -22,11 +22,14 @@ namespace xtape {
     return detail::apply<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it takes `Tensor& operator` for an expression.
 #define XTAPE_COMPOUND(symbol, rule)                                                            \
   template <detail::TensorLike B>                                                               \
   [[gnu::always_inline]] inline Tensor& operator symbol(Tensor& a, B&& b) {                     \
     return a = detail::apply<kernels::rules::rule>(detail::Overwritten{a}, std::forward<B>(b)); \
   }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// -x.
 XTAPE_UNARY(operator-, kNeg)
