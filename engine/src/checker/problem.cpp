@@ -35,6 +35,12 @@ std::string name_element(const Tensor& x, Index element) {
                    : at;
 }
 
+/// Whether each element's rounding error goes with the size of the whole result, not with its own.
+bool rounds_as_a_whole(std::string_view op) {
+  return op == "eigh" || op == "cholesky" || op == "inverse" || op == "solve" ||
+         op == "triangular_solve" || op == "log_softmax";
+}
+
 /// A running error analysis: each op's rounding reaches the target in proportion to its adjoint.
 class RoundingMeter final : public Observer {
  public:
@@ -52,7 +58,9 @@ class RoundingMeter final : public Observer {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const double epsilon = is_single(outputs[i]) ? std::numeric_limits<float>::epsilon()
                                                    : std::numeric_limits<double>::epsilon();
-      const double effect = norm(mul_no_nan(cotangents[i], outputs[i])).item();
+      const double effect = rounds_as_a_whole(event.op.name)
+                                ? 4 * norm(cotangents[i]).item() * norm(outputs[i]).item()
+                                : norm(mul_no_nan(cotangents[i], outputs[i])).item();
       noise_ = std::isfinite(effect) ? std::hypot(noise_, epsilon * effect) : noise_;
     }
   }
