@@ -8,16 +8,11 @@ dependencies:
   - meson
   - ninja
   - pkg-config
-  - ccache
   - xtensor=0.27
   - xsimd=13.2
   - openblas
-  - catch2=3
+  - eigen=5
   - nlohmann_json
+  - catch2=3
   - benchmark
-  - clang-tools=22.1
-  - clangxx=22.1.0
-  - llvm-openmp
-  - cmake
-  - ruff
-  - mypy
+  - libboost-headers

@@ -4,7 +4,15 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=3'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'b_ndebug=if-release',
+    'warning_level=3',
+    # Most of a small file's time goes into its headers, so a target's files are compiled as one.
+    'unity=on',
+    'unity_size=100',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -17,12 +25,35 @@ json = dependency('nlohmann_json', method: 'pkg-config', include_type: 'system')
 openmp = dependency('openmp')
 threads = dependency('threads')
 
-# An op's cost is a few dozen nanoseconds, so calls and thread-local reads must be direct.
+# Debian and Ubuntu keep LAPACK's C interface in a library of its own.
+linear_algebra = {'openblas': openblas}
+if not cpp.has_function('LAPACKE_dgetrf', dependencies: openblas)
+  linear_algebra += {'lapacke': dependency('lapacke', method: 'pkg-config', include_type: 'system')}
+endif
+blas = []
+foreach name, library : linear_algebra
+  blas += library
+endforeach
+
+is_static = get_option('default_library') == 'static'
+
+# The results must not depend on the flags that a user adds.
 library_args = cpp.get_supported_arguments(
-  '-fno-semantic-interposition',
-  '-ftls-model=initial-exec',
+  '-fno-fast-math',
   '-ffp-contract=off',
+  '-fno-semantic-interposition',
 )
+# An op's cost is a few dozen nanoseconds, so thread-local reads must be direct. `dlopen` allows that
+# for a few hundred bytes. A static library would make a plugin's own variables count too.
+if not is_static
+  library_args += '-ftls-model=initial-exec'
+endif
+
+layer = {'cpp_args': library_args, 'build_by_default': false}
+
+# Code whose time goes into the ops that it calls gains little from more, and compiles much faster.
+unoptimised = get_option('optimization') in ['2', '3'] ? ['optimization=g'] : []
+at_most_o2 = get_option('optimization') == '3' ? ['optimization=2'] : []
 
 # Each layer sees the headers of those before it, and no others.
 includes = []
@@ -36,19 +67,29 @@ subdir('engine')
 blas_folder = openblas.get_variable('libdir')
 
 objects = []
-foreach layer : layers
-  objects += layer.extract_all_objects(recursive: false)
+foreach part : layers
+  objects += part.extract_all_objects(recursive: false)
 endforeach
+
+# Ops register themselves, so a static library must be linked whole: it holds a single object.
+whole = []
+if get_option('default_library') != 'shared'
+  whole = custom_target(
+    input: objects,
+    output: 'xtape.o',
+    command: [cpp.cmd_array(), '-r', '-nostdlib', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  objects = []
+endif
 
 libxtape = library(
   'xtape',
+  whole,
   objects: objects,
   include_directories: includes,
   link_language: 'cpp',
-  dependencies: [openblas, openmp, threads],
+  dependencies: [blas, openmp, threads],
   link_args: cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
-  # Ops register themselves, so a static library must be linked whole.
-  prelink: true,
   version: meson.project_version(),
   install: true,
   install_rpath: blas_folder,

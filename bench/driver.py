@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 from chart import draw
-from measure import Results, measure
+from measure import Results, check, measure
 from targets import TARGETS
+
+PEERS = ["cppad", "cppad_replay", "libtorch"]
 
 
 def parse_options() -> argparse.Namespace:
@@ -19,6 +21,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     parser.add_argument("--compare", type=Path, metavar="FILE", help="compare with saved results")
+    parser.add_argument("--check", action="store_true", help="only check that the gradients agree")
     parser.add_argument("--scaling", action="store_true", help="compare with ten times the size")
     parser.add_argument(
         "--chart", type=Path, nargs=2, metavar=("JSON", "IMAGE"), help="only draw saved results"
@@ -39,13 +42,13 @@ def print_ratios(results: Results) -> None:
     print("Under each peer: how many times as fast xtape is.")
     print(
         f"{'workload':30}{'xtape µs':>11}{'MB':>7}"
-        + "".join(f"{p:>10}" for p in peers)
+        + "".join(f"{p:>13}" for p in peers)
         + "  target"
     )
     for workload, row in results.items():
         own = row["xtape"]
         ratios = {peer: row[peer]["microseconds"] / own["microseconds"] for peer in row}
-        cells = "".join(f"{ratios[peer]:10.2f}" if peer in row else " " * 10 for peer in peers)
+        cells = "".join(f"{ratios[peer]:13.2f}" if peer in row else " " * 13 for peer in peers)
         peer, goal = TARGETS.get(workload, ("", 0))
         verdict = (
             f"  {goal}× {peer}{', MISSED' if ratios[peer] < goal else ''}" if peer in row else ""
@@ -71,8 +74,11 @@ def main() -> None:
         draw(load(options.chart[0]), options.chart[1])
         return
     earlier = load(options.compare) if options.compare else None
-    libraries = ["xtape", "hand", "xtensor"] + (["cppad", "libtorch"] if options.peers else [])
+    libraries = ["xtape", "hand", "xtensor"] + (PEERS if options.peers else [])
     workers = {library: options.build / "bench" / f"{library}_worker" for library in libraries}
+    if options.check:
+        print(f"{check(workers, options.filter)} passed, 0 failed")
+        return
     results = measure(workers, options.filter, max(options.rounds, 1), options.threads)
     if not results:
         sys.exit(f"no workload matches {options.filter!r}")

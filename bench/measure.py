@@ -27,16 +27,15 @@ def output_of(worker: Path, *arguments: str, variables: dict[str, str] | None = 
     return done.stdout
 
 
-def run_once(worker: Path, workload: str, threads: int, scale: int) -> Measurement:
+TIMING = ("min_time=0.03s", "repetitions=3")
+
+
+def run_once(
+    worker: Path, workload: str, threads: int, scale: int, timing: tuple[str, ...]
+) -> Measurement:
     """A process of its own gives each workload its own peak of memory."""
     variables = {"OMP_NUM_THREADS": str(threads), "XTAPE_BENCH_SCALE": str(scale)}
-    options = [
-        f"filter=^{workload}/",
-        "format=json",
-        "min_time=0.03s",
-        "repetitions=3",
-        "time_unit=us",
-    ]
+    options = [f"filter=^{workload}/", "format=json", "time_unit=us", *timing]
     report = output_of(
         worker, *(f"--benchmark_{option}" for option in options), variables=variables
     )
@@ -49,7 +48,12 @@ def run_once(worker: Path, workload: str, threads: int, scale: int) -> Measureme
 
 
 def measure(
-    workers: dict[str, Path], pattern: str, rounds: int, threads: int, scale: int = 1
+    workers: dict[str, Path],
+    pattern: str,
+    rounds: int,
+    threads: int,
+    scale: int = 1,
+    timing: tuple[str, ...] = TIMING,
 ) -> Results:
     listing = ("--benchmark_list_tests", f"--benchmark_filter={pattern}")
     offered = {
@@ -61,9 +65,14 @@ def measure(
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         for workload, best in results.items():
             for library in (library for library in workers if workload in offered[library]):
-                run = run_once(workers[library], workload, threads, scale)
+                run = run_once(workers[library], workload, threads, scale, timing)
                 best[library] = min(best.get(library, run), run, key=lambda m: m["microseconds"])
                 tolerance = 1e-3 if workload.startswith("mlp") else 1e-9  # mlp is float32.
                 if not math.isclose(run["checksum"], best["xtape"]["checksum"], rel_tol=tolerance):
                     sys.exit(f"{workload}: the gradients of xtape and {library} differ: {best}")
     return results
+
+
+def check(workers: dict[str, Path], pattern: str) -> int:
+    """Runs each workload once, and counts them. It exits if two libraries' gradients differ."""
+    return len(measure(workers, pattern, 1, 1, timing=("min_time=1x",)))

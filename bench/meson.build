@@ -16,15 +16,20 @@ if peers != ''
   foreach folder : ['include', 'include/torch/csrc/api/include']
     peer_headers += '-idirafter' + peers / folder
   endforeach
-  foreach name, libraries : {'cppad': ['cppad_lib'], 'libtorch': ['torch_cpu', 'c10']}
+  # For each peer: its source, its libraries and its macros.
+  foreach name, row : {
+    'cppad': ['cppad', ['cppad_lib'], []],
+    'cppad_replay': ['cppad', ['cppad_lib'], ['-DREPLAYS']],
+    'libtorch': ['libtorch', ['torch_cpu', 'c10'], []],
+  }
     dependencies = [google_benchmark]
-    foreach library : libraries
+    foreach library : row[1]
       dependencies += cpp.find_library(library, dirs: peers / 'lib')
     endforeach
     executable(
       name + '_worker',
-      'workers' / name + '.cpp',
-      cpp_args: peer_headers + ['-DNDEBUG'],
+      'workers' / row[0] + '.cpp',
+      cpp_args: peer_headers + row[2] + ['-DNDEBUG'],
       dependencies: dependencies,
     )
   endforeach

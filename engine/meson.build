@@ -1,6 +1,22 @@
 includes += include_directories('include')
 
 layers += static_library(
+  'sweeps',
+  files(
+    'src/sweep/adjoints.cpp',
+    'src/sweep/in_place.cpp',
+    'src/sweep/plan.cpp',
+    'src/sweep/pointwise.cpp',
+    'src/sweep/recorded.cpp',
+    'src/sweep/sweep.cpp',
+    'src/tape.cpp',
+  ),
+  kwargs: layer,
+  include_directories: includes,
+  override_options: at_most_o2,
+)
+
+layers += static_library(
   'engine',
   files(
     'src/checker/checker.cpp',
@@ -19,20 +35,13 @@ layers += static_library(
     'src/solvers/least_squares.cpp',
     'src/solvers/monitor.cpp',
     'src/solvers/optimizers.cpp',
-    'src/sweep/adjoints.cpp',
-    'src/sweep/in_place.cpp',
-    'src/sweep/plan.cpp',
-    'src/sweep/pointwise.cpp',
-    'src/sweep/recorded.cpp',
-    'src/sweep/sweep.cpp',
-    'src/tape.cpp',
     'src/tools/anomaly.cpp',
     'src/tools/call_site.cpp',
     'src/tools/dot.cpp',
     'src/tools/profiler.cpp',
   ),
-  cpp_args: library_args,
+  kwargs: layer,
   include_directories: includes,
+  override_options: unoptimised,
   dependencies: json,
-  build_by_default: false,
 )

@@ -32,7 +32,7 @@ layers += static_library(
     'src/sparse/matmul.cpp',
     'src/sparse/sparse_tensor.cpp',
   ),
-  cpp_args: library_args,
+  kwargs: layer,
+  override_options: at_most_o2,
   include_directories: includes,
-  build_by_default: false,
 )

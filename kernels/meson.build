@@ -1,9 +1,12 @@
 includes += include_directories('include')
 
-# The last of each row are the compiler's flags.
-instruction_sets = {
-  'x86_64': [
-    ['sse2', 'kSse2Table', 'xsimd::sse2', []],
+# For each set: its name, its table, xsimd's name for it, and the compiler's flags.
+if host_machine.cpu_family() == 'aarch64'
+  instruction_sets = [['neon', 'kBaselineTable', 'xsimd::neon64', []]]
+else
+  instruction_sets = []
+  foreach row : [
+    ['sse2', 'kBaselineTable', 'xsimd::sse2', []],
     ['avx2', 'kAvx2Table', 'xsimd::fma3<xsimd::avx2>', ['-mavx2', '-mfma']],
     [
       'avx512',
@@ -11,9 +14,12 @@ instruction_sets = {
       'xsimd::avx512bw',
       ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw', '-mfma'],
     ],
-  ],
-  'aarch64': [['neon', 'kNeonTable', 'xsimd::neon64', []]],
-}
+  ]
+    if row[0] in get_option('instruction_sets')
+      instruction_sets += [row]
+    endif
+  endforeach
+endif
 
 # Checks on every temporary of the flattened loops take a quarter of an hour to compile.
 # A sanitizer still checks what they load and store.
@@ -22,9 +28,10 @@ if 'address' in get_option('b_sanitize') or 'undefined' in get_option('b_sanitiz
   lighter_checks = ['-fno-sanitize=undefined', '-fno-sanitize-address-use-after-scope']
 endif
 
-simd_layers = []
-foreach row : instruction_sets[host_machine.cpu_family()]
-  simd_layers += static_library(
+simd_macros = []
+foreach row : instruction_sets
+  simd_macros += '-DXTAPE_HAS_' + row[0].to_upper()
+  layers += static_library(
     'simd_' + row[0],
     'src/simd/loops.cpp',
     cpp_args: library_args + lighter_checks + row[3] + [
@@ -44,6 +51,7 @@ layers += static_library(
   'kernels',
   files(
     'src/array.cpp',
+    'src/blas_turn.cpp',
     'src/copy.cpp',
     'src/dtype.cpp',
     'src/errors.cpp',
@@ -54,20 +62,34 @@ layers += static_library(
     'src/parallel.cpp',
     'src/plain_rules.cpp',
     'src/pool.cpp',
-    'src/print.cpp',
     'src/reduce.cpp',
     'src/rows.cpp',
     'src/scalar_math.cpp',
     'src/scan.cpp',
     'src/shape.cpp',
-    'src/simd/dispatch.cpp',
     'src/sparse.cpp',
     'src/views.cpp',
     'src/walk.cpp',
   ),
-  cpp_args: library_args,
+  kwargs: layer,
   include_directories: includes,
-  dependencies: [xtensor, openblas, openmp],
+  dependencies: [blas, openmp],
+)
+
+layers += static_library(
+  'print',
+  'src/print.cpp',
+  kwargs: layer,
+  include_directories: includes,
+  dependencies: xtensor,
+  override_options: unoptimised,
+)
+
+# It stands alone so that a change of instruction sets compiles nothing else again.
+layers += static_library(
+  'dispatch',
+  'src/simd/dispatch.cpp',
+  cpp_args: library_args + simd_macros,
+  include_directories: includes,
   build_by_default: false,
 )
-layers += simd_layers

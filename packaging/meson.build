@@ -1,17 +1,23 @@
-foreach layer : ['kernels', 'tape', 'gradfns', 'engine']
-  install_subdir('..' / layer / 'include/xtape', install_dir: get_option('includedir'))
+foreach folder : ['kernels', 'tape', 'gradfns', 'engine']
+  install_subdir('..' / folder / 'include/xtape', install_dir: get_option('includedir'))
 endforeach
 
-is_static = get_option('default_library') == 'static'
 # A static library leaves its own dependencies to the user's link.
-static_flags = is_static ? ['-L' + blas_folder, '-lopenblas', '-fopenmp', '-pthread'] : []
+static_flags = []
+if is_static
+  foreach name, library : linear_algebra
+    static_flags += ['-L' + library.get_variable('libdir'), '-l' + name]
+  endforeach
+  static_flags += ['-fopenmp', '-pthread']
+endif
 
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(
   name: 'xtape',
   description: 'Eager reverse-mode automatic differentiation',
   requires: 'xtensor',
-  extra_cflags: '-std=c++20',
+  # In this form the compiler reads it before its other flags, so that a user's own -std wins.
+  extra_cflags: '-Wp,-std=c++20',
   libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lxtape', static_flags],
 )
 if mpi.found()

@@ -13,7 +13,7 @@ layers += static_library(
     'src/unrecorded.cpp',
     'src/user_closure.cpp',
   ),
-  cpp_args: library_args,
+  kwargs: layer,
+  override_options: at_most_o2,
   include_directories: includes,
-  build_by_default: false,
 )

@@ -2,6 +2,7 @@
 quick = ['optimization=0']
 root = meson.project_source_root()
 shared = root / '../shared'
+fs = import('fs')
 python = find_program('python3')
 needs_shared = find_program('needs-shared')
 
@@ -11,6 +12,7 @@ op_table = static_library(
   'support/math_rows.cpp',
   'support/op_table.cpp',
   'support/sparse_and_linalg_rows.cpp',
+  'trust/program.cpp',
   dependencies: xtape_dep,
   override_options: quick,
   build_by_default: false,
@@ -24,20 +26,31 @@ totals = static_library(
 )
 
 programs = {
-  'kernels': ['accuracy', 'arrays'],
-  'tape': ['tensor', 'registry', 'xtensor'],
-  'gradfns': ['edge_cases', 'op_properties', 'sparse', 'writes'],
-  'engine': ['checker', 'checkpoint', 'derivatives', 'mutations', 'solvers', 'sweep', 'tools'],
-  'trust': ['allocation', 'hostile'],
-  'threads': ['sharing'],
+  'library': files(
+    'engine/checker.cpp',
+    'engine/checkpoint.cpp',
+    'engine/derivatives.cpp',
+    'engine/false_verdicts.cpp',
+    'engine/mutations.cpp',
+    'engine/solvers.cpp',
+    'engine/sweep.cpp',
+    'engine/tools.cpp',
+    'gradfns/edge_cases.cpp',
+    'gradfns/op_properties.cpp',
+    'gradfns/sparse.cpp',
+    'gradfns/writes.cpp',
+    'kernels/accuracy.cpp',
+    'kernels/arrays.cpp',
+    'tape/registry.cpp',
+    'tape/tensor.cpp',
+    'tape/xtensor.cpp',
+  ),
+  'trust': files('trust/allocation.cpp', 'trust/hostile.cpp'),
+  'threads': files('threads/sharing.cpp'),
 }
-foreach folder, names : programs
-  sources = []
-  foreach name : names
-    sources += folder / name + '.cpp'
-  endforeach
+foreach name, sources : programs
   program = executable(
-    folder + '_tests',
+    name + '_tests',
     sources,
     # DetectAnomaly's test needs line numbers.
     cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)],
@@ -47,7 +60,16 @@ foreach folder, names : programs
     override_options: quick,
     build_by_default: false,
   )
-  test(folder, program, suite: ['library', folder], timeout: 900)
+  # Each file is a test of its own, so that they run side by side.
+  foreach source : sources
+    test(
+      fs.name(fs.parent(source)) / fs.stem(source),
+      program,
+      args: ['--filenames-as-tags', '[#@0@]'.format(fs.stem(source))],
+      suite: ['library', name],
+      timeout: 900,
+    )
+  endforeach
 endforeach
 
 conformance = executable(
@@ -70,15 +92,15 @@ test(
 fuzz = executable(
   'fuzz',
   'trust/fuzz.cpp',
-  'trust/program.cpp',
   dependencies: xtape_dep,
   link_with: op_table,
-  override_options: ['optimization=1'],
+  override_options: quick,
   build_by_default: false,
 )
 test('fuzz', fuzz, args: ['3000'], suite: 'library', timeout: 900)
 
 subdir('docs')
+subdir('hosts')
 if mpi.found()
   subdir('mpi')
 endif

@@ -7,8 +7,10 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
-      # The recorded cases and the NIST data are not part of this repository. With CI unset, the
-      # tests that need them are skipped where ../shared is missing.
-      - run: env -u CI .ci/run
+      - run: .ci/run
         shell: bash -el {0}
+        env:
+          XTAPE_LINT_BASE: ${{ github.event.pull_request.base.sha || github.event.before }}

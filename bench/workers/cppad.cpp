@@ -1,20 +1,35 @@
 #include <cppad/cppad.hpp>
+#include <memory>
 
 #include "scalar_workloads.hpp"
 
+// CppAD in two ways: recording at each call, as xtape does, or with REPLAYS defined, recording once
+// and replaying an optimised tape, as its users do where no branch depends on the arguments.
 namespace bench {
 namespace {
 
 using Variables = std::vector<CppAD::AD<double>>;
 
 template <class F>
-auto gradient_step(Vector start, F f) {
-  return [start = std::move(start), f] {
-    Variables x(start.begin(), start.end());
-    CppAD::Independent(x);
-    CppAD::ADFun<double> function(x, Variables{f(x)});
-    return function.Reverse(1, Vector{1.0});
+auto recorded(const Vector& start, const F& f) {
+  Variables x(start.begin(), start.end());
+  CppAD::Independent(x);
+  const Variables y{f(x)};
+  return std::make_shared<CppAD::ADFun<double>>(x, y);
+}
+
+template <class F>
+auto gradient_step(const Vector& start, F f) {
+#ifdef REPLAYS
+  const auto function = recorded(start, f);
+  function->optimize();
+  return [=] {
+    function->Forward(0, start);
+    return function->Reverse(1, Vector{1.0});
   };
+#else
+  return [=] { return recorded(start, f)->Reverse(1, Vector{1.0}); };
+#endif
 }
 
 }  // namespace

@@ -22,19 +22,26 @@ Tensor data(const std::vector<Index>& shape, double phase) {
   return torch::tensor(wave(c10::multiply_integers(shape), phase), torch::kFloat64).reshape(shape);
 }
 
-template <class F>
-auto gradient_step(F f, Tensors x) {
+Tensors leaves(Tensors x) {
   for (Tensor& source : x) {
     source = source.clone().requires_grad_();
   }
-  return [=] { return torch::autograd::grad({f(x)}, x); };
+  return x;
 }
 
 template <class F>
-auto op_step(F op, const Tensors& x) {
-  return gradient_step([op, weights = data(op(x).sizes().vec(), 9)](
-                           const Tensors& in) { return (op(in) * weights).sum(); },
-                       x);
+auto gradient_step(F f, const Tensors& given) {
+  return [f, x = leaves(given)] { return torch::autograd::grad({f(x)}, x); };
+}
+
+/// The step that runs an op, and pulls a given cotangent back through it.
+template <class F>
+auto op_step(F op, const Tensors& given) {
+  Tensors cotangents{op(given)};
+  for (Tensor& cotangent : cotangents) {
+    cotangent = data(cotangent.sizes().vec(), 9);
+  }
+  return [=, x = leaves(given)] { return torch::autograd::grad(Tensors{op(x)}, x, cotangents); };
 }
 
 void add_workloads() {
@@ -127,11 +134,7 @@ void add_array_ops() {
                    {data({n / 2}, 0), data({n / 2}, 1)});
   });
   add("split", sizes, numbers, [](Index n) {
-    const auto halves = [](const Tensors& x) {
-      const Tensors pieces = x[0].chunk(2);
-      return pieces[0] - pieces[1];
-    };
-    return op_step(halves, {data({n}, 0)});
+    return op_step([](const Tensors& x) { return x[0].chunk(2); }, {data({n}, 0)});
   });
   add("pack", sizes, numbers, [](Index n) {
     return op_step([](const Tensors& x) { return torch::stack(x); },

@@ -129,13 +129,8 @@ void add_array_ops() {
     return op_step([](const Tensor& a, const Tensor& b) { return xtape::concat({a, b}); },
                    data({n / 2}, 0), data({n / 2}, 1));
   });
-  add("split", sizes, numbers, [](Index n) {
-    const auto halves = [](const Tensor& x) {
-      const std::vector<Tensor> pieces = split(x, 2);
-      return pieces[0] - pieces[1];
-    };
-    return op_step(halves, data({n}, 0));
-  });
+  add("split", sizes, numbers,
+      [](Index n) { return op_step([](const Tensor& x) { return split(x, 2); }, data({n}, 0)); });
   add("pack", sizes, numbers, [](Index n) {
     return op_step([](const Tensor& a, const Tensor& b) { return xtape::pack({a, b}); },
                    data({n / 2}, 0), data({n / 2}, 1));

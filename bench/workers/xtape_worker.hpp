@@ -33,12 +33,19 @@ auto gradient_step(const F& f, const T&... x) {
   };
 }
 
-/// The same for a weighted sum of an op's result, which makes both passes touch every element.
+/// The step that runs an op, and pulls a given cotangent back through it.
 template <class F, class... T>
 auto op_step(const F& op, const T&... x) {
-  return gradient_step([op, weights = data(op(x...).shape(), 9)](
-                           const T&... in) { return sum(op(in...) * weights); },
-                       x...);
+  std::vector<Tensor> cotangents = xtape::detail::to_list(op(x...));
+  for (Tensor& cotangent : cotangents) {
+    cotangent = data(cotangent.shape(), 9);
+  }
+  return [=, sources = std::array{x...}] {
+    xtape::Tape tape;
+    tape.watch(sources);
+    const auto results = std::apply(op, sources);
+    return tape.gradient(results, sources, cotangents);
+  };
 }
 
 void add_op_families();

@@ -12,6 +12,8 @@
 #include <xtape/kernels/pool.hpp>
 #include <xtape/kernels/scan.hpp>
 
+#include "blas_turn.hpp"
+
 // Without these, LAPACKE takes C's complex types.
 #define lapack_complex_float std::complex<float>    // NOLINT(readability-identifier-naming)
 #define lapack_complex_double std::complex<double>  // NOLINT(readability-identifier-naming)
@@ -79,6 +81,16 @@ void check(int info, const Array& a, Index i, const char* fault) {
   }
 }
 
+/// LAPACK counts a workspace of about 2n² numbers in 32 bits.
+const Array& within_workspace(const Array& a) {
+  constexpr Index kLargestOrder = 32'766;
+  if (a.size() > 0 && std::min(a.shape()[a.rank() - 2], a.shape().back()) > kLargestOrder) {
+    fail<ShapeError>("a matrix of shape ", a.shape(),
+                     " is too large to decompose: the limit of its order is ", kLargestOrder);
+  }
+  return a;
+}
+
 void scale_rows(const Batch& x, Index i, const PoolVector<double>& factors) {
   for (Index column = 0; column < x.columns; ++column) {
     std::ranges::transform(factors, std::span(&x(i, 0, column), factors.size()), &x(i, 0, column),
@@ -96,6 +108,7 @@ Array solve(const Array& a, const Array& b) {
   PoolVector<int> pivots(length);
   PoolVector<double> row_scale(length);
   PoolVector<double> column_scale(length);
+  const BlasTurn turn;
   for (Index i = 0; i < lu.count(); ++i) {
     // Scaling by powers of two is exact, and keeps mere units from passing for singularity.
     double unused = 0;
@@ -127,6 +140,7 @@ Array triangular_solve(const Array& a, const Array& b, bool lower) {
   const Batch triangle(a);
   const Batch x(b);
   const int n = triangle.rows;
+  const BlasTurn turn;
   for (Index i = 0; i < x.count(); ++i) {
     check(LAPACKE_dtrtrs_work(LAPACK_COL_MAJOR, lower ? 'L' : 'U', 'N', 'N', n, x.columns,
                               triangle[i], n, x[i], n),
@@ -140,6 +154,7 @@ Array signed_pivots(const Array& a) {
   const int n = lu.rows;
   Array out(DType::float64, part(a.shape(), 0, a.rank() - 1));
   PoolVector<int> swaps(static_cast<std::size_t>(lu.count() == 0 ? 0 : n));
+  const BlasTurn turn;
   for (Index i = 0; i < lu.count(); ++i) {
     LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, n, n, lu[i], n, swaps.data());
     for (Index k = 0; const int swapped_with : swaps) {
@@ -153,6 +168,7 @@ Array signed_pivots(const Array& a) {
 Array cholesky(const Array& a) {
   const Batch factor(finite(a));
   factor.symmetrise();
+  const BlasTurn turn;
   for (Index i = 0; i < factor.count(); ++i) {
     check(LAPACKE_dpotrf(LAPACK_COL_MAJOR, 'L', factor.rows, factor[i], factor.rows), a, i,
           "is not positive definite");
@@ -161,10 +177,11 @@ Array cholesky(const Array& a) {
 }
 
 Eigensystem eigh(const Array& a) {
-  const Batch vectors(finite(a));
+  const Batch vectors(finite(within_workspace(a)));
   vectors.symmetrise();
   const int n = vectors.rows;
   const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
+  const BlasTurn turn;
   for (Index i = 0; i < vectors.count(); ++i) {
     check(LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, vectors[i], n,
                          values.data<double>() + (i * n)),
@@ -179,7 +196,7 @@ Eigensystem eigh(const Array& a) {
 }
 
 SingularValues svd(const Array& a) {
-  const Batch work(finite(a));
+  const Batch work(finite(within_workspace(a)));
   const int m = work.rows;
   const int n = work.columns;
   const int k = std::min(m, n);
@@ -187,6 +204,7 @@ SingularValues svd(const Array& a) {
   const Array values(DType::float64, {k});
   const Array v_transposed(DType::float64, {n, k});
   PoolVector<double> spare(static_cast<std::size_t>(k));
+  const BlasTurn turn;
   check(LAPACKE_dgesvd(LAPACK_COL_MAJOR, 'S', 'S', m, n, work[0], m, values.data<double>(),
                        u.data<double>(), m, v_transposed.data<double>(), k, spare.data()),
         a, 0, "has singular values that do not converge");

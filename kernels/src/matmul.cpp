@@ -7,6 +7,8 @@
 #include <xtape/kernels/matmul.hpp>
 #include <xtape/kernels/plain_loop.hpp>
 
+#include "blas_turn.hpp"
+
 namespace xtape::kernels {
 namespace {
 
@@ -59,7 +61,9 @@ struct Extents {
 
 template <class T>
 void multiply(Extents size, const Matrices& a, const Matrices& b, const Dims& position, T* c) {
-  const auto [m, n, k] = size;
+  const int m = size.m;
+  const int n = size.n;
+  const int k = size.k;
   const T* left = a.at<T>(position);
   const T* right = b.at<T>(position);
   const auto gemm = [&](auto routine, auto one, auto zero) {
@@ -120,6 +124,7 @@ Array matmul(const Array& a, const Array& b) {
   const Extents size{blas_extent(m), blas_extent(n), blas_extent(a.shape().back())};
   const Matrices left(a, batch);
   const Matrices right(b, batch);
+  const BlasTurn turn;
   visit(out.dtype(), [&]<class T>() {
     for (Index i = 0; i < out.size() / (m * n); ++i) {
       multiply(size, left, right, unravel(i, batch), out.data<T>() + (i * m * n));

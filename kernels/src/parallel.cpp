@@ -1,5 +1,6 @@
 #include <cblas.h>
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -39,6 +40,10 @@ void kernels::run_pieces(Index count, Index piece, PieceFunction function, const
     }
     return;
   }
+  // The child of a fork would wait for ever for OpenMP's threads, which only the parent has. So
+  // they end before the fork, and each process starts its own when it needs them.
+  [[maybe_unused]] static const int kForkHandler =
+      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #pragma omp parallel for schedule(static) num_threads(threads)
   for (Index first = 0; first < count; first += piece) {
     run(first);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <span>
 #include <utility>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/pool.hpp>
@@ -23,14 +24,23 @@ constexpr std::size_t kMaxIdleBytes = std::size_t{1} << 30;
 constexpr std::size_t kHugePageBytes = std::size_t{1} << 21;
 constexpr std::align_val_t kAlignment{kBlockAlignment};
 
-struct PoolLifetime {
-  PoolLifetime() { pool.limit = kMaxIdleBytes; }
+/// Owns a thread's lists. Without memory for them, the thread keeps no blocks.
+class PoolLifetime {
+ public:
+  PoolLifetime() {
+    if (lists_ != nullptr) {
+      pool = {.idle = lists_->data(), .limit = kMaxIdleBytes};
+    }
+  }
   PoolLifetime(const PoolLifetime&) = delete;
   PoolLifetime& operator=(const PoolLifetime&) = delete;
   ~PoolLifetime() {
-    pool.limit = 0;
     trim_pool();
+    pool = {};
   }
+
+ private:
+  std::unique_ptr<IdleLists> lists_{new (std::nothrow) IdleLists{}};
 };
 
 /// Large arrays otherwise spend much of their time on page faults and TLB misses.
@@ -44,6 +54,7 @@ void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_
 
 }  // namespace
 
+constinit IdleLists no_idle_blocks{};
 constinit thread_local Pool pool;
 
 void require_memory(std::size_t bytes) {
@@ -80,7 +91,7 @@ void free_to_full_pool(void* block, SizeClass size) noexcept {
 }
 
 void trim_pool() noexcept {
-  for (IdleBlock*& list : pool.idle) {
+  for (IdleBlock*& list : std::span(pool.idle, no_idle_blocks.size())) {
     while (list != nullptr) {
       ::operator delete(std::exchange(list, list->next), kAlignment);
     }

@@ -52,9 +52,9 @@ struct Header {
 
 /// Every rank sees the same headers, and so throws the same error.
 [[noreturn]] void fail_disagreement(const Header& own, MPI_Comm communicator) {
+  constexpr int kBytes = sizeof(Header);
   std::vector<Header> all(static_cast<std::size_t>(size(communicator)));
-  check(MPI_Allgather(&own, sizeof(Header), MPI_BYTE, all.data(), sizeof(Header), MPI_BYTE,
-                      communicator));
+  communicate(communicator, MPI_Allgather, &own, kBytes, MPI_BYTE, all.data(), kBytes, MPI_BYTE);
   const Header& first = all[0];
   const auto odd =
       std::ranges::find_if(all, [&](const Header& other) { return other.hash() != first.hash(); });
@@ -82,15 +82,6 @@ struct Header {
 
 }  // namespace
 
-void check(int status) {
-  if (status != MPI_SUCCESS) {
-    std::array<char, MPI_MAX_ERROR_STRING> message{};
-    int length = 0;
-    MPI_Error_string(status, message.data(), &length);
-    fail<Error>(message.data());
-  }
-}
-
 std::uint64_t mixed(std::uint64_t hash, std::int64_t value) {
   std::uint64_t bits = (hash ^ static_cast<std::uint64_t>(value)) + 0x9E37'79B9'7F4A'7C15;
   bits = (bits ^ (bits >> 30U)) * 0xBF58'476D'1CE4'E5B9;
@@ -108,7 +99,7 @@ void agree(const Intent& intent, MPI_Comm communicator) {
   };
   std::array<std::uint64_t, 2> sums{header.hash(),
                                     edge(self, intent.destination) - edge(intent.source, self)};
-  check(MPI_Allreduce(MPI_IN_PLACE, sums.data(), 2, MPI_UINT64_T, MPI_SUM, communicator));
+  communicate(communicator, MPI_Allreduce, MPI_IN_PLACE, sums.data(), 2, MPI_UINT64_T, MPI_SUM);
   if (sums[0] != header.hash() * static_cast<std::uint64_t>(count)) {
     fail_disagreement(header, communicator);
   }

@@ -6,10 +6,9 @@
 #include <optional>
 #include <xtape/tensor.hpp>
 
-namespace xtape::mpi::detail {
+#include "errors.hpp"
 
-/// Throws an Error unless an MPI call has succeeded.
-void check(int status);
+namespace xtape::mpi::detail {
 
 /// What one rank is about to do, which all ranks must agree on.
 struct Intent {

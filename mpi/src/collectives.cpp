@@ -13,22 +13,21 @@ namespace xtape::mpi {
 namespace {
 
 using detail::agree;
-using detail::check;
+using detail::communicate;
 using detail::count_of;
 using detail::Pieces;
 using kernels::Array;
 using kernels::fail;
-using xtape::detail::BuiltinOp;
 using xtape::detail::Call;
 using xtape::detail::Gradient;
 using xtape::detail::Sink;
 
-const BuiltinOp kAllReduce("mpi::all_reduce", Gradient::collective);
-const BuiltinOp kBroadcast("mpi::broadcast", Gradient::collective);
-const BuiltinOp kAllGather("mpi::all_gather", Gradient::collective);
-const BuiltinOp kScatter("mpi::scatter", Gradient::collective);
-const BuiltinOp kReduceScatter("mpi::reduce_scatter", Gradient::collective);
-const BuiltinOp kSendRecv("mpi::send_recv", Gradient::collective);
+XTAPE_OP(kAllReduce, "mpi::all_reduce", Gradient::collective);
+XTAPE_OP(kBroadcast, "mpi::broadcast", Gradient::collective);
+XTAPE_OP(kAllGather, "mpi::all_gather", Gradient::collective);
+XTAPE_OP(kScatter, "mpi::scatter", Gradient::collective);
+XTAPE_OP(kReduceScatter, "mpi::reduce_scatter", Gradient::collective);
+XTAPE_OP(kSendRecv, "mpi::send_recv", Gradient::collective);
 
 constexpr int kTag = 32767;
 
@@ -72,8 +71,8 @@ Tensor sum_everywhere(const Tensor& x, MPI_Comm communicator, std::uint64_t deta
         communicator);
   const Array own = message_of(x);
   Array y(x.dtype(), x.shape());
-  check(MPI_Allreduce(own.data(), y.data(), count_of(x.size()), type_of(x.dtype()),
-                      sum_of(x.dtype()), communicator));
+  communicate(communicator, MPI_Allreduce, own.data(), y.data(), count_of(x.size()),
+              type_of(x.dtype()), sum_of(x.dtype()));
   return record(call, std::move(y), true,
                 [=](const Tensor& g) { return sum_everywhere(g, communicator, detail); });
 }
@@ -90,8 +89,8 @@ Tensor sum_at_root(const Tensor& x, int root, MPI_Comm communicator) {
   agree({.op = "the gradient of broadcast", .dtype = x.dtype(), .shape = x.shape(), .root = root},
         communicator);
   Array y = kernels::zeros(x.dtype(), x.shape());
-  check(MPI_Reduce(message_of(x).data(), y.data(), count_of(x.size()), type_of(x.dtype()), MPI_SUM,
-                   root, communicator));
+  communicate(communicator, MPI_Reduce, message_of(x).data(), y.data(), count_of(x.size()),
+              type_of(x.dtype()), MPI_SUM, root);
   return record(call, std::move(y), true,
                 [=](const Tensor& g) { return broadcast(g, root, communicator); });
 }
@@ -100,9 +99,9 @@ Tensor sum_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm co
 
 Tensor join_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm communicator) {
   Array y(x.dtype(), pieces.whole());
-  check(MPI_Allgatherv(message_of(x).data(), count_of(x.size()), type_of(x.dtype()), y.data(),
-                       pieces.counts().data(), pieces.offsets().data(), type_of(x.dtype()),
-                       communicator));
+  communicate(communicator, MPI_Allgatherv, message_of(x).data(), count_of(x.size()),
+              type_of(x.dtype()), y.data(), pieces.counts().data(), pieces.offsets().data(),
+              type_of(x.dtype()));
   return record(call, std::move(y), true, [=](const Tensor& g) {
     Call adjoint(kReduceScatter, g);
     agree({.op = "the gradient of all_gather", .dtype = g.dtype(), .shape = pieces.whole()},
@@ -113,8 +112,8 @@ Tensor join_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm c
 
 Tensor sum_pieces(Call& call, const Tensor& x, const Pieces& pieces, MPI_Comm communicator) {
   Array y(x.dtype(), pieces.piece(rank(communicator)));
-  check(MPI_Reduce_scatter(message_of(x).data(), y.data(), pieces.counts().data(),
-                           type_of(x.dtype()), sum_of(x.dtype()), communicator));
+  communicate(communicator, MPI_Reduce_scatter, message_of(x).data(), y.data(),
+              pieces.counts().data(), type_of(x.dtype()), sum_of(x.dtype()));
   return record(call, std::move(y), true, [=](const Tensor& g) {
     Call adjoint(kAllGather, g);
     agree({.op = "the gradient of reduce_scatter", .dtype = g.dtype(), .shape = pieces.whole()},
@@ -130,9 +129,9 @@ Tensor join_at_root(const Tensor& x, const Pieces& pieces, int root, MPI_Comm co
       {.op = "the gradient of scatter", .dtype = x.dtype(), .shape = pieces.whole(), .root = root},
       communicator);
   Array y(x.dtype(), rank(communicator) == root ? pieces.whole() : Shape{0});
-  check(MPI_Gatherv(message_of(x).data(), count_of(x.size()), type_of(x.dtype()), y.data(),
-                    pieces.counts().data(), pieces.offsets().data(), type_of(x.dtype()), root,
-                    communicator));
+  communicate(communicator, MPI_Gatherv, message_of(x).data(), count_of(x.size()),
+              type_of(x.dtype()), y.data(), pieces.counts().data(), pieces.offsets().data(),
+              type_of(x.dtype()), root);
   return record(call, std::move(y), true,
                 [=](const Tensor& g) { return scatter(g, root, communicator); });
 }
@@ -141,7 +140,7 @@ Tensor join_at_root(const Tensor& x, const Pieces& pieces, int root, MPI_Comm co
 std::pair<DType, Shape> form_at_root(const Tensor& x, int root, MPI_Comm communicator) {
   std::array<Index, kMaxRank + 2> form{static_cast<Index>(x.dtype()), x.rank()};
   std::ranges::copy(x.shape(), form.begin() + 2);
-  check(MPI_Bcast(form.data(), form.size(), MPI_INT64_T, root, communicator));
+  communicate(communicator, MPI_Bcast, form.data(), count_of(std::ssize(form)), MPI_INT64_T, root);
   return {static_cast<DType>(form[0]),
           std::span(form).subspan(2, static_cast<std::size_t>(form[1]))};
 }
@@ -180,7 +179,7 @@ Tensor broadcast(const Tensor& x, int root, MPI_Comm communicator) {
   const int count = count_of(x.size());
   const bool is_root = rank(communicator) == root;
   Array y = is_root ? message_of(x) : Array(x.dtype(), x.shape());
-  check(MPI_Bcast(y.data(), count, type_of(x.dtype()), root, communicator));
+  communicate(communicator, MPI_Bcast, y.data(), count, type_of(x.dtype()), root);
   return record(call, std::move(y), is_root,
                 [=](const Tensor& g) { return sum_at_root(g, root, communicator); });
 }
@@ -191,7 +190,8 @@ Tensor all_gather(const Tensor& x, MPI_Comm communicator) {
   agree({.op = "all_gather", .dtype = x.dtype(), .shape = any_rows}, communicator);
   require_rows(x.shape());
   std::vector<Index> rows(static_cast<std::size_t>(size(communicator)));
-  check(MPI_Allgather(x.shape().data(), 1, MPI_INT64_T, rows.data(), 1, MPI_INT64_T, communicator));
+  communicate(communicator, MPI_Allgather, x.shape().data(), 1, MPI_INT64_T, rows.data(), 1,
+              MPI_INT64_T);
   return join_pieces(call, x, Pieces(x.shape(), std::move(rows)), communicator);
 }
 
@@ -203,9 +203,9 @@ Tensor scatter(const Tensor& x, int root, MPI_Comm communicator) {
   const Pieces pieces = Pieces::even(shape, size(communicator));
   const bool is_root = rank(communicator) == root;
   Array y(dtype, pieces.piece(rank(communicator)));
-  check(MPI_Scatterv(is_root ? message_of(x).data() : nullptr, pieces.counts().data(),
-                     pieces.offsets().data(), type_of(dtype), y.data(), count_of(y.size()),
-                     type_of(dtype), root, communicator));
+  communicate(communicator, MPI_Scatterv, is_root ? message_of(x).data() : nullptr,
+              pieces.counts().data(), pieces.offsets().data(), type_of(dtype), y.data(),
+              count_of(y.size()), type_of(dtype), root);
   return record(call, std::move(y), is_root,
                 [=](const Tensor& g) { return join_at_root(g, pieces, root, communicator); });
 }
@@ -225,11 +225,13 @@ Tensor send_recv(const Tensor& x, int destination, int source, MPI_Comm communic
          .destination = destination,
          .source = source},
         communicator);
+  const int count = count_of(x.size());
   const Array outgoing = message_of(x);
   Array y = kernels::zeros(x.dtype(), x.shape());
-  check(MPI_Sendrecv(outgoing.data(), count_of(x.size()), type_of(x.dtype()), destination, kTag,
-                     y.data(), count_of(x.size()), type_of(x.dtype()), source, kTag, communicator,
-                     MPI_STATUS_IGNORE));
+  communicate(communicator, [&](MPI_Comm among) {
+    return MPI_Sendrecv(outgoing.data(), count, type_of(x.dtype()), destination, kTag, y.data(),
+                        count, type_of(x.dtype()), source, kTag, among, MPI_STATUS_IGNORE);
+  });
   return record(call, std::move(y), true, [=, back = source, forth = destination](const Tensor& g) {
     return send_recv(g, back, forth, communicator);
   });

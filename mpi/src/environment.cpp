@@ -3,17 +3,22 @@
 #include <xtape/kernels/fail.hpp>
 #include <xtape/mpi.hpp>
 
-#include "agreement.hpp"
+#include "errors.hpp"
 
 namespace xtape::mpi {
 namespace {
 
-void require_usable(MPI_Comm communicator) {
+/// It stays true once MPI has ended.
+bool has_started() {
   int started = 0;
-  int ended = 0;
   MPI_Initialized(&started);
+  return started != 0;
+}
+
+void require_usable(MPI_Comm communicator) {
+  int ended = 0;
   MPI_Finalized(&ended);
-  if (started == 0 || ended != 0) {
+  if (!has_started() || ended != 0) {
     kernels::fail<Error>("MPI is not running; make an xtape::mpi::Environment first");
   }
   if (communicator == MPI_COMM_NULL) {
@@ -24,6 +29,9 @@ void require_usable(MPI_Comm communicator) {
 }  // namespace
 
 Environment::Environment() : exceptions_(std::uncaught_exceptions()) {
+  if (has_started()) {
+    kernels::fail<Error>("mpi::Environment: MPI was started before, and can start only once");
+  }
   int provided = 0;
   detail::check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
 }

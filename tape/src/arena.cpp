@@ -5,7 +5,7 @@
 namespace xtape::detail {
 namespace {
 
-constexpr std::size_t kChunkBytes = std::size_t{1} << 16;
+constexpr std::size_t kArenaChunkBytes = std::size_t{1} << 16;
 
 }  // namespace
 
@@ -17,7 +17,7 @@ Arena::~Arena() {
 }
 
 void Arena::grow(std::size_t bytes) {
-  const std::size_t size = std::max(kChunkBytes, bytes + sizeof(Chunk));
+  const std::size_t size = std::max(kArenaChunkBytes, bytes + sizeof(Chunk));
   auto* block = static_cast<std::byte*>(kernels::allocate_block(size));
   last_ = new (block) Chunk{last_, size};
   cursor_ = block + sizeof(Chunk);

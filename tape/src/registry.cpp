@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <map>
 #include <mutex>
 #include <xtape/detail/user_closure.hpp>
@@ -34,7 +36,12 @@ class Registry {
 
   /// Never destroyed, since other threads and static objects may still use it at exit.
   static std::map<std::string, Registration, std::less<>>& all() {
-    static auto* const kRegistrations = new std::map<std::string, Registration, std::less<>>;
+    static auto* const kRegistrations = [] {
+      // A fork must not copy the mutex while a thread that the child lacks is holding it.
+      const auto unlock = [] { mutex.unlock(); };
+      pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+      return new std::map<std::string, Registration, std::less<>>;
+    }();
     return *kRegistrations;
   }
 

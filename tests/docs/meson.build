@@ -49,7 +49,7 @@ test(
   executable(
     'samples',
     samples,
-    cpp_args: ['-Wno-unused-variable', '-Wno-unused-but-set-variable'],
+    cpp_args: ['-g1', '-Wno-unused-variable', '-Wno-unused-but-set-variable'],
     dependencies: [xtape_dep, catch2],
     override_options: quick,
     build_by_default: false,

@@ -128,11 +128,15 @@ TEST_CASE("the matchers fail when they should, and say why") {
   CHECK_FALSE(close.match({{1.0, 2.0}}));
   CHECK_FALSE(close.match({1.0, kNan}));
   CHECK_FALSE(close.match({1.0, 2.00001}));
-  CHECK(close.describe().find("the worst, at [1]") != std::string::npos);
+  CHECK(close.toString().find("the worst, at [1]") != std::string::npos);
+  CHECK_FALSE(close.match({1.00001, 2.0}));
+  CHECK(close.toString().find("the worst, at [0]") != std::string::npos);
   CHECK_FALSE(IsClose(kInf).match(-kInf));
   const HasCorrectGradient matcher(1.0);
   CHECK_FALSE(matcher.match(OF_X(x * stop_gradient(x))));
-  CHECK(matcher.describe().find("factor of 0.5") != std::string::npos);
+  CHECK(matcher.toString().find("factor of 0.5") != std::string::npos);
+  CHECK_FALSE(matcher.match(OF_X(x * stop_gradient(x * x))));
+  CHECK(matcher.toString().find("factor of 0.333") != std::string::npos);
 }
 
 }  // namespace xtape::testing

@@ -53,6 +53,16 @@ TEST_CASE("a linear fit has the textbook covariance, and an undetermined one an 
   CHECK_THAT(sum(vague.x), IsClose(mean(y)));
 }
 
+TEST_CASE("a fit of noiseless data finds the parameters that made them") {
+  const Tensor t = linspace(0, 4, 40);
+  const auto model = [&](const Tensor& w) { return (w(0) * exp(-w(1) * t)) + (w(2) / (1 + t)); };
+  const Tensor truth = {240.0, 0.55, -3.0};
+  const Fit fit =
+      least_squares([&](const Tensor& w) { return model(w) - model(truth); }, ones({3}));
+  CHECK(fit.converged);
+  CHECK_THAT(fit.x, IsClose(truth));
+}
+
 TEST_CASE("the solvers survive a trial step that gives NaN or throws") {
   const auto barrier = [](const Tensor& x) { return sum((100 * x) - log(x)); };
   CHECK_THAT(minimize(barrier, 0.5).x, IsClose(0.01, {.relative = 1e-7}));

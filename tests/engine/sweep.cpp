@@ -196,7 +196,7 @@ TEST_CASE("large elementwise records give the same bits with an observer as with
   }
 }
 
-TEST_CASE("the gradient of a summed product shares the other factor, and never writes to it") {
+TEST_CASE("the gradient of a summed product never writes to the other factor") {
   const Tensor factors = {2.0, 3.0};
   for (const double weight : {1.0, 0.5}) {
     const auto f = [&](const Tensor& x) {

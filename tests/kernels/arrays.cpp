@@ -58,6 +58,8 @@ TEST_CASE("any number of threads gives the same bits") {
 }
 
 TEST_CASE("sizes past the limits are refused before anything is allocated") {
+  CHECK_REFUSED(ShapeError, "the limit of its order is 32766",
+                eigh(broadcast_to(1.0, {32'767, 32'767})));
   CHECK_REFUSED(ShapeError, "zeros: too large", zeros({Index{1} << 45}));
   CHECK_REFUSED(ShapeError, "2^56", zeros({Index{1} << 40, Index{1} << 40}));
   CHECK_REFUSED(ShapeError, "the limit is 32", zeros(Dims::filled(33, 1)));

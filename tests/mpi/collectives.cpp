@@ -126,6 +126,28 @@ TEST_CASE("all ranks refuse what any of them gets wrong") {
   CHECK(global_sum(1.0) == mpi::size());
 }
 
+TEST_CASE("a second environment throws, and leaves MPI running") {
+  CHECK_REFUSED(Error, "only once", mpi::Environment());
+  CHECK(global_sum(1.0) == mpi::size());
+}
+
+TEST_CASE("an MPI call that fails throws, and the communicator keeps its error handler") {
+  if (mpi::size() == 1) {
+    return;  // An intercommunicator needs two groups.
+  }
+  const int side = mpi::rank() % 2;
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm between = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, side, 0, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - side, 0, &between);
+  CHECK_REFUSED(Error, "mpi::all_reduce: ", mpi::all_reduce(Tensor(1.0), between));
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_get_errhandler(between, &handler);
+  CHECK(handler == MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_free(&between);
+  MPI_Comm_free(&half);
+}
+
 }  // namespace xtape::testing
 
 int main(int argc, char** argv) {

@@ -15,6 +15,7 @@ foreach name, source : mpi_programs
   program = executable(
     name,
     source,
+    include_directories: '../docs',
     dependencies: [xtape_mpi_dep, dependency('catch2', method: 'pkg-config', include_type: 'system')],
     override_options: quick,
     build_by_default: false,

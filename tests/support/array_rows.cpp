@@ -4,8 +4,6 @@ namespace xtape::testing {
 namespace {
 
 /// These ops only move and add elements.
-constexpr unsigned kMoves = kAnyValues | kComplex;
-
 auto one_tensor(Index lowest_rank = 0, Index highest_rank = 3) {
   return [=](Random& r) { return Arguments{.x = {r.values(r.shape(lowest_rank, highest_rank))}}; };
 }

@@ -77,6 +77,9 @@ enum Trait : std::uint8_t {
   kStraightThrough = 8,  ///< Its gradient is not its derivative.
 };
 
+/// The traits of an op that only moves or adds elements.
+inline constexpr unsigned kMoves = kAnyValues | kComplex;
+
 struct OpRow {
   std::string name;
   unsigned traits;

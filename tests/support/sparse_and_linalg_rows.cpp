@@ -3,8 +3,6 @@
 namespace xtape::testing {
 namespace {
 
-constexpr unsigned kMoves = kAnyValues | kComplex;
-
 /// Two sparse tensors of shape `d`, in `x[0]` to `x[3]`, and a dense one, with shuffled and
 /// repeated indices.
 auto sparse_pair(Index lowest_rank, Index highest_rank) {

@@ -5,10 +5,16 @@
 
 namespace {
 
-/// Ends the output with the line that tally.py sums.
+/// Ends the output with the lines that tally.py sums.
 class Totals : public Catch::EventListenerBase {
  public:
   using EventListenerBase::EventListenerBase;
+
+  void testCaseEnded(const Catch::TestCaseStats& stats) override {
+    if (stats.totals.testCases.skipped > 0) {
+      std::cout << "\nskipped: " << stats.testInfo->name << '\n';
+    }
+  }
 
   void testRunEnded(const Catch::TestRunStats& stats) override {
     std::cout << '\n'

@@ -56,12 +56,16 @@ const std::vector<const OpRow*>& differentiable_rows() {
 
 }  // namespace
 
-Program::Program(std::uint64_t seed) {
+Program::Program(std::uint64_t seed, std::string_view last_op) {
+  std::span<const OpRow* const> rows = differentiable_rows();
+  while (!last_op.empty() && rows.back()->name != last_op) {
+    rows = rows.first(rows.size() - 1);
+  }
   Random r(seed);
   inputs_ = {r.values(r.shape(0, 2)), r.values({})};
   Tensors values = inputs_;
   for (Index left = r.between(2, 6); left > 0; --left) {
-    Step step{.row = r.pick(differentiable_rows()),
+    Step step{.row = r.pick(rows),
               .arguments = {},
               .feeds = {},
               .wrapper = static_cast<Wrapper>(std::max<Index>(0, r.between(-4, 2)))};

@@ -10,7 +10,9 @@ namespace xtape::testing {
 /// A random, differentiable program of ops from the table. Each step feeds on earlier values.
 class Program {
  public:
-  explicit Program(std::uint64_t seed);
+  /// With `last_op` it draws from the table only as far as that row, so that the program of a seed
+  /// stays the same as the table grows.
+  explicit Program(std::uint64_t seed, std::string_view last_op = {});
 
   [[nodiscard]] const Tensors& inputs() const { return inputs_; }
   [[nodiscard]] Tensors operator()(std::span<const Tensor> inputs) const;

@@ -11,9 +11,25 @@
 // Matchers for Catch2 3. Nothing else in xtape includes this header.
 namespace xtape {
 
+namespace detail {
+
+/// A matcher whose description depends on its last match.
+template <class Base = Catch::Matchers::MatcherGenericBase>
+class DiagnosingMatcher : public Base {
+ protected:
+  /// Older versions of Catch2 would keep the first description for ever.
+  void forget_description() const {
+    if constexpr (requires { this->m_cachedToString; }) {
+      this->m_cachedToString.clear();
+    }
+  }
+};
+
+}  // namespace detail
+
 /// `REQUIRE_THAT(f, HasCorrectGradient(x...))` passes if `check_gradient(f, x...)` does.
 template <class... X>
-class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
+class HasCorrectGradient : public detail::DiagnosingMatcher<> {
  public:
   explicit HasCorrectGradient(const X&... x) : arguments_(x...) {}
 
@@ -26,6 +42,7 @@ class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
 
   template <class F>
   [[nodiscard]] bool match(const F& f) const {
+    forget_description();
     report_ =
         std::apply([&](const X&... x) { return check_gradient(options_, f, x...); }, arguments_);
     return report_.passed;
@@ -42,12 +59,13 @@ class HasCorrectGradient : public Catch::Matchers::MatcherGenericBase {
 };
 
 /// `REQUIRE_THAT(y, IsClose(expected))` passes if `describe_difference` finds nothing.
-class IsClose : public Catch::Matchers::MatcherGenericBase {
+class IsClose : public detail::DiagnosingMatcher<> {
  public:
   explicit IsClose(Tensor expected, Tolerance tolerance = {})
       : expected_(std::move(expected)), tolerance_(tolerance) {}
 
   [[nodiscard]] bool match(const Tensor& actual) const {
+    forget_description();
     difference_ = describe_difference(actual, expected_, tolerance_);
     return difference_.empty();
   }

@@ -117,7 +117,7 @@ class InPlaceSweep final : public Sweep {
       }
       std::array terms{g * entry.partials[0], g * entry.partials[1]};
       if (std::isunordered(terms[0], terms[1])) [[unlikely]] {
-        terms = {times_partial(g, entry.partials[0]), times_partial(g, entry.partials[1])};
+        terms = {times_partial(g, entry, 0), times_partial(g, entry, 1)};
       }
       const auto add = [&](Slot operand, double term) {
         if (operand <= below) {
@@ -137,12 +137,8 @@ class InPlaceSweep final : public Sweep {
   }
 
   /// A zero adjoint or a closed gate gives zero, whatever the other factor is.
-  static double times_partial(double g, double partial) {
-    const double product = g * partial;
-    if (std::isnan(product) && (g == 0 || Adjoints::is_negative_zero(partial))) [[unlikely]] {
-      return 0;
-    }
-    return product;
+  static double times_partial(double g, const Entry& entry, std::size_t operand) {
+    return g == 0 || is_closed_gate(entry, operand) ? 0 : g * entry.partials[operand];
   }
 
   [[gnu::noinline]] void add_element(Slot slot, Index offset, double g) {

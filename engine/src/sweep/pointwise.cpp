@@ -28,25 +28,6 @@ template <class Visit>
   }
 }
 
-/// Whether it is a broadcast 1, as the cotangent of a sum that is the target.
-bool is_all_ones(const Array& x) {
-  return x.node().layout == kernels::Layout::uniform &&
-         (x.dtype() == DType::float64 ? *x.data<double>() : *x.data<float>()) == 1;
-}
-
-/// An input's gradient, if that is an array that exists already. The last may take the cotangent.
-Array existing_gradient(const PointwiseClosure& closure, std::size_t input, Array& cotangent,
-                        bool is_last) {
-  const SlopeLoop& slope = closure.loops->slopes[input];
-  if (slope.is_one) {
-    return is_last ? std::exchange(cotangent, {}) : cotangent;
-  }
-  if (slope.is_operand && !closure.broadcast[1 - input] && is_all_ones(cotangent)) {
-    return value_of(closure.saved[1 - input]);
-  }
-  return {};
-}
-
 /// Adds the gradient of one input.
 [[gnu::noinline]] void add_term(const Record& record, std::size_t input, Array& cotangent,
                                 bool is_last, Adjoints& adjoints) {
@@ -57,12 +38,12 @@ Array existing_gradient(const PointwiseClosure& closure, std::size_t input, Arra
     broadcast ? adjoints.add(slot, std::move(gradient)) : adjoints.put(slot, std::move(gradient));
   };
   Array total = broadcast ? Array() : adjoints.take(slot);
-  if (Array gradient = total ? Array() : existing_gradient(closure, input, cotangent, is_last)) {
-    hand_over(std::move(gradient));
+  const SlopeLoop& slope = closure.loops->slopes[input];
+  if (!total && slope.is_one) {
+    hand_over(is_last ? std::exchange(cotangent, {}) : cotangent);
     return;
   }
 
-  const SlopeLoop& slope = closure.loops->slopes[input];
   std::array<Source, kernels::kMaxLoopInputs> sources{total ? Source(total) : Source(&kZeroElement),
                                                       cotangent};
   std::size_t count = 2;

@@ -7,7 +7,6 @@
 #include <xtape/ops/creation.hpp>
 #include <xtape/ops/elementwise.hpp>
 
-#include "adjoints.hpp"
 #include "sweep.hpp"
 
 namespace xtape::detail {
@@ -66,8 +65,8 @@ class RecordedSweep final : public Sweep {
         continue;
       }
       if (entry.is_flat()) {
-        pass_flat(slot, entry.first(), entry.partials[0]);
-        pass_flat(slot, entry.second(), entry.partials[1]);
+        pass_flat(slot, entry.first(), entry.partials[0], is_closed_gate(entry, 0));
+        pass_flat(slot, entry.second(), entry.partials[1], is_closed_gate(entry, 1));
       } else if (plan_.wants(entry.first())) {
         const Dims at = kernels::unravel(entry.offset, session_.entry(entry.first()).shape());
         add_to_window(entry.first(), kernels::Window::element(at), total(slot));
@@ -77,7 +76,7 @@ class RecordedSweep final : public Sweep {
   }
 
   /// A flat entry's partial is a plain number, whose own derivative is lost.
-  void pass_flat(Slot slot, Slot operand, double partial) {
+  void pass_flat(Slot slot, Slot operand, double partial, bool closed) {
     if (!plan_.wants(operand)) {
       return;
     }
@@ -87,7 +86,6 @@ class RecordedSweep final : public Sweep {
     mark_unrecorded({&slope, 1}, cause,
                     "gradient: a scalar op ran while only one Tape was open, and so has no higher "
                     "derivative; open the inner Tape before it");
-    const bool closed = Adjoints::is_negative_zero(partial);
     accumulate(operand, closed ? mul_no_nan(slope, total(slot)) : mul_no_nan(total(slot), slope));
   }
 

@@ -26,6 +26,11 @@ void sweep_in_place(const SweepRequest& request);
 /// Accumulates gradients with ops, which an enclosing tape records.
 void sweep_recorded(const SweepRequest& request);
 
+/// Whether a flat entry passes nothing on to an operand, not even an infinity.
+inline bool is_closed_gate(const Entry& entry, std::size_t operand) {
+  return entry.partials[operand] == 0 && kernels::rules::All::is_gate(entry.rule(), operand);
+}
+
 /// The walk down the tape. A subclass holds the adjoints, and is the sink of each closure.
 class Sweep : public Sink {
  public:

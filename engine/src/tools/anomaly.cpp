@@ -4,6 +4,7 @@
 #include <xtape/anomaly.hpp>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/value.hpp>
+#include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/scan.hpp>
 #include <xtape/kernels/views.hpp>
 
@@ -33,7 +34,7 @@ void require_finite(const Tensor& x, const char* op, const char* pass, const cha
     return;
   }
   const Dims at = kernels::unravel(offset, x.shape());
-  std::ostringstream message;
+  std::ostringstream message = kernels::plain_stream();
   message << op << ": " << element_at(x, x.shape(), at) << " in the " << pass
           << " pass, at element " << at << " of " << what << ' ' << number << ", of shape "
           << x.shape();

@@ -30,7 +30,7 @@ std::string escaped(std::string_view text) {
 
 std::string Tape::to_dot() const {
   const detail::Session& tape = session("to_dot");
-  std::ostringstream out;
+  std::ostringstream out = kernels::plain_stream();
   out << "digraph tape {\n  node [shape=box, style=rounded, fontname=Helvetica];\n";
   const detail::Record* record = nullptr;
   for (Slot slot = 1; slot < tape.size(); ++slot) {

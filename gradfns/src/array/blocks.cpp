@@ -9,12 +9,12 @@ namespace {
 
 using kernels::checked_multiply;
 
-const BuiltinOp kSpaceToBatchNd("space_to_batch_nd");
-const BuiltinOp kBatchToSpaceNd("batch_to_space_nd");
-const BuiltinOp kSpaceToBatch("space_to_batch");
-const BuiltinOp kBatchToSpace("batch_to_space");
-const BuiltinOp kSpaceToDepth("space_to_depth");
-const BuiltinOp kDepthToSpace("depth_to_space");
+XTAPE_OP(kSpaceToBatchNd, "space_to_batch_nd");
+XTAPE_OP(kBatchToSpaceNd, "batch_to_space_nd");
+XTAPE_OP(kSpaceToBatch, "space_to_batch");
+XTAPE_OP(kBatchToSpace, "batch_to_space");
+XTAPE_OP(kSpaceToDepth, "space_to_depth");
+XTAPE_OP(kDepthToSpace, "depth_to_space");
 
 /// Sees `x` in the shape `factors`, permutes those axes, and merges them into `shape`. Factors of
 /// 1 are left out, so that the rank stays within its limit.

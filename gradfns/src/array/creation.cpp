@@ -10,8 +10,8 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kZerosLike("zeros_like", Gradient::none);
-const BuiltinOp kOnesLike("ones_like", Gradient::none);
+XTAPE_OP(kZerosLike, "zeros_like", Gradient::none);
+XTAPE_OP(kOnesLike, "ones_like", Gradient::none);
 
 Array uniform_ones(DType dtype, const Shape& shape) {
   return kernels::broadcast_to(kernels::cast(kernels::scalar_array(1.0), dtype), shape);

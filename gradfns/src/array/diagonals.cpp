@@ -13,12 +13,12 @@ namespace {
 
 using kernels::Rows;
 
-const BuiltinOp kDiag("diag");
-const BuiltinOp kDiagPart("diag_part");
-const BuiltinOp kMatrixDiag("matrix_diag");
-const BuiltinOp kMatrixDiagPart("matrix_diag_part");
-const BuiltinOp kTrace("trace");
-const BuiltinOp kMatrixBandPart("matrix_band_part");
+XTAPE_OP(kDiag, "diag");
+XTAPE_OP(kDiagPart, "diag_part");
+XTAPE_OP(kMatrixDiag, "matrix_diag");
+XTAPE_OP(kMatrixDiagPart, "matrix_diag_part");
+XTAPE_OP(kTrace, "trace");
+XTAPE_OP(kMatrixBandPart, "matrix_band_part");
 
 /// The diagonal of the axes from `first_axis` on, seen as a matrix with `columns` columns.
 Rows diagonal_rows(const Shape& whole, Index first_axis, const Shape& diagonal, Index columns) {

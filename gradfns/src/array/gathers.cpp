@@ -9,11 +9,11 @@ namespace {
 
 using kernels::Rows;
 
-const BuiltinOp kGather("gather");
-const BuiltinOp kGatherNd("gather_nd");
-const BuiltinOp kScatterNd("scatter_nd");
-const BuiltinOp kScatterNdAdd("scatter_nd_add");
-const BuiltinOp kScatterNdUpdate("scatter_nd_update");
+XTAPE_OP(kGather, "gather");
+XTAPE_OP(kGatherNd, "gather_nd");
+XTAPE_OP(kScatterNd, "scatter_nd");
+XTAPE_OP(kScatterNdAdd, "scatter_nd_add");
+XTAPE_OP(kScatterNdUpdate, "scatter_nd_update");
 
 Rows rows_for(const Tensor& indices, const Tensor& updates, const Shape& shape) {
   kernels::checked_size(shape);

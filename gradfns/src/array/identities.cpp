@@ -8,11 +8,11 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kIdentity("identity");
-const BuiltinOp kRefIdentity("ref_identity");
-const BuiltinOp kStopGradient("stop_gradient", Gradient::none);
-const BuiltinOp kConstant("constant", Gradient::none);
-const BuiltinOp kCheckNumerics("check_numerics", Gradient::fallible);
+XTAPE_OP(kIdentity, "identity");
+XTAPE_OP(kRefIdentity, "ref_identity");
+XTAPE_OP(kStopGradient, "stop_gradient", Gradient::none);
+XTAPE_OP(kConstant, "constant", Gradient::none);
+XTAPE_OP(kCheckNumerics, "check_numerics", Gradient::fallible);
 
 /// Whether a gradient passes is up to `op`.
 Tensor pass(const detail::Op& op, const Tensor& x) {

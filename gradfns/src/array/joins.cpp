@@ -10,11 +10,11 @@ namespace {
 
 using kernels::Window;
 
-const BuiltinOp kConcat("concat");
-const BuiltinOp kPack("pack");
-const BuiltinOp kUnpack("unpack");
-const BuiltinOp kSplit("split");
-const BuiltinOp kConcatOffset("concat_offset", Gradient::none);
+XTAPE_OP(kConcat, "concat");
+XTAPE_OP(kPack, "pack");
+XTAPE_OP(kUnpack, "unpack");
+XTAPE_OP(kSplit, "split");
+XTAPE_OP(kConcatOffset, "concat_offset", Gradient::none);
 
 DType joint_dtype(const TensorList& tensors) {
   if (tensors.size() == 0) {

@@ -10,14 +10,14 @@ namespace {
 using kernels::AxisSet;
 using kernels::Window;
 
-const BuiltinOp kReshape("reshape");
-const BuiltinOp kExpandDims("expand_dims");
-const BuiltinOp kSqueeze("squeeze");
-const BuiltinOp kTranspose("transpose");
-const BuiltinOp kReverse("reverse");
-const BuiltinOp kReverseSequence("reverse_sequence");
-const BuiltinOp kBroadcastTo("broadcast_to");
-const BuiltinOp kTile("tile");
+XTAPE_OP(kReshape, "reshape");
+XTAPE_OP(kExpandDims, "expand_dims");
+XTAPE_OP(kSqueeze, "squeeze");
+XTAPE_OP(kTranspose, "transpose");
+XTAPE_OP(kReverse, "reverse");
+XTAPE_OP(kReverseSequence, "reverse_sequence");
+XTAPE_OP(kBroadcastTo, "broadcast_to");
+XTAPE_OP(kTile, "tile");
 
 Tensor record_reshape(Call& call, const Tensor& x, const Shape& shape) {
   return call.record(kernels::reshape(value_of(x), shape), [](Tensor g, Sink& sink) {

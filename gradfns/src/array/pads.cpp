@@ -10,9 +10,9 @@ namespace {
 
 using kernels::Window;
 
-const BuiltinOp kPad("pad");
-const BuiltinOp kMirrorPad("mirror_pad");
-const BuiltinOp kMirrorPadGrad("mirror_pad_grad");
+XTAPE_OP(kPad, "pad");
+XTAPE_OP(kMirrorPad, "mirror_pad");
+XTAPE_OP(kMirrorPadGrad, "mirror_pad_grad");
 
 void check_paddings(const Paddings& paddings, const Shape& shape) {
   detail::require_one_for_each_axis(paddings.size(), shape, "paddings");

@@ -10,9 +10,9 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kQuantize("quantize_and_dequantize");
-const BuiltinOp kQuantizeV2("quantize_and_dequantize_v2");
-const BuiltinOp kQuantizeV3("quantize_and_dequantize_v3");
+XTAPE_OP(kQuantize, "quantize_and_dequantize");
+XTAPE_OP(kQuantizeV2, "quantize_and_dequantize_v2");
+XTAPE_OP(kQuantizeV3, "quantize_and_dequantize_v3");
 
 /// Works in `T` throughout, so that values near a half step round as TensorFlow's do.
 template <class T>

@@ -12,14 +12,14 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kShape("shape", Gradient::none);
-const BuiltinOp kShapeN("shape_n", Gradient::none);
-const BuiltinOp kRank("rank", Gradient::none);
-const BuiltinOp kSize("size", Gradient::none);
-const BuiltinOp kBroadcastGradientArgs("broadcast_gradient_args", Gradient::none);
-const BuiltinOp kInvertPermutation("invert_permutation", Gradient::none);
-const BuiltinOp kOneHot("one_hot", Gradient::none);
-const BuiltinOp kUnique("unique", Gradient::none);
+XTAPE_OP(kShape, "shape", Gradient::none);
+XTAPE_OP(kShapeN, "shape_n", Gradient::none);
+XTAPE_OP(kRank, "rank", Gradient::none);
+XTAPE_OP(kSize, "size", Gradient::none);
+XTAPE_OP(kBroadcastGradientArgs, "broadcast_gradient_args", Gradient::none);
+XTAPE_OP(kInvertPermutation, "invert_permutation", Gradient::none);
+XTAPE_OP(kOneHot, "one_hot", Gradient::none);
+XTAPE_OP(kUnique, "unique", Gradient::none);
 
 Tensor extents_of(const Tensor& x) {
   return std::vector<Index>(x.shape().begin(), x.shape().end());

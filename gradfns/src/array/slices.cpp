@@ -9,9 +9,9 @@ namespace {
 
 using kernels::Window;
 
-const BuiltinOp kSlice("slice");
-const BuiltinOp kStridedSlice("strided_slice");
-const BuiltinOp kStridedSliceGrad("strided_slice_grad");
+XTAPE_OP(kSlice, "slice");
+XTAPE_OP(kStridedSlice, "strided_slice");
+XTAPE_OP(kStridedSliceGrad, "strided_slice_grad");
 
 /// Whether `x(coordinates...)` is a real scalar that needs at most an element entry.
 bool is_plain_element(const Tensor& x, std::size_t coordinates) {

@@ -13,8 +13,8 @@ namespace {
 using detail::Write;
 using kernels::Window;
 
-const BuiltinOp kUpdate("strided_slice_update");
-const BuiltinOp kAdd("strided_slice_add");
+XTAPE_OP(kUpdate, "strided_slice_update");
+XTAPE_OP(kAdd, "strided_slice_add");
 
 const kernels::Node* storage_of(const kernels::Node& node) {
   return node.owner != nullptr ? node.owner : &node;

@@ -17,10 +17,10 @@ namespace {
 
 using detail::swap_last_axes;
 
-const BuiltinOp kDet("det", Gradient::fallible);
-const BuiltinOp kSlogdet("slogdet", Gradient::fallible);
-const BuiltinOp kCholesky("cholesky", Gradient::fallible);
-const BuiltinOp kEigh("eigh");
+XTAPE_OP(kDet, "det", Gradient::fallible);
+XTAPE_OP(kSlogdet, "slogdet", Gradient::fallible);
+XTAPE_OP(kCholesky, "cholesky", Gradient::fallible);
+XTAPE_OP(kEigh, "eigh");
 
 Tensor symmetrised(const Tensor& a) { return (a + swap_last_axes(a)) / 2; }
 

@@ -14,9 +14,9 @@ namespace {
 
 using detail::swap_last_axes;
 
-const BuiltinOp kSolve("solve", Gradient::fallible);
-const BuiltinOp kTriangularSolve("triangular_solve", Gradient::fallible);
-const BuiltinOp kInverse("inverse");
+XTAPE_OP(kSolve, "solve", Gradient::fallible);
+XTAPE_OP(kTriangularSolve, "triangular_solve", Gradient::fallible);
+XTAPE_OP(kInverse, "inverse");
 
 /// Which part of a system's matrix is read.
 enum class Part : std::uint8_t { whole, lower, upper };

@@ -9,11 +9,11 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kCast("cast");
-const BuiltinOp kReal("real");
-const BuiltinOp kImag("imag");
-const BuiltinOp kConj("conj");
-const BuiltinOp kMakeComplex("make_complex");
+XTAPE_OP(kCast, "cast");
+XTAPE_OP(kReal, "real");
+XTAPE_OP(kImag, "imag");
+XTAPE_OP(kConj, "conj");
+XTAPE_OP(kMakeComplex, "make_complex");
 
 Tensor convert(const detail::Op& op, const Tensor& x, DType dtype) {
   Call call(op, x);

@@ -14,18 +14,18 @@ using detail::value_as;
 using kernels::Comparison;
 
 /// In the order of `Relation`.
-const std::array kRelations{
+XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, 9> kRelations{
     BuiltinOp("equal", Gradient::none),       BuiltinOp("not_equal", Gradient::none),
     BuiltinOp("less", Gradient::none),        BuiltinOp("less_equal", Gradient::none),
     BuiltinOp("greater", Gradient::none),     BuiltinOp("greater_equal", Gradient::none),
     BuiltinOp("logical_and", Gradient::none), BuiltinOp("logical_or", Gradient::none),
     BuiltinOp("logical_xor", Gradient::none)};
-const BuiltinOp kLogicalNot("logical_not", Gradient::none);
-const BuiltinOp kIsNan("isnan", Gradient::none);
-const BuiltinOp kIsInf("isinf", Gradient::none);
-const BuiltinOp kIsFinite("isfinite", Gradient::none);
-const BuiltinOp kWhere("where");
-const BuiltinOp kClip("clip");
+XTAPE_OP(kLogicalNot, "logical_not", Gradient::none);
+XTAPE_OP(kIsNan, "isnan", Gradient::none);
+XTAPE_OP(kIsInf, "isinf", Gradient::none);
+XTAPE_OP(kIsFinite, "isfinite", Gradient::none);
+XTAPE_OP(kWhere, "where");
+XTAPE_OP(kClip, "clip");
 
 Array evaluate(Relation relation, const Array& first, const Array& second) {
   if (relation != Relation::equal && relation != Relation::not_equal) {

@@ -10,10 +10,10 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kMatmul("matmul");
-const BuiltinOp kDot("dot");
-const BuiltinOp kOuter("outer");
-const BuiltinOp kBiasAdd("bias_add");
+XTAPE_OP(kMatmul, "matmul");
+XTAPE_OP(kDot, "dot");
+XTAPE_OP(kOuter, "outer");
+XTAPE_OP(kBiasAdd, "bias_add");
 
 Tensor as_matrix(const Tensor& x) { return x.rank() == 1 ? expand_dims(x, 0) : x; }
 

@@ -20,17 +20,17 @@ using detail::value_as;
 using kernels::Reduction;
 using kernels::Window;
 
-const BuiltinOp kSum("sum");
-const BuiltinOp kMean("mean");
-const BuiltinOp kProd("prod");
-const BuiltinOp kMax("max");
-const BuiltinOp kMin("min");
-const BuiltinOp kNorm("norm");
-const BuiltinOp kCumsum("cumsum");
-const BuiltinOp kAll("all", Gradient::none);
-const BuiltinOp kAny("any", Gradient::none);
-const BuiltinOp kArgmax("argmax", Gradient::none);
-const BuiltinOp kArgmin("argmin", Gradient::none);
+XTAPE_OP(kSum, "sum");
+XTAPE_OP(kMean, "mean");
+XTAPE_OP(kProd, "prod");
+XTAPE_OP(kMax, "max");
+XTAPE_OP(kMin, "min");
+XTAPE_OP(kNorm, "norm");
+XTAPE_OP(kCumsum, "cumsum");
+XTAPE_OP(kAll, "all", Gradient::none);
+XTAPE_OP(kAny, "any", Gradient::none);
+XTAPE_OP(kArgmax, "argmax", Gradient::none);
+XTAPE_OP(kArgmin, "argmin", Gradient::none);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 

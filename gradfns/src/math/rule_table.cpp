@@ -63,6 +63,7 @@ std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*table*/) n
 
 }  // namespace
 
-const std::array<RuleRow, rules::All::kSize> kRuleTable = rows_of(rules::All());
+XTAPE_INITIALISE_FIRST const std::array<RuleRow, rules::All::kSize> kRuleTable =
+    rows_of(rules::All());
 
 }  // namespace xtape::detail

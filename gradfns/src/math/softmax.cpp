@@ -9,9 +9,9 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kLogSumExp("logsumexp");
-const BuiltinOp kSoftmax("softmax");
-const BuiltinOp kLogSoftmax("log_softmax");
+XTAPE_OP(kLogSumExp, "logsumexp");
+XTAPE_OP(kSoftmax, "softmax");
+XTAPE_OP(kLogSoftmax, "log_softmax");
 
 /// A constant whose subtraction keeps the exponentials from overflowing.
 Tensor shift_of(const Tensor& x, const Axes& axes) {

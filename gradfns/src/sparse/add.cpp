@@ -12,9 +12,9 @@ namespace {
 using kernels::Merged;
 using kernels::Rows;
 
-const BuiltinOp kSparseAdd("sparse_add");
-const BuiltinOp kSparseAddGrad("sparse_add_grad");
-const BuiltinOp kSparseDenseAdd("sparse_dense_add");
+XTAPE_OP(kSparseAdd, "sparse_add");
+XTAPE_OP(kSparseAddGrad, "sparse_add_grad");
+XTAPE_OP(kSparseDenseAdd, "sparse_dense_add");
 
 void require_same_shape(const Shape& a, const Shape& b) {
   if (a != b) {

@@ -11,12 +11,12 @@ namespace {
 
 using kernels::Rows;
 
-const BuiltinOp kSparseReorder("sparse_reorder");
-const BuiltinOp kSparseTranspose("sparse_transpose");
-const BuiltinOp kCoalesce("coalesce");
-const BuiltinOp kToDense("to_dense");
-const BuiltinOp kToSparse("to_sparse");
-const BuiltinOp kSparseSum("sparse_sum");
+XTAPE_OP(kSparseReorder, "sparse_reorder");
+XTAPE_OP(kSparseTranspose, "sparse_transpose");
+XTAPE_OP(kCoalesce, "coalesce");
+XTAPE_OP(kToDense, "to_dense");
+XTAPE_OP(kToSparse, "to_sparse");
+XTAPE_OP(kSparseSum, "sparse_sum");
 
 SparseTensor in_order(Call& call, const Array& indices, const Tensor& values, const Shape& shape) {
   const Rows order = kernels::sorted_order(indices);

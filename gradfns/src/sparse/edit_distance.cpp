@@ -8,7 +8,7 @@
 namespace xtape {
 namespace {
 
-const BuiltinOp kEditDistance("edit_distance", Gradient::none);
+XTAPE_OP(kEditDistance, "edit_distance", Gradient::none);
 
 /// The sequences of a sparse tensor, in order.
 class Sequences {

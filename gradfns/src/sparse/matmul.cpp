@@ -10,7 +10,7 @@ namespace {
 
 using kernels::Rows;
 
-const BuiltinOp kSparseMatmul("sparse_matmul");
+XTAPE_OP(kSparseMatmul, "sparse_matmul");
 
 /// Where a sparse matrix has entries.
 struct Pattern {

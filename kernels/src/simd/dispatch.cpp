@@ -11,20 +11,27 @@ namespace kernels {
 namespace {
 
 std::vector<const SimdTable*> available_tables() {
-#ifdef __x86_64__
+  std::vector<const SimdTable*> tables;
+#if defined(XTAPE_HAS_SSE2) || defined(XTAPE_HAS_NEON)
+  tables.push_back(&kBaselineTable);
+#endif
+#ifdef XTAPE_HAS_AVX2
   __builtin_cpu_init();
-  std::vector tables{&kSse2Table};
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     tables.push_back(&kAvx2Table);
   }
+#endif
+#ifdef XTAPE_HAS_AVX512
+  __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
     tables.push_back(&kAvx512Table);
   }
-  return tables;
-#else
-  return {&kNeonTable};
 #endif
+  if (tables.empty()) {
+    fail<Error>("this processor has none of the instruction sets that xtape was built for");
+  }
+  return tables;
 }
 
 }  // namespace
@@ -48,7 +55,7 @@ void use_instruction_set(std::string_view name) {
     }
     choices += text(' ', table->name);
   }
-  fail<Error>("XTAPE_SIMD is '", name, "', but this processor runs only:", choices);
+  fail<Error>("XTAPE_SIMD is '", name, "', but this build, on this processor, runs only:", choices);
 }
 
 const SimdTable& choose_simd_table() {

@@ -33,6 +33,21 @@ class Reader {
   bool repeats_;
 };
 
+/// Runs `loop` on the elements from `first` on, which fill only a part of one pack. All loops
+/// share this code, which halves the time that they take to compile.
+template <class T, std::size_t Inputs>
+[[gnu::noinline]] void run_tail(Loop loop, Index first, Index count, T* out,
+                                const void* const* inputs, unsigned repeated) {
+  std::array<Pack<T>, Inputs> packs;
+  std::array<const void*, Inputs> pointers;
+  for (std::size_t k = 0; k < Inputs; ++k) {
+    packs[k] = Reader<T>(inputs[k], ((repeated >> k) & 1U) != 0).tail(first, count - first);
+    pointers[k] = &packs[k];
+  }
+  loop(Pack<T>::kLanes, packs.data(), pointers.data(), 0);
+  packs[0].store_first(count - first, out + first);
+}
+
 template <class T, std::size_t Inputs, class F>
 [[gnu::flatten]] void simd_loop(Index count, void* out, const void* const* inputs,
                                 unsigned repeated) {
@@ -50,7 +65,7 @@ template <class T, std::size_t Inputs, class F>
       }
     }
     if (whole < count) {
-      F{}(readers[I].tail(whole, count - whole)...).store_first(count - whole, results + whole);
+      run_tail<T, Inputs>(simd_loop<T, Inputs, F>, whole, count, results, inputs, repeated);
     }
   }(std::make_index_sequence<Inputs>());
 }
@@ -89,9 +104,7 @@ constexpr SlopeLoop slope_loop() {
     using Slope = decltype(Step::kSlope);
     return {.add = simd_loop<T, Step::kInputs, Step>,
             .reads = Step::kSlope.reads,
-            .is_one = std::same_as<Slope, decltype(rules::kPlusOne)>,
-            .is_operand = std::same_as<Slope, decltype(rules::kFirstOperand)> ||
-                          std::same_as<Slope, decltype(rules::kSecondOperand)>};
+            .is_one = std::same_as<Slope, decltype(rules::kPlusOne)>};
   } else {
     return {};
   }

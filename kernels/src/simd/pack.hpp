@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <cstring>
+#include <concepts>
 #include <xsimd/xsimd.hpp>
 #include <xtape/shape.hpp>
 
@@ -16,6 +16,9 @@ struct Pack {
   using Batch = xsimd::batch<T, XTAPE_SIMD_ARCH>;
   using Mask = Batch::batch_bool_type;
   static constexpr Index kLanes = Batch::size;
+  // The compiler's own macros would not do: a user's `-march` sets them for every set's loops.
+  static constexpr bool kIsAvx512 = std::derived_from<XTAPE_SIMD_ARCH, xsimd::avx512f>;
+  static constexpr bool kIsAvx2 = std::derived_from<XTAPE_SIMD_ARCH, xsimd::avx2>;
 
   Batch lanes;
 
@@ -26,54 +29,55 @@ struct Pack {
   static Pack load(const T* from) { return Batch::load_unaligned(from); }
   void store(T* to) const { lanes.store_unaligned(to); }
 
-  static Mask first_lanes(Index count) {
-    static constexpr std::array<T, 8> kNumbers{0, 1, 2, 3, 4, 5, 6, 7};
-    return Batch::load_unaligned(kNumbers.data()) < Batch(static_cast<T>(count));
-  }
-
   /// Loads fewer elements than there are lanes, and fills the rest with `filler`.
   static Pack load_first(Index count, const T* from, T filler) {
-#ifdef __AVX512F__
-    const unsigned mask = (1U << count) - 1;
-    if constexpr (sizeof(T) == 8) {
-      return Batch(_mm512_mask_loadu_pd(Batch(filler), static_cast<__mmask8>(mask), from));
+    if constexpr (kIsAvx512) {
+      const auto mask = first_lanes(count).data;
+      if constexpr (sizeof(T) == 8) {
+        return Batch(_mm512_mask_loadu_pd(Batch(filler), mask, from));
+      } else {
+        return Batch(_mm512_mask_loadu_ps(Batch(filler), mask, from));
+      }
+    } else if constexpr (kIsAvx2) {
+      const Mask mask = first_lanes(count);
+      if constexpr (sizeof(T) == 8) {
+        return xsimd::select(mask, Batch(_mm256_maskload_pd(from, _mm256_castpd_si256(mask))),
+                             Batch(filler));
+      } else {
+        return xsimd::select(mask, Batch(_mm256_maskload_ps(from, _mm256_castps_si256(mask))),
+                             Batch(filler));
+      }
     } else {
-      return Batch(_mm512_mask_loadu_ps(Batch(filler), static_cast<__mmask16>(mask), from));
+      std::array<T, kLanes> buffer;
+      for (Index i = 0; i < kLanes; ++i) {
+        buffer[i] = i < count ? from[i] : filler;
+      }
+      return load(buffer.data());
     }
-#elif defined(__AVX2__)
-    const Mask mask = first_lanes(count);
-    if constexpr (sizeof(T) == 8) {
-      return xsimd::select(mask, Batch(_mm256_maskload_pd(from, _mm256_castpd_si256(mask))),
-                           Batch(filler));
-    } else {
-      return xsimd::select(mask, Batch(_mm256_maskload_ps(from, _mm256_castps_si256(mask))),
-                           Batch(filler));
-    }
-#else
-    std::array<T, kLanes> buffer;
-    for (Index i = 0; i < kLanes; ++i) {
-      buffer[i] = i < count ? from[i] : filler;
-    }
-    return load(buffer.data());
-#endif
   }
 
   void store_first(Index count, T* to) const {
-#ifdef __AVX512F__
-    const unsigned mask = (1U << count) - 1;
-    if constexpr (sizeof(T) == 8) {
-      _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), lanes);
+    if constexpr (kIsAvx512 && sizeof(T) == 8) {
+      _mm512_mask_storeu_pd(to, first_lanes(count).data, lanes);
+    } else if constexpr (kIsAvx512) {
+      _mm512_mask_storeu_ps(to, first_lanes(count).data, lanes);
     } else {
-      _mm512_mask_storeu_ps(to, static_cast<__mmask16>(mask), lanes);
-    }
-#else
-    const std::array<T, kLanes> buffer = spilled();
-    for (Index i = 0; i < kLanes; ++i) {
-      if (i < count) {
-        to[i] = buffer[i];
+      const std::array<T, kLanes> buffer = spilled();
+      for (Index i = 0; i < kLanes; ++i) {
+        if (i < count) {
+          to[i] = buffer[i];
+        }
       }
     }
-#endif
+  }
+
+  static Mask first_lanes(Index count) {
+    if constexpr (kIsAvx512) {
+      return static_cast<Mask::register_type>((1U << count) - 1);
+    } else {
+      static constexpr std::array<T, 8> kNumbers{0, 1, 2, 3, 4, 5, 6, 7};
+      return Batch::load_unaligned(kNumbers.data()) < Batch(static_cast<T>(count));
+    }
   }
 
   [[nodiscard]] std::array<T, kLanes> spilled() const {
@@ -82,7 +86,8 @@ struct Pack {
     return buffer;
   }
 
-  friend Pack operator-(Pack x) { return -x.lanes; }
+  // On AVX-512 xsimd subtracts from zero, which turns +0 into +0.
+  friend Pack operator-(Pack x) { return x.lanes ^ Batch(T(-0.0)); }
   friend Pack operator+(Pack a, Pack b) { return a.lanes + b.lanes; }
   friend Pack operator-(Pack a, Pack b) { return a.lanes - b.lanes; }
   friend Pack operator*(Pack a, Pack b) { return a.lanes * b.lanes; }

@@ -8,7 +8,8 @@
 #include "pack.hpp"
 
 // Functions of packs, within 4 ulp of the standard library and with its special values. xsimd
-// computes the lanes where it is that good, and the standard library the others.
+// computes the lanes where it is that good, and the standard library the others. The long ones
+// are compiled once, and not into each loop.
 namespace xtape::kernels {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header)
 
@@ -120,19 +121,19 @@ Pack<T> exp(Pack<T> x) {
 }
 
 template <class T>
-Pack<T> expm1(Pack<T> x) {
+[[gnu::noinline]] Pack<T> expm1(Pack<T> x) {
   return where_trusted(abs(x) <= kExpRange<T>, with_sign_of(x, Exponential(x).less_one().lanes),
                        std::expm1, x);
 }
 
 template <class T>
-Pack<T> log(Pack<T> x) {
+[[gnu::noinline]] Pack<T> log(Pack<T> x) {
   const auto normal = x >= std::numeric_limits<T>::min() && x <= std::numeric_limits<T>::max();
   return where_trusted<T>(normal, xsimd::log(x.lanes), std::log, x);
 }
 
 template <class T>
-Pack<T> log1p(Pack<T> x) {
+[[gnu::noinline]] Pack<T> log1p(Pack<T> x) {
   const auto tiny = abs(x) < std::numeric_limits<T>::epsilon() / 2;
   const Pack<T> fast = select(tiny, x, Pack<T>(xsimd::log1p(x.lanes)));
   return where_trusted(x > -1 && x < 1e30, fast, std::log1p, x);
@@ -155,17 +156,17 @@ Pack<T> periodic(Fast fast, Unary exact, Pack<T> x) {
 }
 
 template <class T>
-Pack<T> sin(Pack<T> x) {
+[[gnu::noinline]] Pack<T> sin(Pack<T> x) {
   return periodic([](auto lanes) { return xsimd::sin(lanes); }, std::sin, x);
 }
 
 template <class T>
-Pack<T> cos(Pack<T> x) {
+[[gnu::noinline]] Pack<T> cos(Pack<T> x) {
   return periodic([](auto lanes) { return xsimd::cos(lanes); }, std::cos, x);
 }
 
 template <class T>
-Pack<T> pow(Pack<T> base, Pack<T> exponent) {
+[[gnu::noinline]] Pack<T> pow(Pack<T> base, Pack<T> exponent) {
   if (xsimd::all(exponent == 2)) {
     return base * base;
   }
@@ -176,7 +177,7 @@ Pack<T> pow(Pack<T> base, Pack<T> exponent) {
 template <class T> Pack<T> floor(Pack<T> x) { return with_sign_of(x, xsimd::floor(x.lanes)); }
 template <class T> Pack<T> ceil(Pack<T> x) { return with_sign_of(x, xsimd::ceil(x.lanes)); }
 template <class T> Pack<T> nearbyint(Pack<T> x) { return with_sign_of(x, xsimd::nearbyint(x.lanes)); }
-template <class T> Pack<T> atan(Pack<T> x) { return with_sign_of(x, xsimd::atan(x.lanes)); }
+template <class T> [[gnu::noinline]] Pack<T> atan(Pack<T> x) { return with_sign_of(x, xsimd::atan(x.lanes)); }
 
 template <class T> Pack<T> log2(Pack<T> x) { return by_lane(std::log2, x); }
 template <class T> Pack<T> log10(Pack<T> x) { return by_lane(std::log10, x); }

@@ -5,9 +5,8 @@
 // Each is the only symbol that one compilation of loops.cpp exports.
 namespace xtape::kernels {
 
-extern const SimdTable kSse2Table;
+extern const SimdTable kBaselineTable;  ///< SSE2 or NEON.
 extern const SimdTable kAvx2Table;
 extern const SimdTable kAvx512Table;
-extern const SimdTable kNeonTable;
 
 }  // namespace xtape::kernels

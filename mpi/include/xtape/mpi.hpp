@@ -12,6 +12,7 @@
 namespace xtape::mpi {
 
 /// Starts MPI, and ends it. If an exception destroys it, it aborts all ranks, so that none hangs.
+/// MPI starts only once in a process, and so a second one throws.
 class Environment {
  public:
   Environment();

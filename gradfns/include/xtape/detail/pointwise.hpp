@@ -43,14 +43,12 @@ template <const auto& R>
   }
 }
 
-/// A slope as a flat entry holds it: -0.0 is kept for a closed gate.
 template <const auto& R, std::size_t Operand>
 [[gnu::always_inline]] inline double scalar_partial(double a, double b, double y) {
   if constexpr (Operand >= R.kArity) {
     return 0;
   } else {
-    const double slope = kernels::rules::slope_at<R, Operand>(a, b, y);
-    return kernels::rules::slope_of<R, Operand>().gate && slope == 0 ? -0.0 : slope + 0.0;
+    return kernels::rules::slope_at<R, Operand>(a, b, y);
   }
 }
 

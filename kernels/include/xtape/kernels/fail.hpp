@@ -31,9 +31,12 @@ class OpName {
   bool outermost_;
 };
 
+/// A stream that writes numbers in one way, whatever the global locale.
+std::ostringstream plain_stream();
+
 template <class... Parts>
 std::string text(const Parts&... parts) {
-  std::ostringstream out;
+  std::ostringstream out = plain_stream();
   (out << ... << parts);
   return std::move(out).str();
 }

@@ -18,7 +18,6 @@ struct SlopeLoop {
   Loop add = nullptr;
   std::uint8_t reads = 0;  ///< As in `rules::Slope`.
   bool is_one = false;
-  bool is_operand = false;  ///< Whether the slope is the other operand, as in a product.
 };
 
 struct RuleLoops {

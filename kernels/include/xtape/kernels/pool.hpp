@@ -36,9 +36,16 @@ struct IdleBlock {
   IdleBlock* next;
 };
 
-/// Trivially destructible, so that a static tensor can still be freed after its thread ends.
+/// For each size class, a list of blocks.
+using IdleLists = std::array<IdleBlock*, 256>;
+
+/// Empty, and never written: the lists of a thread that has none of its own.
+extern constinit IdleLists no_idle_blocks;
+
+/// Trivially destructible, so that a static tensor can still be freed after its thread ends. The
+/// lists lie outside it, since `dlopen` has little room for a library's thread-local variables.
 struct Pool {
-  std::array<IdleBlock*, 256> idle{};
+  IdleBlock** idle = no_idle_blocks.data();
   std::size_t idle_bytes = 0;
   std::size_t limit = 0;  ///< Zero before the first block is freed, and after the thread ends.
 

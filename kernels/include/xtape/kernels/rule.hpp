@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -90,10 +91,17 @@ template <const auto&... Rules>
 struct List {
   static constexpr std::size_t kSize = sizeof...(Rules);
 
-  static consteval std::size_t index_of(std::string_view name) {
+  static constexpr std::size_t index_of(std::string_view name) {
     std::size_t index = 0;
     static_cast<void>(((name != Rules.name && ++index > 0) && ...));
     return index;
+  }
+
+  /// Whether the slope for one operand of the rule in `row` is a gate.
+  static constexpr bool is_gate(std::size_t row, std::size_t operand) {
+    constexpr std::array<std::array<bool, 2>, kSize> kGates{
+        {{Rules.slope_a.gate, slope_of<Rules, Rules.kArity - 1>().gate}...}};
+    return kGates[row][operand];
   }
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <cstdint>
 #include <numbers>
 #include <xtape/kernels/rule.hpp>
 #include <xtape/kernels/scalar_math.hpp>
@@ -29,6 +31,11 @@ T signum(T x) {
 template <class T>
 T product_unless_zero(T a, T b) {
   return select(a == T(0), T(0), a * b);
+}
+
+/// The test is on the bits, since under a user's `-ffast-math` the compiler would drop it.
+inline double product_unless_zero(double a, double b) {
+  return (std::bit_cast<std::uint64_t>(a) << 1U) == 0 ? 0 : a * b;
 }
 
 /// Never takes the exponential of a large number.

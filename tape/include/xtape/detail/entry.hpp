@@ -17,7 +17,7 @@ struct Record;
 /// What the tape knows of one tracked value.
 ///
 /// - A *flat* entry is a real scalar, with the slots of up to two scalar operands and the partial
-///   derivatives. A partial of -0.0 is a closed gate, which passes on not even an infinity.
+///   derivatives.
 /// - An *element* entry is a real scalar read from the array in slot `first`.
 /// - A *described* entry has a dtype and a shape. The first output of an op has its record too.
 struct Entry {

@@ -1,0 +1,43 @@
+# The places where users put the library: plugins, forks, many threads, their own flags and locale.
+plugin = shared_module(
+  'plugin',
+  'plugin.cpp',
+  dependencies: xtape_dep,
+  override_options: quick,
+  build_by_default: false,
+)
+loader = executable('loader', 'loader.cpp', dependencies: dependency('dl'), build_by_default: false)
+test('hosts/dlopen', loader, args: plugin, suite: 'hosts')
+test(
+  'hosts/ctypes',
+  python,
+  args: ['-c', 'import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).wrong_slopes())', plugin],
+  suite: 'hosts',
+)
+
+test(
+  'hosts/processes',
+  executable(
+    'processes',
+    'processes.cpp',
+    cpp_args: '-g1',
+    dependencies: [xtape_dep, catch2],
+    link_whole: totals,
+    override_options: quick,
+    build_by_default: false,
+  ),
+  suite: 'hosts',
+  timeout: 300,
+)
+
+test(
+  'hosts/fast_math',
+  executable(
+    'fast_math',
+    'fast_math.cpp',
+    cpp_args: ['-O3', '-ffast-math'],
+    dependencies: xtape_dep,
+    build_by_default: false,
+  ),
+  suite: 'hosts',
+)
