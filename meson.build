@@ -22,6 +22,7 @@ xtensor = dependency('xtensor', version: '>=0.27', method: 'pkg-config', include
 xsimd = dependency('xsimd', version: '>=13.2', method: 'pkg-config', include_type: 'system')
 openblas = dependency('openblas', method: 'pkg-config', include_type: 'system')
 json = dependency('nlohmann_json', method: 'pkg-config', include_type: 'system')
+eigen = dependency('eigen3', version: '>=3.4', method: 'pkg-config', include_type: 'system')
 openmp = dependency('openmp')
 threads = dependency('threads')
 
@@ -62,6 +63,7 @@ subdir('kernels')
 subdir('tape')
 subdir('gradfns')
 subdir('engine')
+subdir('solvers')
 
 # OpenBLAS may lie outside the loader's path, as in a conda environment.
 blas_folder = openblas.get_variable('libdir')

@@ -45,6 +45,8 @@ programs = {
     'tape/tensor.cpp',
     'tape/xtensor.cpp',
   ),
+  'real': files('real/number.cpp', 'real/on_tape.cpp'),
+  'eigen': files('real/eigen.cpp'),
   'trust': files('trust/allocation.cpp', 'trust/hostile.cpp'),
   'threads': files('threads/sharing.cpp'),
 }
@@ -54,7 +56,7 @@ foreach name, sources : programs
     sources,
     # DetectAnomaly's test needs line numbers.
     cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)],
-    dependencies: [xtape_dep, catch2, json],
+    dependencies: [xtape_dep, catch2, json, eigen],
     link_with: op_table,
     link_whole: totals,
     override_options: quick,
@@ -98,6 +100,16 @@ fuzz = executable(
   build_by_default: false,
 )
 test('fuzz', fuzz, args: ['3000'], suite: 'library', timeout: 900)
+
+scalar_programs = executable(
+  'scalar_programs',
+  'trust/scalar_programs.cpp',
+  cpp_args: '-ffp-contract=off',
+  dependencies: xtape_dep,
+  override_options: ['optimization=1'],
+  build_by_default: false,
+)
+test('scalar_programs', scalar_programs, args: ['20000'], suite: 'library', timeout: 300)
 
 subdir('docs')
 subdir('hosts')

@@ -1,13 +1,16 @@
+#include <xtape/detail/moves.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/tape.hpp>
 
-#include "sweep/sweep.hpp"
+#include "sweep/reverse.hpp"
 
 namespace xtape {
 namespace {
 
+using detail::handle_of;
 using detail::Scope;
+using detail::Slot;
 using detail::thread_state;
 using kernels::fail;
 
@@ -34,11 +37,19 @@ void check_targets(std::span<const Tensor> targets, std::span<const Tensor> cota
   }
 }
 
+[[noreturn]] void fail_shared_source() {
+  throw TapeError(
+      "gradient: a source is a Real that was computed from one other, and shares its slot, or a "
+      "vector of Reals among other sources; watch the Real before the ops that use it, and "
+      "pass the vector alone");
+}
+
 }  // namespace
 
-Tape::Tape(TapeOptions options) : options_(options), first_slot_(scope_.session()->size()) {}
+Tape::Tape(TapeOptions options)
+    : options_(options), first_slot_(scope_.storage()->size()), is_inner_(scope_.is_enclosed()) {}
 
-detail::Session& Tape::session(const char* caller) const {
+detail::TapeStorage& Tape::storage(const char* caller) const {
   if (!scope_.is_on_this_thread()) [[unlikely]] {
     throw TapeError(kernels::text(caller, ": this Tape belongs to another thread"));
   }
@@ -48,22 +59,132 @@ detail::Session& Tape::session(const char* caller) const {
                     ? ": this Tape is spent; open it as Tape(xtape::persistent) to sweep it again"
                     : ": scopes were closed out of order: this Tape has outlived one around it"));
   }
-  return *scope_.session();
+  return *scope_.storage();
 }
 
 void Tape::watch_all(std::span<const Tensor> tensors) {
-  detail::Session& tape = session("watch");
+  detail::TapeStorage& tape = storage("watch");
   const kernels::OpName name("watch");
   for (const Tensor& x : tensors) {
     if (!is_floating(x.dtype())) {
       fail<TypeError>("a tensor of ", x.dtype(), " has no gradient; write 3.0 for 3, or cast it");
     }
-    tape.watch(x);
+    if (detail::Handle& handle = handle_of(const_cast<Tensor&>(x));
+        !is_inner_ && !detail::is_live(handle.id())) {
+      handle.set_id(tape.append_leaf(x));  // The handle is mutable.
+    } else {
+      track(tape, x);
+    }
   }
+}
+
+void Tape::watch_reals(std::span<Real> reals) {
+  detail::TapeStorage& tape = storage("watch");
+  const kernels::OpName name("watch");
+  for (Real& x : reals) {
+    const double value = x.parts().value;
+    if (!is_inner_ && !detail::is_live(x.parts().id)) [[likely]] {
+      x = Real(detail::RealParts{.value = value, .id = tape.append_leaf(Tensor())});
+    } else {
+      const Tensor scalar = x;
+      track(tape, scalar);
+      x = Real(scalar);
+    }
+  }
+}
+
+void Tape::track(detail::TapeStorage& tape, const Tensor& x) {
+  detail::Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
+  const Slot next = tape.size();
+  if (!detail::is_live(handle.id())) {
+    handle.set_id(tape.append_leaf(x));
+  } else if (!tape.holds(handle.id())) {
+    slot_of(&tape, x);  // It refuses another thread's.
+    tape.import(x);
+  } else if (const Slot slot = tape.slot_of(handle.id()); is_inner_ && !is_own(tape, slot)) {
+    // Alone, this tape would know nothing of what has been computed from `x` so far. A new slot
+    // keeps that from it, while the tapes around it see through to the old one.
+    if (handle.is_real_scalar()) {
+      tape.reserve_entry();
+      handle.set_id(tape.append_flat(slot, 1, 0, 0, detail::Entry::kAliasRule));
+    } else {
+      const detail::Setting recording(thread_state.recording, &tape);
+      const detail::Setting hidden_from_observers(thread_state.within_op, true);
+      handle.set_id(handle_of(detail::alias({"watch"}, x)).id());
+    }
+    tape.aliases.push_back(next);
+  }
+  if (is_inner_ && tape.size() > next) {
+    watched_.push_back(next);
+  }
+}
+
+bool Tape::is_own(const detail::TapeStorage& tape, Slot slot) {
+  const auto is_known = [this](Slot earlier) {
+    return earlier >= first_slot_ && own_[earlier - first_slot_] != 0;
+  };
+  for (auto next = static_cast<Slot>(first_slot_ + own_.size()); next <= slot; ++next) {
+    const detail::Entry& entry = tape.entry(next);
+    bool depends = false;
+    if (!entry.is_described()) {
+      depends = is_known(entry.first()) || (entry.is_flat() && is_known(entry.second()));
+    } else if (const detail::Record* record = entry.record()) {
+      depends = std::ranges::any_of(record->inputs, is_known);
+    } else {
+      depends = !entry.is_leaf() && is_known(next - 1);  // A later output of the same record.
+    }
+    own_.push_back(depends || std::ranges::binary_search(watched_, next) ? 1 : 0);
+  }
+  return is_known(slot);
+}
+
+Slot Tape::slot_of_source(detail::TapeStorage& tape, const Tensor& x, std::size_t number) const {
+  const detail::Tag id = handle_of(x).id();
+  Slot slot = tape.holds(id) || detail::is_live(id) ? slot_of(&tape, x) : 0;
+  if (slot == 0 && is_floating(x.dtype())) [[unlikely]] {
+    fail<TapeError>("source ", number, ", of shape ", x.shape(),
+                    ", is not tracked; watch it before the ops that use it");
+  }
+  while (!tape.aliases.empty() && !std::ranges::binary_search(watched_, slot) &&
+         tape.aliased_by(slot) != 0) {
+    slot = tape.aliased_by(slot);
+  }
+  return slot;
+}
+
+Tensor Tape::as_source(const Real& x) {
+  if (x.parts().is_shared()) {
+    fail_shared_source();
+  }
+  return x;
+}
+
+std::vector<double> Tape::gradient_in_reals(const Tensor& target, std::span<const Real> sources) {
+  std::vector<double> numbers(sources.size());
+  detail::TapeStorage& tape = storage("gradient");
+  kernels::PoolVector<Slot> slots(sources.size());
+  bool is_plain = !is_inner_ && !options_.require_connected && !thread_state.is_observed() &&
+                  tape.aliases.empty();
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    is_plain &= tape.holds(sources[i].parts().id);
+    slots[i] = tape.slot_of(sources[i].parts().id);
+  }
+  if (is_plain) {
+    sweep({&target, 1}, {}, slots, {}, numbers);
+  } else {
+    std::vector<Tensor> all;
+    append_sources(all, sources);
+    sweep({&target, 1}, {}, all);
+    std::ranges::transform(all, numbers.begin(), &Tensor::item<double>);
+  }
+  return numbers;
 }
 
 std::vector<Tensor> Tape::gradient(const TensorList& targets, const TensorList& sources,
                                    const TensorList& cotangents) {
+  if (sources.has_new_slots()) {
+    fail_shared_source();
+  }
   std::vector<Tensor> results(sources.begin(), sources.end());
   sweep(targets, cotangents, results);
   return results;
@@ -71,25 +192,61 @@ std::vector<Tensor> Tape::gradient(const TensorList& targets, const TensorList& 
 
 void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
                  std::span<Tensor> sources) {
-  detail::Session& tape = session("gradient");
+  detail::TapeStorage& tape = storage("gradient");
+  const kernels::OpName name("gradient");
+  kernels::PoolVector<Slot> slots(sources.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const detail::Tag id = handle_of(sources[i]).id();
+    slots[i] = tape.holds(id) && tape.aliases.empty() ? tape.slot_of(id)
+                                                      : slot_of_source(tape, sources[i], i);
+  }
+  sweep(targets, cotangents, slots, sources, {});
+}
+
+bool Tape::is_sweep_recorded() const {
+  return is_inner_ && scope_.is_enclosed() && thread_state.recording == scope_.storage();
+}
+
+void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
+                 std::span<const Slot> slots, std::span<Tensor> sources,
+                 std::span<double> numbers) {
+  detail::TapeStorage& tape = *scope_.storage();
   const kernels::OpName name("gradient");
   check_targets(targets, cotangents);
-  const detail::Plan plan(tape, targets, sources, first_slot_);
-  const bool is_last = !options_.persistent && tape.open_tapes == 1;
-  const bool recorded = scope_.is_enclosed() && thread_state.recording == &tape;
-  const detail::SweepRequest request{.session = tape,
-                                     .plan = plan,
-                                     .targets = targets,
-                                     .cotangents = cotangents,
-                                     .sources = sources,
-                                     .require_connected = options_.require_connected,
-                                     .is_last = is_last && !options_.require_connected};
-  (recorded ? detail::sweep_recorded : detail::sweep_in_place)(request);
+  if (is_sweeping_) {
+    throw TapeError(
+        "gradient: a closure has swept the Tape that is running it; open another in the closure");
+  }
+  kernels::PoolVector<Slot> target_slots(targets.size());
+  std::ranges::transform(targets, target_slots.begin(),
+                         [&](const Tensor& y) { return slot_of(&tape, y); });
+  const detail::Plan plan(tape, target_slots, slots, first_slot_);
+  const bool recorded = is_sweep_recorded();
+  const detail::SweepRequest request{
+      .storage = tape,
+      .plan = plan,
+      .targets = targets,
+      .target_slots = target_slots,
+      .cotangents = cotangents,
+      .source_slots = slots,
+      .sources = sources,
+      .numbers = numbers,
+      .require_connected = options_.require_connected,
+      .is_last = !options_.persistent && tape.open_tapes == 1 && !options_.require_connected};
+  {
+    const detail::Setting sweeping(is_sweeping_, true);
+    if (recorded) {
+      const detail::LastSweep last(tape, !options_.persistent);
+      detail::sweep_recorded(request);
+    } else {
+      detail::sweep_in_place(request);
+    }
+  }
   if (!options_.persistent) {
     final_stats_ = stats();
     scope_.retire(Scope::Kind::spent);
   }
-  if (!recorded && thread_state.recording != nullptr) {
+  if (!recorded && thread_state.recording != nullptr && !sources.empty()) {
     std::vector<Tensor> causes(targets.begin(), targets.end());
     causes.insert(causes.end(), cotangents.begin(), cotangents.end());
     detail::mark_unrecorded(
@@ -103,7 +260,7 @@ TapeStats Tape::stats() const {
   if (scope_.is_on_this_thread() && scope_.kind() == Scope::Kind::spent) {
     return final_stats_;
   }
-  const detail::Session& tape = session("stats");
+  const detail::TapeStorage& tape = storage("stats");
   return {.records = tape.op_count(), .bytes = tape.bytes(), .peak_bytes = tape.peak_bytes()};
 }
 

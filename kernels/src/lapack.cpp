@@ -200,14 +200,17 @@ SingularValues svd(const Array& a) {
   const int m = work.rows;
   const int n = work.columns;
   const int k = std::min(m, n);
-  const Array u(DType::float64, {k, m});
-  const Array values(DType::float64, {k});
-  const Array v_transposed(DType::float64, {n, k});
-  PoolVector<double> spare(static_cast<std::size_t>(k));
+  const Shape batch = part(a.shape(), 0, a.rank() - 2);
+  const Array u(DType::float64, joined(batch, {k, m}));
+  const Array values(DType::float64, joined(batch, {k}));
+  const Array v_transposed(DType::float64, joined(batch, {n, k}));
   const BlasTurn turn;
-  check(LAPACKE_dgesvd(LAPACK_COL_MAJOR, 'S', 'S', m, n, work[0], m, values.data<double>(),
-                       u.data<double>(), m, v_transposed.data<double>(), k, spare.data()),
-        a, 0, "has singular values that do not converge");
+  for (Index i = 0; i < work.count(); ++i) {
+    check(LAPACKE_dgesdd(LAPACK_COL_MAJOR, 'S', m, n, work[i], m, values.data<double>() + (i * k),
+                         u.data<double>() + (i * k * m), m,
+                         v_transposed.data<double>() + (i * n * k), k),
+          a, i, "has singular values that do not converge");
+  }
   return {swap_last_axes(u), values, swap_last_axes(v_transposed)};
 }
 

@@ -7,10 +7,12 @@ namespace {
 
 template <const auto& R, class T>
 constexpr Loop rule_loop() {
-  using Wide = std::conditional_t<std::integral<T>, rules::WideInteger, std::complex<double>>;
-  constexpr bool kInDomain =
-      std::integral<T> ? rules::has_integers(R.domain) : rules::has_complex(R.domain);
-  if constexpr (std::floating_point<T> || !kInDomain) {
+  using Floating = std::conditional_t<std::floating_point<T>, double, std::complex<double>>;
+  using Wide = std::conditional_t<std::integral<T>, rules::WideInteger, Floating>;
+  constexpr bool kIsNeeded = std::floating_point<T> ? rules::kRow<R> >= rules::Vectorised::kSize
+                             : std::integral<T>     ? rules::has_integers(R.domain)
+                                                    : rules::has_complex(R.domain);
+  if constexpr (!kIsNeeded) {
     return nullptr;
   } else if constexpr (R.kArity == 1) {
     return loop_of<T, T>([](T x) { return T(R.value(Wide(x))); });

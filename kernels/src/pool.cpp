@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -67,10 +68,13 @@ void require_memory(std::size_t bytes) {
 
 void* allocate_from_heap(std::size_t bytes) {
   require_memory(bytes);
-  void* block =
-      ::operator new(kMaxIdleBytes == 0 ? bytes : class_of(bytes).bytes, kAlignment, std::nothrow);
+  const std::size_t rounded = kMaxIdleBytes == 0 ? bytes : class_of(bytes).bytes;
+  void* block = ::operator new(rounded, kAlignment, std::nothrow);
   if (block == nullptr) {
-    trim_pool();
+    trim_pool();  // The idle blocks may be what is in the way.
+    block = ::operator new(rounded, kAlignment, std::nothrow);
+  }
+  if (block == nullptr) {
     fail<ShapeError>("out of memory for ", bytes, " bytes");
   }
   prefer_huge_pages(block, bytes);
@@ -86,6 +90,7 @@ void free_to_full_pool(void* block, SizeClass size) noexcept {
   // A full pool starts afresh, since the sizes in it are probably those of an earlier job.
   if (pool.idle_bytes + size.bytes > pool.limit) {
     trim_pool();
+    malloc_trim(0);  // The heap would otherwise keep the pages of small blocks.
   }
   pool.keep(block, size);
 }

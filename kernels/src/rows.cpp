@@ -9,6 +9,7 @@
 #include <xtape/kernels/plain_loop.hpp>
 #include <xtape/kernels/pool.hpp>
 #include <xtape/kernels/rows.hpp>
+#include <xtape/kernels/sparse.hpp>
 
 #include "walk.hpp"
 
@@ -91,6 +92,37 @@ void take_by_views(const Array& out, const Array& x, const Rows& rows) {
     const Dims strides = spliced(x.strides(), rows.first_axis, rows.last_axis, {0});
     copy_into(target, x.view(target.shape(), strides, offset));
   }
+}
+
+/// Sums the updates of each distinct row in double precision, and then adds each sum once.
+void add_to_rows_widely(const Array& target, const Rows& rows, const Array& updates) {
+  const DType wide = promote(target.dtype(), DType::float64);
+  if (target.size() <= 8 * updates.size()) {
+    const Array sums = writable(cast(target, wide));
+    add_to_rows(sums, rows, cast(updates, wide));
+    copy_into(target, cast(sums, target.dtype()));
+    return;
+  }
+  const Coalesced distinct = coalesce(reshape(rows.numbers, {rows.numbers.size(), 1}));
+  const Rows once{reshape(distinct.indices, {distinct.indices.size()}), rows.first_axis,
+                  rows.last_axis};
+  const Array sums = writable(cast(take(target, once), wide));
+  add_to_rows(sums, {distinct.places.numbers, rows.first_axis, rows.first_axis + 1},
+              cast(updates, wide));
+  put_rows(target, once, cast(sums, target.dtype()));
+}
+
+/// Whether some row may be chosen so often that adding to it one by one would lose digits.
+bool may_repeat_often(const Rows& rows) {
+  constexpr Index kOften = 64;
+  if (rows.numbers.size() <= kOften) {
+    return false;
+  }
+  // Rows share counters, which can only overstate how often one is chosen.
+  PoolVector<std::uint8_t> counts(std::bit_ceil(static_cast<std::size_t>(rows.numbers.size())));
+  return std::ranges::any_of(rows.numbers.elements<Index>(), [&](Index row) {
+    return ++counts[static_cast<std::size_t>(row) & (counts.size() - 1)] > kOften;
+  });
 }
 
 }  // namespace
@@ -185,6 +217,10 @@ Array take(const Array& x, const Rows& rows) {
 
 void add_to_rows(const Array& target, const Rows& rows, const Array& updates) {
   if (updates.size() == 0) {
+    return;
+  }
+  if (real_part(target.dtype()) == DType::float32 && may_repeat_often(rows)) {
+    add_to_rows_widely(target, rows, updates);
     return;
   }
   const bool uniform = updates.node().layout == Layout::uniform;

@@ -57,11 +57,6 @@ double cotangent_derivative(int n, double x) {
 
 }  // namespace
 
-double log_gamma(double x) {
-  int sign = 0;
-  return lgamma_r(x, &sign);
-}
-
 double polygamma_of(double n, double x) {
   if (std::isnan(n) || n < 0 || n > kMaxOrder || std::isnan(x)) {
     return kNan;

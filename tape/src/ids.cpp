@@ -1,27 +1,17 @@
-#include <array>
-#include <atomic>
 #include <xtape/detail/ids.hpp>
 #include <xtape/kernels/fail.hpp>
 
 namespace xtape::detail {
 namespace {
 
-constexpr unsigned kLaneShift = 52;
-constexpr std::size_t kLaneCount = std::size_t{1} << (64 - kLaneShift);
-constexpr Tag kLaneSpan = Tag{1} << kLaneShift;
 constexpr Tag kLargestTape = kIdStep << 32U;
-
-struct alignas(64) Lane {
-  std::atomic<Tag> first_live;  ///< Counted from the start of the lane.
-  std::atomic<bool> taken;
-};
-
-constinit std::array<Lane, kLaneCount> lanes{};
 
 /// A thread that keeps to one lane shares no cache line with the others.
 constinit thread_local std::size_t preferred_lane = 0;
 
 }  // namespace
+
+constinit std::array<Lane, kLaneCount> lanes{};
 
 Tag open_lane() {
   for (std::size_t tried = 0; tried < kLaneCount; ++tried) {
@@ -44,10 +34,6 @@ void close_lane(Tag next_id) noexcept {
   if (position < kLaneSpan - kLargestTape) {
     lane.taken.store(false, std::memory_order_release);
   }
-}
-
-bool is_live(Tag id) {
-  return id % kLaneSpan > lanes[id / kLaneSpan].first_live.load(std::memory_order_relaxed);
 }
 
 }  // namespace xtape::detail

@@ -2,23 +2,24 @@
 
 #include <map>
 #include <mutex>
-#include <xtape/detail/user_closure.hpp>
+#include <xtape/detail/user_op.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/registry.hpp>
 
 namespace xtape {
 namespace {
 
-using detail::Gradient;
+using detail::SweepPolicy;
 using kernels::fail;
 
 enum class Origin : std::uint8_t { unregistered, user, built_in };
 
 struct Registration {
   /// A user's op is always fallible, and never changes, since records point to it.
-  detail::Op op{nullptr, Gradient::fallible};
+  detail::Op op{nullptr, SweepPolicy::fallible};
   Origin origin = Origin::unregistered;
   bool has_gradient = false;
+  bool is_reserved = false;  ///< Whether a user's op may not have this name.
   std::shared_ptr<const detail::UserGradient> gradient;
 };
 
@@ -52,16 +53,19 @@ class Registry {
 
 }  // namespace
 
-detail::BuiltinOp::BuiltinOp(const char* op_name, Gradient kind) noexcept : Op{op_name, kind} {
+detail::BuiltinOp::BuiltinOp(const char* op_name, SweepPolicy sweep_policy, Name claim) noexcept
+    : Op{op_name, sweep_policy} {
   Registry registry;
-  registry[name].origin = Origin::built_in;
-  registry[name].has_gradient = kind != Gradient::none;
+  Registration& entry = registry[name];
+  entry.origin = Origin::built_in;
+  entry.has_gradient = policy != SweepPolicy::none;
+  entry.is_reserved = claim == Name::reserved;
 }
 
 void detail::register_user_op(std::string_view name, std::shared_ptr<const UserGradient> gradient) {
   Registry registry;
   Registration& entry = registry[name];
-  if (entry.origin != Origin::unregistered) {
+  if (entry.origin == Origin::user || entry.is_reserved) {
     fail<LookupError>("register_gradient: the op '", name,
                       "' is already registered; a GradientOverride replaces its gradient");
   }
@@ -73,7 +77,7 @@ void detail::register_user_op(std::string_view name, std::shared_ptr<const UserG
 const detail::Op& detail::user_op(std::string_view name) {
   Registry registry;
   const Registration& entry = registry[name];
-  if (entry.origin == Origin::built_in) {
+  if (entry.is_reserved) {
     fail<LookupError>("'", name, "' is the name of a built-in op; choose another");
   }
   return entry.op;
@@ -82,7 +86,7 @@ const detail::Op& detail::user_op(std::string_view name) {
 std::shared_ptr<const detail::UserGradient> detail::registered_gradient(std::string_view name) {
   Registry registry;
   const Registration& entry = registry[name];
-  if (entry.origin == Origin::unregistered) {
+  if (entry.origin != Origin::user) {
     throw LookupError(kernels::text(name,
                                     ": no gradient is registered for this op; call "
                                     "register_gradient or register_no_gradient"));
@@ -97,11 +101,6 @@ std::string GradientOverride::registered(std::string_view name) {
     fail<LookupError>("GradientOverride: no op is registered as '", name, "'");
   }
   return std::string(name);
-}
-
-std::shared_ptr<const detail::UserGradient> GradientOverride::override_for(
-    const detail::Op& op) const {
-  return name_ == op.name ? gradient_ : nullptr;
 }
 
 std::vector<OpInfo> registered_ops() {

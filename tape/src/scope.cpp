@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
-#include <xtape/detail/session.hpp>
+#include <xtape/detail/tape_storage.hpp>
 
 namespace xtape::detail {
 namespace {
@@ -16,29 +16,29 @@ namespace {
 
 }  // namespace
 
-constinit TapeEnd closed_end;
+constinit TapeEnd closed_end{.base = kLaneSpan - (Tag{1} << 32U)};  // No tape has these ids.
 constinit thread_local ThreadState thread_state;
 
 void refresh_thread_state() {
   ThreadState& state = thread_state;
-  Session* recording = nullptr;
+  TapeStorage* recording = nullptr;
   const Scope* scope = state.innermost_scope;
   for (; scope != nullptr && scope->kind() != Scope::Kind::pause; scope = scope->outer()) {
-    recording = recording != nullptr ? recording : scope->session();
+    recording = recording != nullptr ? recording : scope->storage();
   }
   state.recording = recording;
   state.captures = scope != nullptr ? scope->captures() : nullptr;
   state.paused = scope != nullptr && recording == nullptr && state.captures == nullptr;
-  state.detour = state.innermost_observer != nullptr ? kKindBits : 0;
-  // A flat entry has no second derivative to offer to a tape around its own.
-  const bool flat = recording != nullptr && recording->open_tapes == 1 && state.detour == 0;
+  // Under nested tapes a scalar op must also keep its values, which the library's own code does.
+  const bool flat = recording != nullptr && recording->depth == 1 && !state.is_observed();
   state.flat = flat ? recording : &closed_end;
 }
 
 Scope::Scope(Kind kind, Captures* captures) : kind_(kind), captures_(captures) {
   if (kind == Kind::tape) {
-    session_ = thread_->recording != nullptr ? thread_->recording : new Session;
-    ++session_->open_tapes;
+    storage_ = thread_->recording != nullptr ? thread_->recording : new TapeStorage;
+    ++storage_->open_tapes;
+    ++storage_->depth;
   }
   thread_->innermost_scope = this;
   refresh_thread_state();
@@ -61,7 +61,7 @@ Scope::~Scope() {
 
 bool Scope::is_enclosed() const {
   for (const Scope* scope = outer_; scope != nullptr; scope = scope->outer_) {
-    if (scope->session_ == session_) {
+    if (scope->storage_ == storage_) {
       return true;
     }
   }
@@ -73,19 +73,20 @@ void Scope::retire(Kind kind) noexcept {
     return;
   }
   kind_ = kind;
-  Session* session = std::exchange(session_, nullptr);
-  --session->open_tapes;
+  TapeStorage* storage = std::exchange(storage_, nullptr);
+  --storage->open_tapes;
+  --storage->depth;
   refresh_thread_state();
-  if (session->open_tapes > 0) {
+  if (storage->open_tapes > 0) {
     return;
   }
   for (const Scope* scope = outer_; scope != nullptr; scope = scope->outer_) {
-    if (scope->session_ != nullptr) {
-      scope->session_->count_inner_peak(session->peak_bytes());
+    if (scope->storage_ != nullptr) {
+      scope->storage_->count_inner_peak(storage->peak_bytes());
       break;
     }
   }
-  delete session;
+  delete storage;
 }
 
 Observer::Observer() noexcept : outer_(std::exchange(thread_state.innermost_observer, this)) {

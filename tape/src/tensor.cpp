@@ -1,4 +1,4 @@
-#include <xtape/detail/session.hpp>
+#include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -16,22 +16,36 @@ Index Tensor::shape(Axis axis) const {
   return shape()[kernels::wrap_axis(axis, shape())];
 }
 
-Tensor::operator bool() const {
-  if (size() != 1) {
-    fail<ShapeError>("a condition needs one element, but the tensor has shape ", shape(),
+bool detail::is_true(const Tensor& condition) {
+  if (condition.size() != 1) {
+    fail<ShapeError>("a condition needs one element, but the tensor has shape ", condition.shape(),
                      "; use all() or any(), or where() to choose element by element");
   }
-  return *kernels::cast(detail::value_of(*this), DType::boolean).data<bool>();
+  return *kernels::cast(value_of(condition), DType::boolean).data<bool>();
+}
+
+kernels::Array detail::boxed(Handle handle) {
+  switch (handle.kind()) {
+    case kInlineDouble: return kernels::scalar_array(handle.as_double);
+    case kInlineFloat: return kernels::scalar_array(handle.as_float);
+    default:
+      return kernels::cast(kernels::scalar_array(handle.as_integer.value), handle.as_integer.dtype);
+  }
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& x) {
-  kernels::print(out, detail::value_of(x));
+  kernels::print(out, detail::peek(x));
   return out;
 }
 
 void detail::fail_ragged(const Shape& shape, Index axis, std::size_t found) {
   fail<ShapeError>("Tensor: the braces are ragged: one list on axis ", axis, " has ", found,
                    " entries, but the first has ", shape[axis]);
+}
+
+void detail::fail_moved_from(const Shape& shape) {
+  fail<ShapeError>("Tensor: an xtensor container of shape ", shape,
+                   " lacks its elements; it may have been moved from");
 }
 
 kernels::Array detail::leave_tape(const Tensor& x, DType dtype, bool one_element) {
@@ -43,8 +57,8 @@ kernels::Array detail::leave_tape(const Tensor& x, DType dtype, bool one_element
     fail<TypeError>("converting ", x.dtype(), " to ", dtype,
                     " would drop the imaginary part; ask for a std::complex, or take real()");
   }
-  if (const Session* session = thread_state.recording; session != nullptr) {
-    thread_state.left_tape |= session->holds(handle_of(x).id());
+  if (const TapeStorage* storage = thread_state.recording; storage != nullptr) {
+    thread_state.left_tape |= storage->holds(handle_of(x).id());
   }
   return kernels::contiguous(kernels::cast(value_of(x), dtype));
 }

@@ -1,23 +1,28 @@
 #include <string>
-#include <xtape/detail/call.hpp>
 #include <xtape/detail/unrecorded.hpp>
+#include <xtape/detail/user_op.hpp>
 
 namespace xtape::detail {
 namespace {
 
-constexpr Op kUnrecorded{"unrecorded", Gradient::fallible};
+struct Unrecorded : Attached {
+  std::string reason;
+
+  [[noreturn]] void vjp(std::span<Tensor> /*g*/, Sink& /*sink*/) const {
+    throw UnrecordedError(reason);
+  }
+  [[noreturn]] std::vector<Tensor> jvp(const Call& /*call*/, Tangents /*t*/) const {
+    throw UnrecordedError(reason);
+  }
+};
 
 }  // namespace
 
 void mark_unrecorded(std::span<Tensor> values, const TensorList& causes, std::string reason) {
-  const kernels::OpName inner("gradient");  // So that observers do not take this for a user's op.
-  Call call(kUnrecorded, causes);
-  for (Tensor& value : values) {
-    call.output(value);
-  }
-  call.record([reason = std::move(reason)](std::span<Tensor> /*cotangents*/, Sink& /*sink*/) {
-    throw UnrecordedError(reason);
-  });
+  const Setting hidden_from_observers(thread_state.within_op, true);
+  std::ranges::move(attach({"unrecorded", SweepPolicy::fallible}, Unrecorded{{}, std::move(reason)},
+                           causes, values),
+                    values.begin());
 }
 
 }  // namespace xtape::detail

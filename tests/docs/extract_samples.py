@@ -35,7 +35,7 @@ def main() -> None:
             if "int main()" in code:
                 code = code.replace("int main()", "void run()")
             else:
-                code = f"using xtape::Tensor;\nvoid run() {{\n{code}}}\n"
+                code = f"using xtape::Real, xtape::Tensor;\nvoid run() {{\n{code}}}\n"
             name = f"sample{len(definitions)}"
             definitions.append(f"namespace {name} {{\n{code}}}")
             shown = pattern_of(match[2] or "")

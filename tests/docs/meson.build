@@ -8,9 +8,11 @@ examples = {
   'microbenchmark': ['--benchmark_min_time=1x'],
   'monte_carlo_greeks': [],
   'nist_fit': [],
+  'odeint_sensitivity': [],
+  'pose_fit': [],
   'stiffness': [],
 }
-libraries = {'gradient_test': catch2, 'microbenchmark': google_benchmark}
+libraries = {'gradient_test': catch2, 'microbenchmark': google_benchmark, 'pose_fit': eigen}
 foreach name, arguments : examples
   program = executable(
     name,

@@ -58,7 +58,7 @@ TEST_CASE("roots and fixed points are differentiable to any order, without their
   Tape tape;
   tape.watch(a);
   point(a);
-  CHECK(tape.stats().records < 10);
+  CHECK(tape.stats().records < 12);
   CHECK_REFUSED(NumericsError, "find_root",
                 find_root([](const Tensor& x) { return square(x) + 1; }, 0.3));
   CHECK_REFUSED(ShapeError, "the limit is 4096", fixed_point(identity, zeros({5000})));

@@ -127,7 +127,7 @@ TEST_CASE("singular and indefinite matrices") {
   CHECK_REFUSED(NumericsError, "singular", inverse(reshape(arange(1.0, 10), {3, 3})));
   CHECK_REFUSED(NumericsError, "not positive definite", cholesky(-eye(2)));
   CHECK_THAT(det(singular), equals(0.0));
-  CHECK_REFUSED(NumericsError, "det: the matrix", grad(det)(singular));
+  CHECK_THAT(grad(det)(singular), IsClose({{4.0, -2.0}, {-2.0, 1.0}}));
   CHECK_THAT(solve(diag({1e-200, 1e200}), {1.0, 1.0}), IsClose({1e200, 1e-200}));
   check_pullback(OF_X(sum(eigh(x).values)), eye(2), 1.0, eye(2));
   CHECK_THAT(OF_X(solve(x, x(0)) + triangular_solve(x, x(1)) + eigh(x).vectors(0)),

@@ -52,6 +52,16 @@ Arguments system(Random& r) {
           .flag = r.coin()};
 }
 
+/// The same with matrices of any shape, and distinct singular values.
+Arguments oblong(Random& r) {
+  const Shape batch = r.shape(0, 1);
+  const Index m = r.extent();
+  const Index n = r.extent();
+  return {.x = {r.values(joined(batch, {m, n}), -0.4, 0.4) +
+                    slice(matrix_diag(2.0 + (2 * arange(3))), {0, 0}, {m, n}),
+                r.values(joined(r.narrowed(batch), {m, r.extent()}))}};
+}
+
 /// The determinant by Laplace's expansion, over the given rows and columns.
 double minor_of(const Naive& a, At batch, const Dims& rows, const Dims& columns) {
   return rows.empty() ? 1 : total(columns.rank(), [&](Index k) {
@@ -75,6 +85,11 @@ Naive inverses(const Naive& a) {
                                      spliced(lines, row, row + 1, {}));
     return ((row + at.back()) % 2 == 0 ? cofactor : -cofactor) / minor_of(a, batch, lines, lines);
   });
+}
+
+Naive pseudo_inverses(const Naive& a) {
+  return a.extent(-2) >= a.extent(-1) ? product(inverses(product(flipped(a), a)), flipped(a))
+                                      : product(flipped(a), inverses(product(a, flipped(a))));
 }
 
 Naive triangle(const Naive& a, bool lower) {
@@ -158,6 +173,14 @@ std::vector<OpRow> sparse_and_linalg_rows() {
                        {.transpose_b = true});
        }()),
        NAIVE(product(symmetric(x[0]), symmetric(x[0])))},
+      {"svd", kPlain, oblong, CALL([&] {
+         const SvdFactors parts = svd(x[0]);
+         return matmul(parts.u * expand_dims(parts.s * square(parts.s), -2), parts.vh);
+       }()),
+       NAIVE(product(x[0], product(flipped(x[0]), x[0])))},
+      {"pinv", kPlain, oblong, CALL(pinv(x[0])), NAIVE(pseudo_inverses(x[0]))},
+      {"lstsq", kPlain, oblong, CALL(lstsq(x[0], x[1])),
+       NAIVE(product(pseudo_inverses(x[0]), x[1]))},
   };
 }
 

@@ -19,7 +19,8 @@ std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state
 
 /// `f(x...)`, of which the tape keeps only the inputs and outputs; the sweep runs `f` again.
 /// Tracked tensors that `f` captures get their gradients too. Whatever it captures must stay alive
-/// and unchanged until the sweep, which throws TapeError if the second run differs.
+/// and unchanged until the sweep, which throws TapeError if the second run differs. A value that
+/// leaves `f` other than as a result has no gradient, and differentiating through it throws too.
 template <class F, class... X>
 auto checkpoint(F f, const X&... x) {
   constexpr std::size_t kCount = sizeof...(X);

@@ -4,13 +4,27 @@
 #include <functional>
 #include <tuple>
 #include <utility>
+#include <xtape/detail/results.hpp>
 #include <xtape/tape.hpp>
 
 // Derivatives of functions. Each differentiates fresh aliases of its arguments, and so they nest.
 namespace xtape {
 
-/// A function from one tensor to one tensor.
-using Function = std::function<Tensor(const Tensor&)>;
+/// A function from one tensor to one tensor. It may also be made of one that takes a `Real` or a
+/// `std::vector<Real>`.
+class Function : public std::function<Tensor(const Tensor&)> {
+  using Plain = std::function<Tensor(const Tensor&)>;
+
+ public:
+  using Plain::Plain;
+  Function(Plain f) : Plain(std::move(f)) {}
+  template <class F>
+    requires(!std::invocable<F&, const Tensor&> && std::invocable<F&, detail::AnyForm>)
+  Function(F f)
+      : Plain([f = std::move(f)](const Tensor& x) mutable -> Tensor {
+          return f(detail::AnyForm{x});
+        }) {}
+};
 
 namespace detail {
 
@@ -30,7 +44,8 @@ auto value_and_grad(F f) {
     std::array<Tensor, sizeof...(x)> sources{Tensor(x)...};
     detail::watch_aliases(tape, sources);
     auto arguments = sources;  // They outlive the sweep, for a checkpoint that refers to them.
-    const Tensor value = std::apply(f, std::move(arguments));
+    const Tensor value = std::apply(
+        [&](auto&... each) { return detail::call_with_tensors(f, std::move(each)...); }, arguments);
     const auto sweep = [&](const auto&... source) { return tape.gradient(value, source...); };
     return std::pair(value, std::apply(sweep, sources));
   };
@@ -43,7 +58,7 @@ auto grad(F f) {
 }
 
 /// The function that gives all derivatives of a real `f(x)`, in the shape of the output followed
-/// by that of the input. It takes about as many sweeps as the smaller of them has elements.
+/// by that of the input. It sweeps forward or backward, whichever has fewer elements to start from.
 inline Function jacobian(Function f) {
   return [f = std::move(f)](const Tensor& x) { return detail::jacobian_at(f, x); };
 }
@@ -59,5 +74,10 @@ Tensor jvp(const Function& f, const Tensor& x, const Tensor& v);
 
 /// The Hessian of a scalar `f` at `x` times `v`, without forming the Hessian.
 Tensor hvp(const Function& f, const Tensor& x, const Tensor& v);
+
+/// f(A), for a batch of symmetric matrices and an elementwise `f`: V f(w) Vᵀ, from the eigenpairs
+/// of (A + Aᵀ)/2. Its first derivative is right where eigenvalues are equal too; there, and where
+/// they are so close that it would be inaccurate, a second one throws TapeError.
+Tensor matrix_function(Operand a, const Function& f);
 
 }  // namespace xtape

@@ -5,12 +5,22 @@
 #include <ranges>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 #include <xtape/detail/scope.hpp>
 #include <xtape/operand.hpp>
 #include <xtape/sparse_tensor.hpp>
 
 namespace xtape {
+
+namespace detail {
+
+class Linearisation;
+
+template <class T>
+concept HoldsReals = IsReal<T> || RealRange<T>;
+
+}  // namespace detail
 
 /// Options of a `Tape`.
 struct TapeOptions {
@@ -37,7 +47,8 @@ class Tape {
   Tape() : Tape(TapeOptions()) {}
   explicit Tape(TapeOptions options);
 
-  /// Tracks floating tensors: each argument is one, a range of them, or a sparse tensor's values.
+  /// Tracks floating tensors and `Real`s. Each argument is one, a range of them, or a sparse
+  /// tensor.
   template <class... T>
     requires(std::is_lvalue_reference_v<T> && ...)
   void watch(T&&... tensors) {
@@ -57,6 +68,30 @@ class Tape {
     }
   }
 
+  /// The same where `Real`s take part. A `Real` source gets a `double`, and a range of them a
+  /// `std::vector<double>`; several sources get a tuple.
+  template <class Target, class... Sources>
+    requires(sizeof...(Sources) > 0 && (std::same_as<Target, Tensor> || detail::IsReal<Target>) &&
+             ((std::same_as<Sources, Tensor> || detail::HoldsReals<Sources>) && ...) &&
+             (detail::IsReal<Target> || (detail::HoldsReals<Sources> || ...)))
+  auto gradient(const Target& target, const Sources&... sources) {
+    if constexpr (sizeof...(Sources) == 1 &&
+                  (std::convertible_to<const Sources&, std::span<const Real>> && ...)) {
+      return gradient_in_reals(target, sources...);
+    } else {
+      std::vector<Tensor> all;
+      (append_sources(all, sources), ...);
+      const Tensor total = target;
+      sweep({&total, 1}, {}, all);
+      const Tensor* next = all.data();
+      if constexpr (sizeof...(Sources) == 1) {
+        return (next_gradient(next, sources), ...);
+      } else {
+        return std::tuple{next_gradient(next, sources)...};
+      }
+    }
+  }
+
   /// The gradients of several targets, each weighted by its cotangent, or by ones.
   std::vector<Tensor> gradient(const TensorList& targets, const TensorList& sources,
                                const TensorList& cotangents = {});
@@ -68,7 +103,26 @@ class Tape {
   [[nodiscard]] std::string to_dot() const;
 
  private:
+  friend detail::Linearisation;
+
   void watch_all(std::span<const Tensor> tensors);
+  void watch_reals(std::span<Real> reals);
+  template <class R>
+    requires detail::HoldsReals<std::remove_const_t<R>>
+  void watch_each(R& reals) {
+    if constexpr (std::same_as<R, Real>) {
+      watch_reals({&reals, 1});
+    } else if constexpr (std::convertible_to<R&, std::span<Real>>) {
+      watch_reals(reals);
+    } else if constexpr (detail::RealRange<R>) {
+      for (auto& x : reals) {
+        watch_each(x);
+      }
+    } else {
+      static_assert(sizeof(R) == 0,
+                    "watch gives a Real a slot of its own, so it must not be const");
+    }
+  }
   void watch_each(const Tensor& x) { watch_all({&x, 1}); }
   void watch_each(const SparseTensor& x) { watch_each(x.values()); }
   template <std::ranges::range R>
@@ -83,21 +137,64 @@ class Tape {
     }
   }
   template <class T>
-    requires(detail::Expression<T> || detail::Number<T>)
+    requires((detail::Expression<T> && !detail::RealRange<T>) || detail::Number<T>)
   void watch_each(const T& /*value*/) {
     static_assert(sizeof(T) == 0, "watch takes a Tensor: store this value in one, and use that");
   }
 
+  /// Gives `x` the id under which this tape tracks it.
+  void track(detail::TapeStorage& tape, const Tensor& x);
+  /// For an inner tape: whether the slot depends on one that this tape was told to watch.
+  bool is_own(const detail::TapeStorage& tape, detail::Slot slot);
+  /// The slot that stands for a source. An inner tape's `watch` may have given it a later one.
+  [[nodiscard]] detail::Slot slot_of_source(detail::TapeStorage& tape, const Tensor& x,
+                                            std::size_t number) const;
+
+  /// A source as a tensor. It refuses a `Real` that shares its operand's slot.
+  static Tensor as_source(const Real& x);
+  template <class S>
+  static void append_sources(std::vector<Tensor>& all, const S& source) {
+    if constexpr (std::same_as<S, Tensor>) {
+      all.push_back(source);
+    } else if constexpr (detail::IsReal<S>) {
+      all.push_back(as_source(source));
+    } else {
+      std::ranges::transform(source, std::back_inserter(all), as_source);
+    }
+  }
+  template <class S>
+  static auto next_gradient(const Tensor*& next, const S& source) {
+    if constexpr (std::same_as<S, Tensor>) {
+      return *next++;
+    } else if constexpr (detail::IsReal<S>) {
+      return (next++)->item();
+    } else {
+      std::vector<double> numbers(static_cast<std::size_t>(std::ranges::distance(source)));
+      std::ranges::generate(numbers, [&] { return (next++)->item(); });
+      return numbers;
+    }
+  }
+  std::vector<double> gradient_in_reals(const Tensor& target, std::span<const Real> sources);
+
   /// Replaces each source by its gradient.
   void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
              std::span<Tensor> sources);
+  void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
+             std::span<const detail::Slot> slots, std::span<Tensor> sources,
+             std::span<double> numbers);
+  /// Whether a sweep would be recorded by a tape around this one.
+  [[nodiscard]] bool is_sweep_recorded() const;
   /// Throws TapeError unless this tape is open, and on this thread.
-  [[nodiscard]] detail::Session& session(const char* caller) const;
+  [[nodiscard]] detail::TapeStorage& storage(const char* caller) const;
 
   TapeOptions options_;
   detail::Scope scope_{detail::Scope::Kind::tape};
   detail::Slot first_slot_;
+  bool is_inner_;
+  bool is_sweeping_ = false;
   TapeStats final_stats_;
+  kernels::PoolVector<detail::Slot> watched_;  ///< Kept only by an inner tape, in order.
+  kernels::PoolVector<std::uint8_t> own_;  ///< The answers of `is_own` so far, from `first_slot_`.
 };
 
 /// While it lives, this thread records nothing, except on a `Tape` that is opened within it.

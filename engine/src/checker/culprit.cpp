@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 #include <xtape/detail/observer.hpp>
-#include <xtape/detail/primitives.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/tape.hpp>
 
+#include "../sweep/dense_vjp.hpp"
 #include "comparison.hpp"
 
 // A closure is right if ⟨g, dy⟩ = Σ ⟨closure(g), dx⟩ for every change of the op's inputs. Moving
@@ -22,55 +22,23 @@ class Transcript final : public Observer {
     const Record* record;
   };
 
+  const TapeStorage& storage = *thread_state.recording;
   std::vector<Line> lines;
 
  private:
   [[nodiscard]] bool needs_inputs() const override { return true; }
 
   void after_forward(const ForwardEvent& event) override {
-    if (event.called_by_user && event.record != nullptr) {
+    // An op within a checkpoint is recorded on a tape that is dropped, and a linear one is the
+    // library's own, whose inputs may not have been kept.
+    if (event.called_by_user && event.record != nullptr && thread_state.recording == &storage &&
+        !event.record->primitive->properties().is_linear) {
       lines.push_back({event.op.name,
                        {event.inputs.begin(), event.inputs.end()},
                        {event.outputs.begin(), event.outputs.end()},
                        event.record});
     }
   }
-};
-
-/// Collects one closure's gradients in dense tensors.
-class DenseSink final : public Sink {
- public:
-  explicit DenseSink(const Transcript::Line& line) : line_(line), gradients(line.inputs.size()) {
-    std::ranges::transform(line.inputs, gradients.begin(), zeros_like);
-  }
-
-  [[nodiscard]] bool wants(std::size_t input) const override {
-    return line_.record->inputs[input] != 0;
-  }
-  [[nodiscard]] Shape shape(std::size_t input) const override {
-    return line_.inputs[input].shape();
-  }
-  void add(std::size_t input, Tensor gradient) override {
-    if (wants(input)) {
-      gradients[input] += cast(sum_to(gradient, shape(input)), gradients[input].dtype());
-    }
-  }
-  void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) override {
-    add_window(gradients[input], window, gradient);
-  }
-  void add_at(std::size_t input, const kernels::Rows& rows, Tensor gradient) override {
-    gradients[input] = add_rows(gradients[input], rows, gradient);
-  }
-  void add_except(std::size_t input, const kernels::Window& window, Tensor gradient) override {
-    write_window(gradient, window, 0.0);
-    add(input, gradient);
-  }
-
- private:
-  const Transcript::Line& line_;
-
- public:
-  std::vector<Tensor> gradients;
 };
 
 /// Runs `f` on a tape, and calls `use` with its transcript while that tape is still open.
@@ -86,7 +54,7 @@ void transcribe(const ListFunction& f, const std::vector<Tensor>& inputs, const 
   Transcript transcript;
   f(aliases);
   const NoGrad pause;
-  use(transcript.lines);
+  use(transcript);
 }
 
 /// The two sides of one op's identity.
@@ -132,17 +100,15 @@ struct Balance {
   }
 };
 
-Balance balance_of(const Transcript::Line& line, std::uint64_t seed) {
+Balance balance_of(const TapeStorage& storage, const Transcript::Line& line, std::uint64_t seed) {
   Balance balance{.base = line, .cotangents = {}, .gradients = {}, .tracked = {}};
   for (const Tensor& y : line.outputs) {
     balance.cotangents.push_back(unflattened(random_weights(flattened(y).size(), ++seed), y));
   }
-  DenseSink sink(line);
-  std::vector<Tensor> consumed = balance.cotangents;
-  line.record->closure->backward(consumed, sink);
-  balance.gradients = sink.gradients;
-  for (const Slot slot : line.record->inputs) {
-    balance.tracked.push_back(slot != 0);
+  const std::vector<Tangent> gradients = dense_vjp(storage, *line.record, balance.cotangents);
+  for (std::size_t i = 0; i < line.inputs.size(); ++i) {
+    balance.gradients.push_back(gradients[i].value_or(zeros_like(line.inputs[i])));
+    balance.tracked.push_back(gradients[i].has_value());
   }
   return balance;
 }
@@ -153,9 +119,9 @@ std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& input
                          std::uint64_t seed) {
   std::vector<Balance> balances;
   std::vector<double> noise;
-  transcribe(f, inputs, [&](const std::vector<Transcript::Line>& lines) {
-    for (const Transcript::Line& line : lines) {
-      balances.push_back(balance_of(line, ++seed));
+  transcribe(f, inputs, [&](const Transcript& transcript) {
+    for (const Transcript::Line& line : transcript.lines) {
+      balances.push_back(balance_of(transcript.storage, line, ++seed));
       noise.insert(noise.end(), 2, balances.back().noise());
     }
   });
@@ -168,7 +134,8 @@ std::string find_culprit(const ListFunction& f, const std::vector<Tensor>& input
     }
     std::vector<double> sides(noise.size(), std::nan(""));
     try {
-      transcribe(f, moved, [&](const std::vector<Transcript::Line>& lines) {
+      transcribe(f, moved, [&](const Transcript& transcript) {
+        const std::vector<Transcript::Line>& lines = transcript.lines;
         for (std::size_t k = 0; k < std::min(lines.size(), balances.size()); ++k) {
           std::ranges::copy(balances[k].sides(lines[k]), &sides[2 * k]);
         }

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 #include <xtape/detail/observer.hpp>
-#include <xtape/detail/value.hpp>
+#include <xtape/detail/primitive.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
@@ -15,16 +15,6 @@ namespace {
 
 bool is_single(const Tensor& x) { return kernels::real_part(x.dtype()) == DType::float32; }
 
-Index flat_size(const Tensor& x) {
-  return is_floating(x.dtype()) ? x.size() * (is_complex(x.dtype()) ? 2 : 1) : 0;
-}
-
-Tensor all_flattened(const std::vector<Tensor>& tensors) {
-  std::vector<Tensor> parts{zeros({0})};
-  std::ranges::transform(tensors, std::back_inserter(parts), flattened);
-  return concat(parts);
-}
-
 std::string name_element(const Tensor& x, Index element) {
   const bool two_parts = is_complex(x.dtype());
   const std::string at =
@@ -33,12 +23,6 @@ std::string name_element(const Tensor& x, Index element) {
           : kernels::text(' ', kernels::unravel(element / (two_parts ? 2 : 1), x.shape()));
   return two_parts ? kernels::text(at, element % 2 == 0 ? " (real part)" : " (imaginary part)")
                    : at;
-}
-
-/// Whether each element's rounding error goes with the size of the whole result, not with its own.
-bool rounds_as_a_whole(std::string_view op) {
-  return op == "eigh" || op == "cholesky" || op == "inverse" || op == "solve" ||
-         op == "triangular_solve" || op == "log_softmax";
 }
 
 /// A running error analysis: each op's rounding reaches the target in proportion to its adjoint.
@@ -58,7 +42,7 @@ class RoundingMeter final : public Observer {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const double epsilon = is_single(outputs[i]) ? std::numeric_limits<float>::epsilon()
                                                    : std::numeric_limits<double>::epsilon();
-      const double effect = rounds_as_a_whole(event.op.name)
+      const double effect = event.primitive.properties().rounds_as_whole
                                 ? 4 * norm(cotangents[i]).item() * norm(outputs[i]).item()
                                 : norm(mul_no_nan(cotangents[i], outputs[i])).item();
       noise_ = std::isfinite(effect) ? std::hypot(noise_, epsilon * effect) : noise_;
@@ -70,36 +54,6 @@ class RoundingMeter final : public Observer {
 };
 
 }  // namespace
-
-Tensor flattened(const Tensor& x) {
-  if (!is_floating(x.dtype())) {
-    return zeros({0});
-  }
-  const Tensor line = reshape(x, {x.size()});
-  return cast(
-      is_complex(x.dtype()) ? reshape(pack({real(line), imag(line)}, 1), {flat_size(x)}) : line,
-      DType::float64);
-}
-
-Tensor unflattened(const Tensor& flat, const Tensor& model) {
-  if (!is_floating(model.dtype())) {
-    return model;
-  }
-  const auto part = [&](Index first) { return strided_slice(flat, {first}, {flat.size()}, {2}); };
-  return reshape(
-      cast(is_complex(model.dtype()) ? make_complex(part(0), part(1)) : flat, model.dtype()),
-      model.shape());
-}
-
-std::vector<double> numbers_of(const Tensor& flat) {
-  const kernels::Array array = kernels::contiguous(value_of(flat));
-  return {array.data<double>(), array.data<double>() + array.size()};
-}
-
-Tensor random_weights(Index count, std::uint64_t seed) {
-  const Tensor draws = random_uniform({count}, static_cast<Index>(seed), -0.5, 0.5);
-  return draws + where(draws < 0, -0.5, 0.5);
-}
 
 Tensor scales_of(const Tensor& flat) {
   const Tensor sizes = where(isfinite(flat), abs(flat), 0.0);

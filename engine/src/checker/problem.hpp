@@ -4,18 +4,11 @@
 #include <vector>
 #include <xtape/detail/results.hpp>
 
+#include "../flattening.hpp"
 #include "differences.hpp"
 
 namespace xtape::detail {
 
-/// A floating tensor as a float64 vector; a complex element gives its two parts.
-Tensor flattened(const Tensor& x);
-/// The inverse, in the shape and dtype of `model`.
-Tensor unflattened(const Tensor& flat, const Tensor& model);
-std::vector<double> numbers_of(const Tensor& flat);
-
-/// Seeded values of magnitude 0.5 to 1, with random signs.
-Tensor random_weights(Index count, std::uint64_t seed);
 /// For each element of a vector, the power of two at or below its magnitude; for a zero, that of
 /// the vector's typical magnitude.
 Tensor scales_of(const Tensor& flat);

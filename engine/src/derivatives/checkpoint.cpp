@@ -3,96 +3,166 @@
 #include <memory>
 #include <xtape/checkpoint.hpp>
 #include <xtape/closeness.hpp>
-#include <xtape/detail/call.hpp>
 #include <xtape/detail/captures.hpp>
+#include <xtape/detail/linearisation.hpp>
 #include <xtape/detail/unrecorded.hpp>
-#include <xtape/detail/user_closure.hpp>
-#include <xtape/tape.hpp>
+#include <xtape/detail/user_op.hpp>
 
 namespace xtape::detail {
 namespace {
 
 using kernels::fail;
 
-constexpr Op kCheckpoint{"checkpoint", Gradient::fallible};
-constexpr Op kCollectiveCheckpoint{"checkpoint", Gradient::collective};
+/// The overrides that were in force at a checkpoint, in place of those of the moment.
+class RestoredOverrides final : public Observer {
+ public:
+  explicit RestoredOverrides(std::span<const Override> overrides) : overrides_(overrides) {}
 
-/// Runs `f` on constants, so that only the tracked tensors that it captures are noted.
-std::vector<Tensor> run_noting_captures(const ListFunction& f, std::span<const Tensor> arguments) {
-  const UserCode user_code;
-  std::vector<Tensor> outputs = f(arguments);
-  for (const Tensor& output : outputs) {
-    slot_of(thread_state.recording, output);  // It may be a capture itself.
+ private:
+  [[nodiscard]] std::span<const Override> overrides() const override { return overrides_; }
+  [[nodiscard]] bool hides_outer_overrides() const override { return true; }
+
+  std::span<const Override> overrides_;
+};
+
+std::vector<Override> current_overrides() {
+  std::vector<Override> all;
+  for (const Observer* it = thread_state.innermost_observer; it != nullptr; it = it->outer()) {
+    all.insert(all.end(), it->overrides().begin(), it->overrides().end());
+    if (it->hides_outer_overrides()) {
+      break;
+    }
   }
-  return outputs;
+  return all;
 }
 
-/// The closure of a checkpoint.
-struct Recomputation {
-  ListFunction f;
-  std::size_t arity;
-  std::vector<Tensor> inputs;  ///< The arguments, and then the captures.
-  std::vector<Tensor> outputs;
-
-  void operator()(std::span<Tensor> cotangents, Sink& sink) const {
-    std::vector<Tensor> gradients = differentiate(cotangents, sink);
-    if (thread_state.recording != nullptr) {
-      std::vector<Tensor> causes = inputs;
-      causes.insert(causes.end(), cotangents.begin(), cotangents.end());
-      mark_unrecorded(gradients, causes,
-                      "checkpoint: it ran while only one Tape was open, and so has no higher "
-                      "derivative; open the inner Tape before it");
+/// One run of a checkpoint's function, on a tape of its own that follows the tracked arguments and
+/// whatever tracked values the function captures.
+class Run {
+ public:
+  Run(const ListFunction& f, std::span<const Tensor> given, std::span<const Slot> slots)
+      : arguments(given.size()) {
+    linear.storage().imports_captures = true;
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      arguments[i] = detached(given[i]);
+      if (slots[i] != 0) {
+        linear.tape().watch(arguments[i]);
+      }
     }
-    for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
+    const UserCode user_code;
+    outputs = f(arguments);
+    for (const Tensor& output : outputs) {
+      slot_of(&linear.storage(), output);  // It may be a capture itself.
+    }
+  }
+
+  Captures captures;
+  Scope pause{Scope::Kind::pause, &captures};
+  Linearisation linear;
+  std::vector<Tensor> arguments;
+  std::vector<Tensor> outputs;
+};
+
+/// Its own inputs are the function's arguments, and then its captures.
+struct Checkpoint : Attached {
+  static constexpr unsigned kReads = kAllInputs | kOutputs;
+
+  struct Definition {
+    ListFunction f;
+    std::size_t argument_count;
+    std::vector<Override> overrides;
+    const TapeStorage* storage;
+  };
+  std::shared_ptr<const Definition> definition;
+
+  void vjp(const Call& call, std::span<Tensor> g, Sink& sink) const {
+    const auto is_wanted = [&](std::size_t i) { return sink.wants(i); };
+    std::vector<Tensor> gradients = rerun(call, is_wanted, g, [&](Linearisation& linear) {
+      std::vector<Tensor> weights;
+      std::ranges::copy_if(g, std::back_inserter(weights), is_floating, &Tensor::dtype);
+      std::erase_if(linear.targets, [](const Tensor& y) { return !is_floating(y.dtype()); });
+      return linear.tape().gradient(linear.targets, linear.sources, weights);
+    });
+    for (std::size_t i = 0, next = 0; i < arity; ++i) {
       if (sink.wants(i)) {
         sink.add(i, std::move(gradients[next++]));
       }
     }
   }
 
-  /// The gradients of the wanted inputs.
-  [[nodiscard]] std::vector<Tensor> differentiate(std::span<const Tensor> cotangents,
-                                                  const Sink& sink) const {
-    Captures captures;
-    const Scope pause(Scope::Kind::pause, &captures);
-    Tape tape;
-    std::vector<Tensor> aliases = inputs;
-    std::vector<Tensor> sources;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      aliases[i] = i < arity ? detached(inputs[i]) : inputs[i];
-      if (sink.wants(i)) {
-        tape.watch(aliases[i]);
-        sources.push_back(aliases[i]);
+  [[nodiscard]] std::vector<Tensor> jvp(const Call& call, Tangents t) const {
+    std::vector<Tensor> given;
+    for (const Tangent& tangent : t) {
+      if (tangent) {
+        given.push_back(*tangent);
       }
     }
-    captures = {};
-    const std::vector<Tensor> again = run_noting_captures(f, std::span(aliases).first(arity));
-    verify(again, captures.tensors());
-    std::vector<Tensor> targets;
-    std::vector<Tensor> weights;
-    for (std::size_t i = 0; i < again.size(); ++i) {
-      if (is_floating(again[i].dtype())) {
-        targets.push_back(again[i]);
-        weights.push_back(cotangents[i]);
-      }
-    }
-    return tape.gradient(targets, sources, weights);
+    return rerun(
+        call, [&](std::size_t i) { return t[i].has_value(); }, given,
+        [&](Linearisation& linear) {
+          return linear.push_forward(
+              1, [&](Index) { return std::vector<Tangent>(given.begin(), given.end()); });
+        });
   }
 
-  void verify(const std::vector<Tensor>& again, const std::vector<Tensor>& captured) const {
+  /// Runs the function again, with the chosen inputs as sources, and returns what `sweep` finds.
+  template <class IsSource, class Sweep>
+  std::vector<Tensor> rerun(const Call& call, const IsSource& is_source,
+                            std::span<const Tensor> given, const Sweep& sweep) const {
+    const std::size_t count = definition->argument_count;
+    std::vector<Tensor> found = [&] {
+      std::optional<RestoredOverrides> overrides;
+      if (!definition->overrides.empty() || thread_state.is_observed()) {
+        overrides.emplace(definition->overrides);
+      }
+      Run run(definition->f, call.inputs().first(count), call.record().inputs);
+      overrides.reset();
+      verify(call, run);
+      for (std::size_t i = 0; i < arity; ++i) {
+        if (is_source(i)) {
+          run.linear.sources.push_back(i < count ? run.arguments[i]
+                                                 : run.captures.tensors()[i - count]);
+        }
+      }
+      run.linear.targets = run.outputs;
+      const NoGrad pause;
+      return sweep(run.linear);
+    }();
+    if (thread_state.recording != nullptr) {
+      std::vector<Tensor> causes(call.inputs().begin(), call.inputs().end());
+      causes.insert(causes.end(), given.begin(), given.end());
+      mark_unrecorded(found, causes,
+                      "checkpoint: it ran while only one Tape was open, and so has no higher "
+                      "derivative; open the inner Tape before it");
+    }
+    return found;
+  }
+
+  /// The id that a value had before any inner tape's `watch` gave it another.
+  [[nodiscard]] Tag first_id(const Tensor& x) const {
+    const TapeStorage& storage = *definition->storage;
+    Tag id = handle_of(x).id();
+    while (storage.holds(id) && storage.aliased_by(storage.slot_of(id)) != 0) {
+      id = storage.id_of(storage.aliased_by(storage.slot_of(id)));
+    }
+    return id;
+  }
+
+  void verify(const Call& call, const Run& again) const {
     constexpr const char* kAdvice =
         "; whatever it captures must stay unchanged, and it must not draw fresh random numbers";
-    const auto id = [](const Tensor& x) { return handle_of(x).id(); };
-    if (again.size() != outputs.size() ||
-        !std::ranges::equal(captured, std::span(inputs).subspan(arity), {}, id, id)) {
+    const auto id = [this](const Tensor& x) { return first_id(x); };
+    if (again.outputs.size() != call.output_count() ||
+        !std::ranges::equal(again.captures.tensors(),
+                            call.inputs().first(arity).subspan(definition->argument_count), {}, id,
+                            id)) {
       fail<TapeError>("the function used other tracked tensors when it was run again", kAdvice);
     }
-    for (std::size_t i = 0; i < again.size(); ++i) {
-      // A gradient within the function is summed in another order once it is recorded.
+    for (std::size_t i = 0; i < again.outputs.size(); ++i) {
       const double rounding =
-          kernels::real_part(outputs[i].dtype()) == DType::float32 ? 1e-6 : 1e-14;
-      const std::string difference =
-          describe_difference(again[i], outputs[i], {.relative = rounding, .absolute = 0});
+          kernels::real_part(call.output(i).dtype()) == DType::float32 ? 1e-6 : 1e-14;
+      const std::string difference = describe_difference(again.outputs[i], call.output(i),
+                                                         {.relative = rounding, .absolute = 0});
       if (!difference.empty()) {
         fail<TapeError>("output ", i, " changed when the function was run again (", difference, ')',
                         kAdvice);
@@ -104,30 +174,38 @@ struct Recomputation {
 }  // namespace
 
 std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
+  TapeStorage* storage = thread_state.recording;
   // Under nested tapes the ops themselves are needed, for the higher derivatives.
-  if (thread_state.recording == nullptr || thread_state.recording->open_tapes > 1) {
+  if (storage == nullptr || storage->depth > 1) {
     return f(inputs);
   }
-  std::vector<Tensor> all(inputs.size());
-  std::ranges::transform(inputs, all.begin(), detached);
-  Captures captures;
-  std::vector<Tensor> outputs = [&] {
-    const Scope pause(Scope::Kind::pause, &captures);
-    return run_noting_captures(f, all);
-  }();
-  all.assign(inputs.begin(), inputs.end());
-  all.insert(all.end(), captures.tensors().begin(), captures.tensors().end());
-
-  Call call(captures.has_collective() ? kCollectiveCheckpoint : kCheckpoint, all);
-  Recomputation closure{.f = std::move(f), .arity = inputs.size(), .inputs = {}, .outputs = {}};
-  for (const Tensor& input : all) {
-    closure.inputs.push_back(call.save(input));
+  std::vector<Tensor> all(inputs.begin(), inputs.end());
+  std::vector<Slot> slots(all.size());
+  std::ranges::transform(all, slots.begin(), [&](const Tensor& x) { return slot_of(storage, x); });
+  std::vector<Tensor> outputs;
+  std::map<Tag, TapeStorage::DroppedIds> dropped;
+  bool has_collective = false;
+  {
+    Run run(f, inputs, slots);
+    TapeStorage& own = run.linear.storage();
+    outputs = std::move(run.outputs);
+    all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
+    has_collective = run.captures.has_collective();
+    dropped = std::move(own.dropped_ids);
+    dropped[own.id_of(own.size())].first = own.base;
   }
-  for (Tensor& output : outputs) {
-    call.output(output);
-    closure.outputs.push_back(call.save(output));
+  const Slot first_output = storage->size();
+  Checkpoint checkpoint;
+  checkpoint.definition = std::make_shared<Checkpoint::Definition>(
+      Checkpoint::Definition{std::move(f), inputs.size(), current_overrides(), storage});
+  outputs = attach({"checkpoint", has_collective ? SweepPolicy::collective : SweepPolicy::fallible},
+                   std::move(checkpoint), all, outputs);
+  if (const Record* record = storage->last_record(first_output)) {
+    for (auto& [past, ids] : dropped) {
+      ids.causes = record->inputs;
+    }
+    storage->dropped_ids.merge(dropped);
   }
-  call.record(std::move(closure));
   return outputs;
 }
 

@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <optional>
 #include <xtape/derivatives.hpp>
-#include <xtape/detail/unrecorded.hpp>
+#include <xtape/detail/linearisation.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
@@ -10,57 +9,41 @@ namespace {
 
 using kernels::fail;
 
-/// A persistent tape whose sweeps are recorded only if a tape of the caller's is open around it.
-class Linearisation {
- public:
-  /// Records `f` at an alias of `x`.
-  Linearisation(const Function& f, Tensor x) : source_(std::move(x)) {
-    detail::watch_aliases(tape_, {&source_, 1});
-    value_ = f(source_);
+using detail::Linearisation;
+using detail::Tangent;
+
+Tensor unit_like(const Tensor& x, Index element) {
+  Tensor unit = zeros({x.size()}, x.dtype());
+  unit.at(element) = 1;
+  return reshape(unit, x.shape());
+}
+
+/// The flattened tensors as the rows of a matrix.
+Tensor as_rows(std::vector<Tensor> lines) {
+  for (Tensor& line : lines) {
+    line = line.rank() == 1 ? std::move(line) : reshape(line, {line.size()});
   }
+  return pack(lines);
+}
 
-  /// Records the pullback of `f` at `x` as a function of the cotangent, in which it is linear.
-  /// Its own pullback then multiplies by the Jacobian.
-  struct Transposed {};
-  Linearisation(const Function& f, Tensor x, Transposed /*tag*/) {
-    Tape inner;
-    detail::watch_aliases(inner, {&x, 1});
-    const Tensor y = f(x);
-    source_ = zeros_like(y);
-    tape_.watch(source_);
-    value_ = inner.gradient({y}, {x}, {source_})[0];
+Tensor by_rows(Linearisation& linear) {
+  const Tensor& y = linear.targets[0];
+  std::vector<Tensor> rows;
+  for (Index i = 0; i < y.size(); ++i) {
+    rows.push_back(linear.pull_back(std::array{unit_like(y, i)})[0]);
   }
+  return as_rows(std::move(rows));
+}
 
-  [[nodiscard]] const Tensor& value() const { return value_; }
+Tensor by_columns(Linearisation& linear) {
+  const Tensor& x = linear.sources[0];
+  const auto unit = [&](Index i) { return std::vector<Tangent>{unit_like(x, i)}; };
+  return cast(transpose(as_rows(linear.push_forward(x.size(), unit))), x.dtype());
+}
 
-  Tensor pull_back(const Tensor& cotangent) {
-    std::optional<NoGrad> pause;
-    if (!enclosed_) {
-      pause.emplace();
-    }
-    return tape_.gradient({value_}, {source_}, {cotangent})[0];
-  }
-
-  /// The pullbacks of all unit cotangents, flattened and packed along `axis`.
-  Tensor pull_back_units(Axis axis) {
-    // Refuses a matrix that is too large before any sweep is spent on it.
-    kernels::require_memory(
-        static_cast<std::size_t>(kernels::checked_size({value_.size(), source_.size()})) *
-        sizeof(double));
-    std::vector<Tensor> lines;
-    for (Index i = 0; i < value_.size(); ++i) {
-      const Tensor unit = one_hot(i, value_.size());
-      lines.push_back(reshape(pull_back(reshape(unit, value_.shape())), {source_.size()}));
-    }
-    return pack(lines, axis);
-  }
-
- private:
-  bool enclosed_ = detail::thread_state.recording != nullptr;
-  Tape tape_{persistent};
-  Tensor source_;
-  Tensor value_;
-};
+bool has_nan(const Tensor& x) {
+  return static_cast<bool>(isnan(sum(detail::detached(x)))) && static_cast<bool>(any(isnan(x)));
+}
 
 void require_real(const Tensor& x, const char* what) {
   if (!is_real(x.dtype())) {
@@ -87,34 +70,38 @@ void detail::watch_aliases(Tape& tape, std::span<Tensor> arguments) {
   }
   for (Tensor& x : arguments) {
     if (is_floating(x.dtype())) {
-      x = identity(x);
+      x = detail::handle_of(x).id() != 0 ? identity(x) : std::move(x);
       tape.watch(x);
     }
   }
 }
 
 Tensor detail::jacobian_at(const Function& f, const Tensor& x) {
-  // Columns need a second run of `f`, and cost about twice as much as rows.
-  const Index most_rows = (2 * x.size()) + 2;
   require_real(x, "x");
-  Shape shape;
-  {
-    Linearisation rows(f, x);
-    const Tensor& y = rows.value();
-    require_real(y, "the result");
-    shape = kernels::joined(y.shape(), x.shape());
-    if (x.size() == 0 || y.size() == 0) {
-      return zeros(shape, x.dtype());
+  Linearisation linear;
+  const Tensor& y = linear.targets.emplace_back(f(linear.add_source(x)));
+  require_real(y, "the result");
+  const Shape shape = kernels::joined(y.shape(), x.shape());
+  // Refuses a matrix that is too large before any sweep is spent on it.
+  kernels::require_memory(static_cast<std::size_t>(kernels::checked_size(shape)) * sizeof(double));
+  if (x.size() == 0 || y.size() == 0) {
+    return zeros(shape, x.dtype());
+  }
+  // A user's op may have no rule for forward mode, and a checkpoint is run again for each column.
+  const Index most_rows = linear.has_fallible_ops() ? (2 * x.size()) + 2 : x.size() - 1;
+  if (y.size() > most_rows) {
+    const Tensor matrix = by_columns(linear);
+    // An infinite tangent times a zero slope is NaN, where a zero adjoint would have given zero.
+    const bool is_cheap_by_rows = y.size() <= (2 * x.size()) + 2;
+    if (!has_nan(matrix) || !linear.storage().collectives().empty()) {
+      return reshape(matrix, shape);
     }
-    if (y.size() <= most_rows) {
-      return reshape(rows.pull_back_units(0), shape);
+    if (!is_cheap_by_rows) {
+      linear.pull_back({});  // An op that has no derivative here says so.
+      return reshape(matrix, shape);
     }
   }
-  try {
-    return reshape(cast(Linearisation(f, x, {}).pull_back_units(1), x.dtype()), shape);
-  } catch (const UnrecordedError&) {
-    return reshape(Linearisation(f, x).pull_back_units(0), shape);
-  }
+  return reshape(by_rows(linear), shape);
 }
 
 Function hessian(Function f) { return jacobian(scalar_gradient(std::move(f), "hessian")); }
@@ -130,13 +117,19 @@ Tensor jvp(const Function& f, const Tensor& x, const Tensor& v) {
   if (v.shape() != x.shape()) {
     fail<ShapeError>("jvp: v has shape ", v.shape(), ", but x has ", x.shape());
   }
-  try {
-    return Linearisation(f, x, {}).pull_back(v);
-  } catch (const detail::UnrecordedError&) {
-    const Tensor terms = detail::jacobian_at(f, x) * v;
-    return sum(terms,
-               kernels::part(kernels::iota(terms.rank()), terms.rank() - v.rank(), terms.rank()));
+  if (is_complex(v.dtype()) && !is_complex(x.dtype())) {
+    fail<TypeError>("jvp: v is ", v.dtype(), ", but x is ", x.dtype());
   }
+  Linearisation linear;
+  const Tensor& y = linear.targets.emplace_back(f(linear.add_source(x)));
+  if (!is_floating(y.dtype())) {
+    fail<TypeError>("jvp: the result is ", y.dtype(), ", which has no derivative");
+  }
+  Tensor tangent = linear.push_forward(1, [&](Index) { return std::vector<Tangent>{v}; })[0];
+  if (linear.has_fallible_ops() && linear.storage().collectives().empty() && has_nan(tangent)) {
+    linear.pull_back({});  // An op that has no derivative here says so.
+  }
+  return tangent;
 }
 
 Tensor hvp(const Function& f, const Tensor& x, const Tensor& v) {

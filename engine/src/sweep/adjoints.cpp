@@ -6,18 +6,34 @@ namespace xtape::detail {
 
 using kernels::Array;
 
+DType Adjoints::dtype_of_sum(Slot slot) const {
+  const DType dtype = storage_.entry(slot).dtype();
+  return terms_[slot - below_] == kLongSum ? kernels::promote(dtype, DType::float64) : dtype;
+}
+
+void Adjoints::make_own(Slot slot) {
+  Array sum = take(slot);
+  if (sum && sum.dtype() != dtype_of_sum(slot)) {
+    sum = kernels::cast(sum, dtype_of_sum(slot));
+  }
+  put(slot, sum ? kernels::writable(std::move(sum))
+                : kernels::zeros(dtype_of_sum(slot), storage_.entry(slot).shape()));
+}
+
 void Adjoints::add(Slot slot, Array gradient) {
-  const Entry& entry = session_.entry(slot);
+  const Entry& entry = storage_.entry(slot);
   if (!entry.has_shape(gradient.shape())) {
     gradient = kernels::sum_to(gradient, entry.shape());
   }
-  if (gradient.dtype() != entry.dtype()) {
-    gradient = kernels::cast(gradient, entry.dtype());
-  }
   if (entry.is_real_scalar()) {
-    add_scalar(
-        slot, entry.dtype() == DType::float64 ? *gradient.data<double>() : *gradient.data<float>());
+    add_scalar(slot, *kernels::cast(gradient, DType::float64).data<double>());
     return;
+  }
+  if (count_term(slot, entry.dtype())) {
+    make_own(slot);
+  }
+  if (gradient.dtype() != dtype_of_sum(slot)) {
+    gradient = kernels::cast(gradient, dtype_of_sum(slot));
   }
   // The first gradient is only held; a buffer is needed once there is a second.
   Array total = take(slot);

@@ -1,51 +1,66 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/loops.hpp>
 
-#include "plan.hpp"
+#include "reverse.hpp"
 
 namespace xtape::detail {
 
-/// The adjoints of an in-place sweep, in eight bytes each: a real scalar itself, or an array.
-/// Adding anything but -0.0 to -0.0 changes it, and so those bits mean that nothing has arrived.
+/// The adjoints of an in-place sweep.
 class Adjoints {
  public:
-  Adjoints(const Session& session, const Plan& plan)
-      : session_(session), below_(plan.floor() - 1), cells_(plan.size() + 1, -0.0) {}
+  /// A slot's entry says which it is. Both start as zero.
+  union Cell {
+    double scalar;
+    kernels::Node* array;
+  };
+
+  /// Unless `counts_terms`, every scalar counts as reached, which saves time where it cannot
+  /// matter.
+  Adjoints(const TapeStorage& storage, const Plan& plan, bool counts_terms)
+      : storage_(storage),
+        below_(plan.floor() - 1),
+        cells_(plan.size() + 1),
+        terms_(counts_terms ? cells_.size() : 0) {}
   Adjoints(const Adjoints&) = delete;
   Adjoints& operator=(const Adjoints&) = delete;
   ~Adjoints() {
     for (Slot slot = below_ + 1; arrays_ > 0; ++slot) {
-      if (!session_.entry(slot).is_real_scalar()) {
+      if (!storage_.entry(slot).is_real_scalar()) {
         take(slot);
       }
     }
   }
 
-  static bool is_negative_zero(double x) {
-    return std::bit_cast<std::uint64_t>(x) == std::uint64_t{1} << 63U;
-  }
-
+  /// Whether any gradient, even a zero, has arrived.
   [[nodiscard]] bool is_reached(Slot slot) const {
-    return !is_negative_zero(cells_[slot - below_]);
+    return terms_.empty() || terms_[slot - below_] != 0;
+  }
+  [[nodiscard]] bool has_array(Slot slot) const { return cells_[slot - below_].array != nullptr; }
+
+  [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - below_].scalar; }
+  void add_scalar(Slot slot, double term) {
+    cells_[slot - below_].scalar += term;
+    if (!terms_.empty()) {
+      terms_[slot - below_] = 1;
+    }
   }
 
-  [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - below_]; }
-  void add_scalar(Slot slot, double term) { add_to_cell(cells_[slot - below_], term); }
+  /// For a loop over many scalars: both start at the slot under the plan's floor.
+  Cell* cells() { return cells_.data(); }
+  std::uint8_t* terms() { return terms_.empty() ? nullptr : terms_.data(); }
 
-  /// The cells from the one under the plan's floor up, for a loop over many scalars.
-  double* scalars() { return cells_.data(); }
-  static void add_to_cell(double& cell, double term) {
-    cell = (cell + 0.0) + term;  // Even a term of -0.0 must mark the slot as reached.
+  /// Counts a term for an array's slot. Returns whether its sum must be held in a wider dtype.
+  bool count_term(Slot slot, DType dtype) {
+    std::uint8_t& terms = terms_[slot - below_];
+    terms = std::min<std::uint8_t>(terms + 1, kLongSum);
+    return terms == kLongSum && kernels::real_part(dtype) == DType::float32;
   }
 
-  /// The array in a reached slot.
-  [[nodiscard]] kernels::Node& node(Slot slot) const {
-    return *std::bit_cast<kernels::Node*>(cells_[slot - below_]);
-  }
+  /// The array in a slot that has one.
+  [[nodiscard]] kernels::Node& node(Slot slot) const { return *cells_[slot - below_].array; }
 
   [[nodiscard]] kernels::Array share(Slot slot) const {
     kernels::retain(&node(slot));
@@ -54,26 +69,29 @@ class Adjoints {
 
   /// Empties the slot, and returns its array if it had one.
   kernels::Array take(Slot slot) {
-    if (!is_reached(slot)) {
-      return {};
-    }
-    --arrays_;
-    return kernels::Array(
-        std::bit_cast<kernels::Node*>(std::exchange(cells_[slot - below_], -0.0)));
+    arrays_ -= has_array(slot) ? 1 : 0;
+    return kernels::Array(std::exchange(cells_[slot - below_].array, nullptr));
+  }
+
+  /// The finished array of a slot, in the slot's own dtype.
+  kernels::Array total(Slot slot, bool keep) {
+    kernels::Array sum = keep ? share(slot) : take(slot);
+    return terms_[slot - below_] < kLongSum ? std::move(sum)
+                                            : kernels::cast(sum, storage_.entry(slot).dtype());
   }
 
   /// Fills an empty slot.
   void put(Slot slot, kernels::Array array) {
-    cells_[slot - below_] = std::bit_cast<double>(array.detach());
+    cells_[slot - below_].array = array.detach();
     ++arrays_;
   }
 
-  /// The slot's array, in a buffer that nobody else holds; zeros if nothing has arrived.
+  /// Counts a term, and returns the slot's sum so far in a buffer that nobody else holds.
   kernels::Node& own(Slot slot) {
-    if (!is_reached(slot)) {
-      put(slot, kernels::zeros(session_.entry(slot).dtype(), session_.entry(slot).shape()));
-    } else if (!kernels::is_writable(node(slot))) {
-      put(slot, kernels::copy(take(slot)));
+    const Entry& entry = storage_.entry(slot);
+    if (count_term(slot, entry.dtype()) || !has_array(slot) || !kernels::is_writable(node(slot)))
+        [[unlikely]] {
+      make_own(slot);
     }
     return node(slot);
   }
@@ -82,9 +100,13 @@ class Adjoints {
   void add(Slot slot, kernels::Array gradient);
 
  private:
-  const Session& session_;
-  Slot below_;  ///< The slot under the floor, whose cell may be read and is never used.
-  kernels::PoolVector<double> cells_;
+  [[nodiscard]] DType dtype_of_sum(Slot slot) const;
+  void make_own(Slot slot);
+
+  const TapeStorage& storage_;
+  Slot below_;  ///< The slot under the floor, whose cell takes what is not wanted.
+  kernels::PoolVector<Cell> cells_;
+  kernels::PoolVector<std::uint8_t> terms_;  ///< How many have arrived, up to `kLongSum`.
   std::size_t arrays_ = 0;
 };
 

@@ -1,33 +1,29 @@
 #include <cmath>
+#include <xtape/detail/moves.hpp>
 #include <xtape/detail/scope.hpp>
-#include <xtape/detail/value.hpp>
 
+#include "flat.hpp"
 #include "pointwise.hpp"
-#include "sweep.hpp"
+#include "reverse.hpp"
 
 namespace xtape::detail {
 namespace {
 
 using kernels::Array;
 
-class InPlaceSweep final : public Sweep {
+class InPlaceSweep final : public ReverseSweep {
  public:
-  explicit InPlaceSweep(const SweepRequest& request) : Sweep(request), adjoints_(session_, plan_) {}
+  explicit InPlaceSweep(const SweepRequest& request)
+      : ReverseSweep(request),
+        adjoints_(storage_, plan_, request.require_connected || storage_.has_arrays()) {}
 
-  void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) override {
-    add_into(input, gradient, [&](const Array& total, const Array& part, bool was_zero) {
-      if (was_zero) {
-        kernels::copy_into(total, window, part);
-      } else {
-        kernels::add_into(total, window, part);
-      }
-    });
-  }
-
-  void add_at(std::size_t input, const kernels::Rows& rows, Tensor gradient) override {
-    add_into(input, gradient, [&](const Array& total, const Array& part, bool /*was_zero*/) {
-      kernels::add_to_rows(total, rows, part);
-    });
+  void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) override {
+    if (wants(input)) {
+      add_into(slot_of_input(input), gradient,
+               [&](const Array& total, const Array& part, bool /*was_zero*/) {
+                 kernels::add_to_rows(total, rows_of(rows), part);
+               });
+    }
   }
 
   void add_except(std::size_t input, const kernels::Window& window, Tensor gradient) override {
@@ -38,51 +34,69 @@ class InPlaceSweep final : public Sweep {
     }
   }
 
+  void deliver_numbers(const SweepRequest& request) const {
+    for (std::size_t i = 0; i < request.numbers.size(); ++i) {
+      request.numbers[i] = adjoints_.scalar(request.source_slots[i]);
+    }
+  }
+
  private:
-  friend Sweep;
+  friend ReverseSweep;
 
   [[nodiscard]] bool is_reached(Slot slot) const override { return adjoints_.is_reached(slot); }
 
   Tensor adjoint(Slot slot, bool keep) override {
-    if (const Entry& entry = session_.entry(slot); entry.is_real_scalar()) {
+    if (const Entry& entry = storage_.entry(slot); entry.is_real_scalar()) {
       return real_scalar(adjoints_.scalar(slot), entry.dtype());
     }
-    return keep ? adjoints_.share(slot) : adjoints_.take(slot);
+    return adjoints_.total(slot, keep);
+  }
+
+  [[nodiscard]] Array peek_adjoint(Slot slot) const override {
+    return storage_.entry(slot).is_real_scalar() ? kernels::scalar_array(adjoints_.scalar(slot))
+                                                 : adjoints_.share(slot);
   }
 
   void deliver(Slot slot, Tensor& source) override {
     if (handle_of(source).kind() == kInlineDouble) {
       handle_of(source) = {.as_double = adjoints_.scalar(slot)};
     } else {
-      Sweep::deliver(slot, source);
+      source = cast(adjoint(slot, true), source.dtype());
     }
   }
 
   void accumulate(Slot slot, Tensor gradient) override {
-    if (!handle_of(gradient).is_array() && session_.entry(slot).is_real_scalar()) {
+    if (handle_of(gradient).is_real_scalar() && storage_.entry(slot).is_real_scalar()) {
       adjoints_.add_scalar(slot, handle_of(gradient).scalar());
     } else {
       adjoints_.add(slot, take_value(gradient));
     }
   }
 
+  void accumulate_slice(Slot slot, const kernels::Window& window, Tensor gradient) override {
+    add_into(slot, gradient, [&](const Array& total, const Array& part, bool was_zero) {
+      was_zero ? kernels::copy_into(total, window, part) : kernels::add_into(total, window, part);
+    });
+  }
+
   void differentiate(const Record& record, std::span<Tensor> cotangents) override {
-    if (record.pointwise) {
+    if (record.loops != nullptr) {
       differentiate_pointwise(record, take_value(cotangents[0]), plan_, adjoints_);
     } else {
-      Sweep::differentiate(record, cotangents);
+      ReverseSweep::differentiate(record, cotangents);
     }
   }
 
   Slot pass_down(Slot slot) override {
     while (slot >= plan_.floor()) {
-      const Entry& entry = session_.entry(slot);
+      const Entry& entry = storage_.entry(slot);
       Record* record = entry.record();
       if (!entry.is_described()) {
-        slot = pass_scalars(slot);
+        slot = adjoints_.terms() != nullptr ? pass_scalars<true>(slot) : pass_scalars<false>(slot);
       } else if (record == nullptr) {
         --slot;
-      } else if (record->pointwise && record->closure != nullptr && thread_state.detour == 0) {
+      } else if (record->loops != nullptr && record->primitive != nullptr &&
+                 !thread_state.is_observed()) {
         pass_pointwise(slot--, *record);
       } else {
         break;
@@ -92,53 +106,52 @@ class InPlaceSweep final : public Sweep {
   }
 
   /// Passes flat and element entries, as far as the start of their chunk.
+  template <bool CountsTerms>
   [[gnu::noinline]] Slot pass_scalars(Slot slot) {
     const Slot below = plan_.floor() - 1;
-    const Slot stop = std::max(below + 1, slot - (slot % Session::kChunkEntries)) - 1;
-    const Entry* past = &session_.entry(slot) + 1;
-    double* const cells = adjoints_.scalars();
+    const Slot stop = std::max(below + 1, slot - (slot % TapeStorage::kChunkEntries)) - 1;
+    const Entry* past = &storage_.entry(slot) + 1;
+    Adjoints::Cell* const cells = adjoints_.cells();
+    [[maybe_unused]] std::uint8_t* const reached = adjoints_.terms();
     // Most entries feed the next one down. Its adjoint stays in a register, which halves the
     // latency of a chain.
-    double next = cells[slot - below];
+    double next = cells[slot - below].scalar;
     for (; slot != stop; --slot) {
-      const Entry& entry = *--past;
-      const double g = std::exchange(next, cells[slot - 1 - below]);
-      if (!entry.is_flat()) [[unlikely]] {
+      const Entry entry = *--past;
+      const double g = std::exchange(next, cells[slot - 1 - below].scalar);
+      if (CountsTerms && !entry.is_flat()) [[unlikely]] {
         if (entry.is_described()) {
           break;
         }
-        if (!Adjoints::is_negative_zero(g)) {
+        if (reached[slot - below] != 0) {
           add_element(entry.first(), entry.offset, g);
         }
         continue;
       }
-      if (Adjoints::is_negative_zero(g)) {
+      if (CountsTerms && reached[slot - below] == 0) {
         continue;
       }
       std::array terms{g * entry.partials[0], g * entry.partials[1]};
       if (std::isunordered(terms[0], terms[1])) [[unlikely]] {
-        terms = {times_partial(g, entry, 0), times_partial(g, entry, 1)};
+        terms = {through_flat(*past, 0, g), through_flat(*past, 1, g)};
       }
       const auto add = [&](Slot operand, double term) {
         if (operand <= below) {
           return;
         }
         if (operand == slot - 1) {
-          Adjoints::add_to_cell(next, term);
-          cells[operand - below] = next;
+          cells[operand - below].scalar = next += term;
         } else {
-          Adjoints::add_to_cell(cells[operand - below], term);
+          cells[operand - below].scalar += term;
+        }
+        if constexpr (CountsTerms) {
+          reached[operand - below] = 1;
         }
       };
       add(entry.first(), terms[0]);
       add(entry.second(), terms[1]);
     }
     return slot;
-  }
-
-  /// A zero adjoint or a closed gate gives zero, whatever the other factor is.
-  static double times_partial(double g, const Entry& entry, std::size_t operand) {
-    return g == 0 || is_closed_gate(entry, operand) ? 0 : g * entry.partials[operand];
   }
 
   [[gnu::noinline]] void add_element(Slot slot, Index offset, double g) {
@@ -154,28 +167,25 @@ class InPlaceSweep final : public Sweep {
   }
 
   void pass_pointwise(Slot slot, Record& record) {
-    if (is_reached(slot)) {
-      differentiate_pointwise(record,
-                              plan_.keeps(slot) ? adjoints_.share(slot) : adjoints_.take(slot),
-                              plan_, adjoints_);
+    if (adjoints_.has_array(slot)) {
+      differentiate_pointwise(record, adjoints_.total(slot, plan_.keeps(slot)), plan_, adjoints_);
       finish(record);
     }
   }
 
-  /// Calls `add(total, part, was_zero)` with a buffer that holds the input's adjoint.
+  /// Calls `add(total, part, was_zero)` with a buffer that holds the slot's adjoint.
   template <class Add>
-  void add_into(std::size_t input, Tensor& gradient, const Add& add) {
-    if (!wants(input)) {
-      return;
+  void add_into(Slot slot, Tensor& gradient, const Add& add) {
+    const bool is_scalar = storage_.entry(slot).is_real_scalar();
+    const bool was_zero = is_scalar || !adjoints_.has_array(slot);
+    if (!is_scalar) {
+      adjoints_.own(slot);
     }
-    const Slot slot = slot_of_input(input);
-    const Entry& entry = session_.entry(slot);
-    const Array part = kernels::cast(take_value(gradient), entry.dtype());
-    const bool was_zero = entry.is_real_scalar() || !is_reached(slot);
-    Array total = was_zero ? kernels::zeros(entry.dtype(), entry.shape())
-                           : kernels::writable(adjoints_.take(slot));
-    add(total, part, was_zero);
-    adjoints_.add(slot, std::move(total));
+    const Array total = is_scalar ? kernels::zeros(DType::float64, {}) : adjoints_.share(slot);
+    add(total, kernels::cast(take_value(gradient), total.dtype()), was_zero);
+    if (is_scalar) {
+      adjoints_.add(slot, total);
+    }
   }
 
   Adjoints adjoints_;
@@ -185,7 +195,9 @@ class InPlaceSweep final : public Sweep {
 
 void sweep_in_place(const SweepRequest& request) {
   const Scope pause(Scope::Kind::pause);
-  Sweep::perform<InPlaceSweep>(request);
+  InPlaceSweep sweep(request);
+  ReverseSweep::perform(sweep, request);
+  sweep.deliver_numbers(request);
 }
 
 }  // namespace xtape::detail

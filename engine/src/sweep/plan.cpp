@@ -6,41 +6,48 @@ namespace xtape::detail {
 
 using kernels::fail;
 
-Plan::Plan(const Session& session, std::span<const Tensor> targets, std::span<const Tensor> sources,
+Plan::Plan(const TapeStorage& storage, std::span<const Slot> targets, std::span<const Slot> sources,
            Slot first_slot)
-    : first_slot_(first_slot), sources_(sources.size()) {
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    const Slot slot = slot_of(&session, sources[i]);
-    if (slot != 0) {
-      sources_[i] = slot;
-      floor_ = std::min(floor_, slot);
-      top_ = std::max(top_, slot);
-    } else if (is_floating(sources[i].dtype())) {
-      fail<TapeError>("source ", i, ", of shape ", sources[i].shape(),
-                      ", is not tracked; watch it before the ops that use it");
-    }
+    : first_slot_(first_slot) {
+  Slot below = floor_ - 1;
+  Slot top = 0;
+  for (const Slot slot : sources) {
+    below = std::min(below, slot - 1);  // Slot 0 wraps around, and so is left out.
+    top = std::max(top, slot);
   }
-  for (const Tensor& target : targets) {
-    top_ = std::max(top_, slot_of(&session, target));
+  for (const Slot slot : targets) {
+    top = std::max(top, slot);
   }
-  for (const Slot slot : session.collectives()) {
-    if (const Record& record = *session.entry(slot).record(); must_replay(record)) {
+  floor_ = below + 1;
+  top_ = top;
+  for (const Slot slot : storage.collectives()) {
+    if (const Record& record = *storage.entry(slot).record(); must_replay(record)) {
       floor_ = std::min(floor_, slot);
       top_ = std::max(top_, slot + record.output_count - 1);
     }
   }
-  // Without closures, finding out what to skip would cost more than it saves.
-  if (session.has_records()) {
-    mark_wanted(session);
+  // Among scalar entries alone, finding out what to skip would cost more than it saves.
+  if (storage.last_record() != nullptr) {
+    mark_wanted(storage, sources);
   }
 }
 
-void Plan::mark_wanted(const Session& session) {
+void Plan::require_replayable(const Record& record) const {
+  if (record.primitive == nullptr) {
+    fail<TapeError>("an earlier sweep failed after it had freed what ", record.op.name, " saved");
+  }
+  if (record.op.policy == SweepPolicy::collective && !must_replay(record)) {
+    fail<TapeError>("the sweep has reached a call of ", record.op.name,
+                    " from before this Tape was opened, in which other ranks may take no part");
+  }
+}
+
+void Plan::mark_wanted(const TapeStorage& storage, std::span<const Slot> sources) {
   wanted_.resize(size());
   Slot leaves = 0;
-  for (const Slot slot : sources_) {
+  for (const Slot slot : sources) {
     if (slot != 0 && std::exchange(wanted_[slot - floor_], 1) == 0) {
-      if (session.entry(slot).is_leaf()) {
+      if (storage.entry(slot).is_leaf()) {
         ++leaves;
       } else {
         kept_.push_back(slot);
@@ -48,13 +55,13 @@ void Plan::mark_wanted(const Session& session) {
     }
   }
   std::ranges::sort(kept_);
-  if (leaves == session.leaves()) {
+  if (leaves == storage.leaves()) {
     wanted_.clear();
     return;
   }
   const auto is_wanted = [this](Slot slot) { return wants(slot); };
   for (Slot slot = floor_; slot <= top_; ++slot) {
-    const Entry& entry = session.entry(slot);
+    const Entry& entry = storage.entry(slot);
     const Record* record = entry.record();
     if (!entry.is_described() &&
         (wants(entry.first()) || (entry.is_flat() && wants(entry.second())))) {

@@ -15,30 +15,26 @@ using kernels::Source;
 /// Zero, as a float or as a double.
 constexpr double kZeroElement = 0;
 
-const PointwiseClosure& pointwise_closure(const Record& record) {
-  return static_cast<const PointwiseClosure&>(*record.closure);
-}
-
 /// Calls `visit` with each saved value that a slope reads.
 template <class Visit>
-[[gnu::always_inline]] inline void each_read(const PointwiseClosure& closure,
-                                             const kernels::SlopeLoop& slope, const Visit& visit) {
+[[gnu::always_inline]] inline void each_read(const Record& record, const kernels::SlopeLoop& slope,
+                                             const Visit& visit) {
   for (unsigned reads = slope.reads; reads != 0; reads &= reads - 1) {
-    visit(source_of(closure.saved[std::countr_zero(reads)]));
+    visit(source_of(record.read_by_slope(std::countr_zero(reads))));
   }
 }
 
 /// Adds the gradient of one input.
 [[gnu::noinline]] void add_term(const Record& record, std::size_t input, Array& cotangent,
                                 bool is_last, Adjoints& adjoints) {
-  const PointwiseClosure& closure = pointwise_closure(record);
   const Slot slot = record.inputs[input];
-  const bool broadcast = closure.broadcast[input];
+  // Otherwise the term is formed on its own, and then added.
+  const bool is_apart = record.is_broadcast[input] || adjoints.count_term(slot, cotangent.dtype());
   const auto hand_over = [&](Array gradient) {
-    broadcast ? adjoints.add(slot, std::move(gradient)) : adjoints.put(slot, std::move(gradient));
+    is_apart ? adjoints.add(slot, std::move(gradient)) : adjoints.put(slot, std::move(gradient));
   };
-  Array total = broadcast ? Array() : adjoints.take(slot);
-  const SlopeLoop& slope = closure.loops->slopes[input];
+  Array total = is_apart ? Array() : adjoints.take(slot);
+  const SlopeLoop& slope = record.loops->slopes[input];
   if (!total && slope.is_one) {
     hand_over(is_last ? std::exchange(cotangent, {}) : cotangent);
     return;
@@ -47,7 +43,7 @@ template <class Visit>
   std::array<Source, kernels::kMaxLoopInputs> sources{total ? Source(total) : Source(&kZeroElement),
                                                       cotangent};
   std::size_t count = 2;
-  each_read(closure, slope, [&](Source saved) { sources[count++] = saved; });
+  each_read(record, slope, [&](Source saved) { sources[count++] = saved; });
   Array out = total && total.is_writable()         ? std::move(total)
               : is_last && cotangent.is_writable() ? std::exchange(cotangent, {})
                                                    : Array::like(cotangent.node());
@@ -59,17 +55,17 @@ template <class Visit>
 [[gnu::always_inline]] inline void add_aligned_term(const Record& record, std::size_t input,
                                                     Array& cotangent, bool is_last,
                                                     Adjoints& adjoints) {
-  const PointwiseClosure& closure = pointwise_closure(record);
   const Slot slot = record.inputs[input];
   const Node& factor = cotangent.node();
-  const bool reached = adjoints.is_reached(slot);
-  if (!closure.aligned || closure.broadcast[input] || !cotangent.is_contiguous() ||
-      (reached && !kernels::is_writable(adjoints.node(slot)))) [[unlikely]] {
+  const bool reached = !record.is_broadcast[input] && adjoints.has_array(slot);
+  if (!record.is_aligned || record.is_broadcast[input] || !cotangent.is_contiguous() ||
+      (reached && !kernels::is_writable(adjoints.node(slot))) ||
+      adjoints.count_term(slot, factor.dtype)) [[unlikely]] {
     add_term(record, input, cotangent, is_last, adjoints);
     return;
   }
 
-  const SlopeLoop& slope = closure.loops->slopes[input];
+  const SlopeLoop& slope = record.loops->slopes[input];
   if (!reached && slope.is_one) {
     adjoints.put(slot, is_last ? std::exchange(cotangent, {}) : cotangent);
     return;
@@ -84,7 +80,7 @@ template <class Visit>
   data[1] = factor.data;
   unsigned repeated = reached ? 0 : 1;
   std::size_t count = 2;
-  each_read(closure, slope, [&](Source saved) {
+  each_read(record, slope, [&](Source saved) {
     repeated |= static_cast<unsigned>(saved.node == nullptr) << count;
     data[count++] = saved.data;
   });
@@ -103,8 +99,7 @@ void differentiate_pointwise(const Record& record, Array cotangent, const Plan& 
   std::size_t last = wants_second ? 1 : 0;
   if (wants_first && wants_second) {
     // The last may take the cotangent's buffer, and so should be one that has a use for it.
-    if (pointwise_closure(record).loops->slopes[0].is_one ||
-        adjoints.is_reached(record.inputs[1])) {
+    if (record.loops->slopes[0].is_one || adjoints.is_reached(record.inputs[1])) {
       last = 0;
     }
     add_aligned_term(record, 1 - last, cotangent, false, adjoints);

@@ -1,30 +1,22 @@
 #include <optional>
-#include <vector>
-#include <xtape/detail/primitives.hpp>
-#include <xtape/detail/unrecorded.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/copy.hpp>
-#include <xtape/ops/conversions.hpp>
-#include <xtape/ops/creation.hpp>
 #include <xtape/ops/elementwise.hpp>
 
-#include "sweep.hpp"
+#include "flat.hpp"
+#include "reverse.hpp"
 
 namespace xtape::detail {
 namespace {
 
-class RecordedSweep final : public Sweep {
+class RecordedSweep final : public ReverseSweep {
  public:
-  explicit RecordedSweep(const SweepRequest& request) : Sweep(request), adjoints_(plan_.size()) {}
+  explicit RecordedSweep(const SweepRequest& request)
+      : ReverseSweep(request), adjoints_(plan_.size()), terms_(plan_.size()) {}
 
-  void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) override {
+  void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) override {
     if (wants(input)) {
-      add_to_window(slot_of_input(input), window, std::move(gradient));
-    }
-  }
-
-  void add_at(std::size_t input, const kernels::Rows& rows, Tensor gradient) override {
-    if (wants(input)) {
-      Tensor& sum = total(slot_of_input(input));
+      Tensor& sum = for_next_term(slot_of_input(input));
       const Tensor updates = cast(gradient, sum.dtype());
       sum = add_rows(std::move(sum), rows, updates);
     }
@@ -38,74 +30,84 @@ class RecordedSweep final : public Sweep {
   }
 
  private:
-  friend Sweep;
+  friend ReverseSweep;
 
   [[nodiscard]] bool is_reached(Slot slot) const override {
-    return adjoints_[slot - plan_.floor()].has_value();
+    return terms_[slot - plan_.floor()] != 0;
   }
 
   Tensor adjoint(Slot slot, bool keep) override {
-    return keep ? total(slot) : std::move(total(slot));
+    Tensor& sum = adjoints_[slot - plan_.floor()];
+    const DType dtype = storage_.entry(slot).dtype();
+    return keep || sum.dtype() != dtype ? cast(sum, dtype) : std::move(sum);
+  }
+
+  [[nodiscard]] kernels::Array peek_adjoint(Slot slot) const override {
+    return peek(adjoints_[slot - plan_.floor()]);
   }
 
   void accumulate(Slot slot, Tensor gradient) override {
-    const Entry& entry = session_.entry(slot);
-    gradient = cast(sum_to(gradient, entry.shape()), entry.dtype());
+    const Entry& entry = storage_.entry(slot);
+    if (entry.is_described() || handle_of(gradient).kind() != kInlineDouble) {
+      gradient = cast(sum_to(gradient, entry.shape()), entry.dtype());
+    }
     if (is_reached(slot)) {
-      total(slot) += std::move(gradient);
+      for_next_term(slot) += std::move(gradient);
     } else {
       adjoints_[slot - plan_.floor()] = std::move(gradient);
+      terms_[slot - plan_.floor()] = 1;
     }
   }
 
+  void accumulate_slice(Slot slot, const kernels::Window& window, Tensor gradient) override {
+    Tensor& sum = for_next_term(slot);
+    add_window(sum, window, cast(std::exchange(gradient, {}), sum.dtype()));
+  }
+
   Slot pass_down(Slot slot) override {
-    for (; slot >= plan_.floor() && session_.entry(slot).record() == nullptr; --slot) {
-      const Entry& entry = session_.entry(slot);
+    for (; slot >= plan_.floor() && storage_.entry(slot).record() == nullptr; --slot) {
+      const Entry& entry = storage_.entry(slot);
       if (entry.is_described() || !is_reached(slot)) {
         continue;
       }
+      const Tensor& g = adjoints_[slot - plan_.floor()];
       if (entry.is_flat()) {
-        pass_flat(slot, entry.first(), entry.partials[0], is_closed_gate(entry, 0));
-        pass_flat(slot, entry.second(), entry.partials[1], is_closed_gate(entry, 1));
+        for (std::size_t i = 0; const Slot operand : {entry.first(), entry.second()}) {
+          if (plan_.wants(operand)) {
+            accumulate(operand, through_flat(storage_, slot, i, g));
+          }
+          ++i;
+        }
       } else if (plan_.wants(entry.first())) {
-        const Dims at = kernels::unravel(entry.offset, session_.entry(entry.first()).shape());
-        add_to_window(entry.first(), kernels::Window::element(at), total(slot));
+        const Dims at = kernels::unravel(entry.offset, storage_.entry(entry.first()).shape());
+        accumulate_slice(entry.first(), kernels::Window::element(at), g);
       }
     }
     return slot;
   }
 
-  /// A flat entry's partial is a plain number, whose own derivative is lost.
-  void pass_flat(Slot slot, Slot operand, double partial, bool closed) {
-    if (!plan_.wants(operand)) {
-      return;
+  /// Counts a term, and returns the slot's sum so far, which starts as zeros.
+  Tensor& for_next_term(Slot slot) {
+    Tensor& sum = adjoints_[slot - plan_.floor()];
+    std::uint8_t& terms = terms_[slot - plan_.floor()];
+    if (terms == 0) {
+      sum = kernels::zeros(storage_.entry(slot).dtype(), storage_.entry(slot).shape());
     }
-    Tensor cause;
-    handle_of(cause).set_id(session_.id_of(slot));
-    Tensor slope = partial;
-    mark_unrecorded({&slope, 1}, cause,
-                    "gradient: a scalar op ran while only one Tape was open, and so has no higher "
-                    "derivative; open the inner Tape before it");
-    accumulate(operand, closed ? mul_no_nan(slope, total(slot)) : mul_no_nan(total(slot), slope));
+    if (terms < kLongSum && ++terms == kLongSum) {
+      sum = cast(sum, kernels::promote(sum.dtype(), DType::float64));
+    }
+    return sum;
   }
 
-  void add_to_window(Slot slot, const kernels::Window& window, Tensor gradient) {
-    Tensor& sum = total(slot);
-    add_window(sum, window, cast(std::exchange(gradient, {}), sum.dtype()));
-  }
-
-  /// The slot's adjoint, which starts as zeros.
-  Tensor& total(Slot slot) {
-    std::optional<Tensor>& sum = adjoints_[slot - plan_.floor()];
-    const Entry& entry = session_.entry(slot);
-    return sum ? *sum : sum.emplace(kernels::zeros(entry.dtype(), entry.shape()));
-  }
-
-  std::vector<std::optional<Tensor>> adjoints_;
+  kernels::PoolVector<Tensor> adjoints_;
+  kernels::PoolVector<std::uint8_t> terms_;  ///< How many have arrived, up to `kLongSum`.
 };
 
 }  // namespace
 
-void sweep_recorded(const SweepRequest& request) { Sweep::perform<RecordedSweep>(request); }
+void sweep_recorded(const SweepRequest& request) {
+  RecordedSweep sweep(request);
+  ReverseSweep::perform(sweep, request);
+}
 
 }  // namespace xtape::detail

@@ -13,11 +13,11 @@
 namespace xtape {
 namespace {
 
-using detail::value_of;
+using detail::peek;
 
 /// The element of `x` that broadcasts to the coordinates `at` of `shape`.
 Tensor element_at(const Tensor& x, const Shape& shape, const Dims& at) {
-  return kernels::slice(kernels::broadcast_to(value_of(x), shape), kernels::Window::element(at));
+  return kernels::slice(kernels::broadcast_to(peek(x), shape), kernels::Window::element(at));
 }
 
 struct ForwardCall {
@@ -27,9 +27,13 @@ struct ForwardCall {
 
 /// Throws if `x`, which the op made and `what` names, is not finite.
 void require_finite(const Tensor& x, const char* op, const char* pass, const char* what,
-                    std::size_t number, const ForwardCall* call) {
+                    std::size_t number, const ForwardCall* call,
+                    const kernels::Window* window = nullptr) {
   constexpr Index kPrintedWhole = 16;
-  const Index offset = kernels::find_non_finite(value_of(x));
+  if (window != nullptr && kernels::find_non_finite(kernels::slice(peek(x), *window)) < 0) {
+    return;
+  }
+  const Index offset = kernels::find_non_finite(peek(x));
   if (offset < 0) {
     return;
   }
@@ -74,10 +78,10 @@ class AnomalyObserver final : public detail::Observer {
   }
 
   void after_gradient(const detail::BackwardEvent& event, std::size_t input,
-                      const Tensor& total) override {
+                      const kernels::Array& total, const kernels::Window* window) override {
     const auto found = calls_.find(event.id);
     require_finite(total, event.op.name, "backward", "the gradient of input", input,
-                   found == calls_.end() ? nullptr : &found->second);
+                   found == calls_.end() ? nullptr : &found->second, window);
   }
 
   void forget_closed_tapes() {

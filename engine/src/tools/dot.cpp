@@ -1,7 +1,7 @@
 #include <sstream>
 #include <string_view>
 #include <xtape/detail/pointwise.hpp>
-#include <xtape/detail/session.hpp>
+#include <xtape/detail/tape_storage.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/tape.hpp>
 
@@ -26,10 +26,17 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
+const char* flat_name(const Entry& entry) {
+  if (entry.rule() == Entry::kRealRule) {
+    return "Real";
+  }
+  return entry.rule() == Entry::kAliasRule ? "watch" : detail::rule_name(entry.rule());
+}
+
 }  // namespace
 
 std::string Tape::to_dot() const {
-  const detail::Session& tape = session("to_dot");
+  const detail::TapeStorage& tape = storage("to_dot");
   std::ostringstream out = kernels::plain_stream();
   out << "digraph tape {\n  node [shape=box, style=rounded, fontname=Helvetica];\n";
   const detail::Record* record = nullptr;
@@ -51,16 +58,15 @@ std::string Tape::to_dot() const {
     if (entry.is_leaf()) {
       node("watched", {});
     } else if (entry.is_flat()) {
-      node(detail::rule_name(entry.rule()), std::array{entry.first(), entry.second()});
+      node(flat_name(entry), std::array{entry.first(), entry.second()});
     } else if (entry.is_element()) {
       node("strided_slice", std::array{entry.first()});
     } else if (record != nullptr && slot - record->first_output < record->output_count) {
       // Later outputs hang from the first, so that the edges do not multiply.
       if (const Slot output = slot - record->first_output; output == 0) {
-        node(record->op->name, record->inputs);
+        node(record->op.name, record->inputs);
       } else {
-        node(kernels::text("output ", output, " of ", record->op->name),
-             {&record->first_output, 1});
+        node(kernels::text("output ", output, " of ", record->op.name), {&record->first_output, 1});
       }
     }
   }

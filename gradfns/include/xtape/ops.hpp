@@ -1,7 +1,7 @@
 #pragma once
 
 // Every op.
-#include <xtape/detail/outrank.hpp>
+#include <xtape/detail/xtensor_overloads.hpp>
 #include <xtape/ops/blocks.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/creation.hpp>

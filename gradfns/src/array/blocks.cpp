@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <xtape/detail/moves.hpp>
 #include <xtape/ops/blocks.hpp>
+#include <xtape/ops/layout.hpp>
 
 #include "../checks.hpp"
 #include "borders.hpp"
@@ -18,9 +20,9 @@ XTAPE_OP(kDepthToSpace, "depth_to_space");
 
 /// Sees `x` in the shape `factors`, permutes those axes, and merges them into `shape`. Factors of
 /// 1 are left out, so that the rank stays within its limit.
-Array regroup(const Array& x, const Shape& factors, const Dims& order, const Shape& shape) {
+Tensor regroup(const Tensor& x, const Shape& factors, const Dims& order, const Shape& shape) {
   if (kernels::checked_size(shape) == 0) {
-    return {x.dtype(), shape};
+    return reshape(x, shape);
   }
   Shape kept;
   Dims places;
@@ -36,7 +38,7 @@ Array regroup(const Array& x, const Shape& factors, const Dims& order, const Sha
       kept_order.push_back(places[axis]);
     }
   }
-  return kernels::reshape(kernels::transpose(kernels::reshape(x, kept), kept_order), shape);
+  return reshape(transpose(reshape(x, kept), kept_order), shape);
 }
 
 /// The order that takes [batch, outer 0, block 0, outer 1, ..., rest] to [blocks, batch, outers,
@@ -83,8 +85,7 @@ Paddings for_all_axes(const Tensor& x, const Dims& block, const Paddings& spatia
   return paddings;
 }
 
-Tensor record_space_to_batch(Call& call, const Tensor& x, const Dims& block,
-                             const Paddings& paddings) {
+Tensor blocks_to_batch(const Tensor& x, const Dims& block, const Paddings& paddings) {
   const Index volume = block_volume(block);
   const Paddings borders = for_all_axes(x, block, paddings);
   const Shape padded = detail::padded_shape(x.shape(), borders);
@@ -97,17 +98,11 @@ Tensor record_space_to_batch(Call& call, const Tensor& x, const Dims& block,
     factors.append(Dims{shape[i + 1], block[i]});
   }
   factors.push_back(kernels::product(padded, block.rank() + 1, x.rank()));
-  const Array whole = padded == x.shape()
-                          ? value_of(x)
-                          : detail::surrounded(value_of(x), borders, kernels::zeros(x.dtype(), {}));
-  return call.record(regroup(whole, factors, blocks_first(block.rank()), shape),
-                     [block, paddings](const Tensor& g, Sink& sink) {
-                       sink.add(0, batch_to_space_nd(g, block, paddings));
-                     });
+  return regroup(padded == x.shape() ? x : pad(x, borders), factors, blocks_first(block.rank()),
+                 shape);
 }
 
-Tensor record_batch_to_space(Call& call, const Tensor& x, const Dims& block,
-                             const Paddings& crops) {
+Tensor batch_to_blocks(const Tensor& x, const Dims& block, const Paddings& crops) {
   const Index volume = block_volume(block);
   const Paddings borders = for_all_axes(x, block, crops);
   Shape shape = x.shape();
@@ -118,60 +113,56 @@ Tensor record_batch_to_space(Call& call, const Tensor& x, const Dims& block,
     shape[i + 1] = checked_multiply(shape[i + 1], block[i]);
   }
   const kernels::Window interior = detail::interior_of(shape, borders);
-  const Array whole =
-      regroup(value_of(x), factors, kernels::inverted(blocks_first(block.rank())), shape);
-  return call.record(kernels::slice(whole, interior), [block, crops](const Tensor& g, Sink& sink) {
-    sink.add(0, space_to_batch_nd(g, block, crops));
-  });
+  return detail::read_window(
+      regroup(x, factors, kernels::inverted(blocks_first(block.rank())), shape), interior);
+}
+
+const Tensor& images(const Tensor& x) {
+  detail::require_rank(x, 4, "x");
+  return x;
 }
 
 }  // namespace
 
 Tensor space_to_batch_nd(const Tensor& x, const Dims& block, const Paddings& paddings) {
-  Call call(kSpaceToBatchNd, x);
-  return record_space_to_batch(call, x, block, paddings);
+  return compose(kSpaceToBatchNd, [&] { return blocks_to_batch(x, block, paddings); }, x);
 }
 
 Tensor batch_to_space_nd(const Tensor& x, const Dims& block, const Paddings& crops) {
-  Call call(kBatchToSpaceNd, x);
-  return record_batch_to_space(call, x, block, crops);
+  return compose(kBatchToSpaceNd, [&] { return batch_to_blocks(x, block, crops); }, x);
 }
 
 Tensor space_to_batch(const Tensor& x, Integer block_size, const Paddings& paddings) {
-  Call call(kSpaceToBatch, x);
-  detail::require_rank(x, 4, "x");
-  return record_space_to_batch(call, x, {block_size, block_size}, paddings);
+  const Dims block{block_size, block_size};
+  return compose(kSpaceToBatch, [&] { return blocks_to_batch(images(x), block, paddings); }, x);
 }
 
 Tensor batch_to_space(const Tensor& x, Integer block_size, const Paddings& crops) {
-  Call call(kBatchToSpace, x);
-  detail::require_rank(x, 4, "x");
-  return record_batch_to_space(call, x, {block_size, block_size}, crops);
+  const Dims block{block_size, block_size};
+  return compose(kBatchToSpace, [&] { return batch_to_blocks(images(x), block, crops); }, x);
 }
 
 Tensor space_to_depth(const Tensor& x, Integer block_size) {
-  Call call(kSpaceToDepth, x);
-  detail::require_rank(x, 4, "x");
-  const Shape& in = x.shape();
-  const Index depth = checked_multiply(in[3], block_volume({block_size, block_size}));
-  const Shape out{in[0], divided(in, 1, block_size), divided(in, 2, block_size), depth};
-  return call.record(
-      regroup(value_of(x), {in[0], out[1], block_size, out[2], block_size, in[3]},
-              {0, 1, 3, 2, 4, 5}, out),
-      [block_size](const Tensor& g, Sink& sink) { sink.add(0, depth_to_space(g, block_size)); });
+  const auto body = [&] {
+    const Shape& in = images(x).shape();
+    const Index depth = checked_multiply(in[3], block_volume({block_size, block_size}));
+    const Shape out{in[0], divided(in, 1, block_size), divided(in, 2, block_size), depth};
+    return regroup(x, {in[0], out[1], block_size, out[2], block_size, in[3]}, {0, 1, 3, 2, 4, 5},
+                   out);
+  };
+  return compose(kSpaceToDepth, body, x);
 }
 
 Tensor depth_to_space(const Tensor& x, Integer block_size) {
-  Call call(kDepthToSpace, x);
-  detail::require_rank(x, 4, "x");
-  const Shape& in = x.shape();
-  const Index depth = divided(in, 3, block_volume({block_size, block_size}));
-  const Shape out{in[0], checked_multiply(in[1], block_size), checked_multiply(in[2], block_size),
-                  depth};
-  return call.record(
-      regroup(value_of(x), {in[0], in[1], in[2], block_size, block_size, depth}, {0, 1, 3, 2, 4, 5},
-              out),
-      [block_size](const Tensor& g, Sink& sink) { sink.add(0, space_to_depth(g, block_size)); });
+  const auto body = [&] {
+    const Shape& in = images(x).shape();
+    const Index depth = divided(in, 3, block_volume({block_size, block_size}));
+    const Shape out{in[0], checked_multiply(in[1], block_size), checked_multiply(in[2], block_size),
+                    depth};
+    return regroup(x, {in[0], in[1], in[2], block_size, block_size, depth}, {0, 1, 3, 2, 4, 5},
+                   out);
+  };
+  return compose(kDepthToSpace, body, x);
 }
 
 }  // namespace xtape

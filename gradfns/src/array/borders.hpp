@@ -12,8 +12,4 @@ Shape padded_shape(const Shape& shape, const Paddings& paddings);
 /// What is left of `padded` within the paddings.
 kernels::Window interior_of(const Shape& padded, const Paddings& paddings);
 
-/// `x`, surrounded by the one element of `fill`, which has its dtype.
-kernels::Array surrounded(const kernels::Array& x, const Paddings& paddings,
-                          const kernels::Array& fill);
-
 }  // namespace xtape::detail

@@ -10,8 +10,8 @@
 namespace xtape {
 namespace {
 
-XTAPE_OP(kZerosLike, "zeros_like", Gradient::none);
-XTAPE_OP(kOnesLike, "ones_like", Gradient::none);
+XTAPE_OP(kZerosLike, "zeros_like", SweepPolicy::none);
+XTAPE_OP(kOnesLike, "ones_like", SweepPolicy::none);
 
 Array uniform_ones(DType dtype, const Shape& shape) {
   return kernels::broadcast_to(kernels::cast(kernels::scalar_array(1.0), dtype), shape);
@@ -58,18 +58,17 @@ Tensor full(const Shape& shape, const Tensor& value) {
   const kernels::OpName name("full");
   detail::require_rank(value, 0, "value");
   Tensor y = broadcast_to(value, shape);
-  Call::compact(y);
+  detail::compact(y);
   return y;
 }
 
 Tensor zeros_like(const Tensor& x) {
-  Call call(kZerosLike, x);
-  return call.constant(kernels::uniform_zeros(x.dtype(), x.shape()));
+  return compose(
+      kZerosLike, [&] { return Tensor(kernels::uniform_zeros(x.dtype(), x.shape())); }, x);
 }
 
 Tensor ones_like(const Tensor& x) {
-  Call call(kOnesLike, x);
-  return call.constant(uniform_ones(x.dtype(), x.shape()));
+  return compose(kOnesLike, [&] { return Tensor(uniform_ones(x.dtype(), x.shape())); }, x);
 }
 
 Tensor eye(Integer size, DType dtype) {

@@ -1,4 +1,4 @@
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/ops/creation.hpp>
 #include <xtape/ops/gathers.hpp>
 
@@ -15,104 +15,165 @@ XTAPE_OP(kScatterNd, "scatter_nd");
 XTAPE_OP(kScatterNdAdd, "scatter_nd_add");
 XTAPE_OP(kScatterNdUpdate, "scatter_nd_update");
 
-Rows rows_for(const Tensor& indices, const Tensor& updates, const Shape& shape) {
+/// The axes whose rows a primitive chooses. Their numbers are its second input.
+struct RowAxes {
+  Index first;
+  Index last;
+
+  [[nodiscard]] RowChoice with(const Tensor& numbers) const { return {numbers, first, last}; }
+  [[nodiscard]] Rows rows(const Array& numbers) const {
+    return {kernels::contiguous(numbers), first, last};
+  }
+};
+
+struct Take : Move {
+  static constexpr unsigned kReads = kInput1;
+  RowAxes axes;
+
+  [[nodiscard]] Array eval(const Array& x, const Array& numbers) const {
+    return kernels::take(x, axes.rows(numbers));
+  }
+  void vjp(const Call& call, Tensor g, Sink& sink) const {
+    sink.add_at(0, axes.with(call.input(1)), std::move(g));
+  }
+};
+
+struct Scatter : Linear {
+  static constexpr unsigned kReads = kInput1;
+  RowAxes axes;
+  Shape shape;
+
+  [[nodiscard]] Array eval(const Array& updates, const Array& numbers) const {
+    Array y = kernels::zeros(updates.dtype(), shape);
+    kernels::add_to_rows(y, axes.rows(numbers), updates);
+    return y;
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, detail::take(g, axes.with(call.input(1))));
+  }
+};
+
+/// Overwrites rows of its first input with the third, or adds to them.
+struct WriteRows : Linear {
+  static constexpr unsigned kReads = kInput1;
+  RowAxes axes;
+  bool adds;
+
+  [[nodiscard]] Array eval(const Operand& x, const Array& numbers, const Array& updates) const {
+    Array y = detail::writable_value(x);
+    (adds ? kernels::add_to_rows : kernels::put_rows)(y, axes.rows(numbers),
+                                                      kernels::cast(updates, y.dtype()));
+    return y;
+  }
+
+  void vjp(const Call& call, Tensor g, Sink& sink) const {
+    const Tensor& numbers = call.input(1);
+    if (sink.wants(2)) {
+      const auto last_only = [](const Array& all) {
+        return kernels::last_occurrences({kernels::contiguous(all)}).numbers;
+      };
+      sink.add(2,
+               detail::take(g, axes.with(adds ? numbers : compute(call.op(), last_only, numbers))));
+    }
+    if (!adds && sink.wants(0)) {
+      g = apply(call.op(), *this, std::move(g), numbers, no_updates(call));
+    }
+    sink.add(0, std::move(g));
+  }
+
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return apply(call.op(), *this, detail::or_zeros(t[0], call.output_shape(), call.output_dtype()),
+                 call.input(1), std::move(t[2]).value_or(no_updates(call)));
+  }
+
+  [[nodiscard]] Tensor no_updates(const Call& call) const {
+    return kernels::uniform_zeros(
+        call.output_dtype(),
+        kernels::spliced(call.output_shape(), axes.first, axes.last, call.input(1).shape()));
+  }
+};
+
+/// The rows whose coordinates in `shape` lie along the last axis of `indices`.
+RowChoice choice_at(const Op& op, const Tensor& indices, const Shape& shape) {
+  const auto numbers = [shape](const Array& x) { return kernels::rows_at(x, shape).numbers; };
+  return {compute(op, numbers, indices), 0, indices.shape().back()};
+}
+
+RowChoice choice_for(const Op& op, const Tensor& indices, const Tensor& updates,
+                     const Shape& shape) {
   kernels::checked_size(shape);
-  Rows rows = kernels::rows_at(value_of(indices), shape);
-  if (updates.shape() != rows.chosen_shape(shape)) {
+  RowChoice rows = choice_at(op, indices, shape);
+  const Shape chosen = kernels::spliced(shape, 0, rows.last_axis, rows.numbers.shape());
+  if (updates.shape() != chosen) {
     fail<ShapeError>("updates have shape ", updates.shape(), ", but indices of shape ",
-                     indices.shape(), " into shape ", shape, " need ", rows.chosen_shape(shape));
+                     indices.shape(), " into shape ", shape, " need ", chosen);
   }
   return rows;
 }
 
-/// The value of `x`, in a buffer that may be changed and that can hold `updates`.
-Array target_for(Tensor& x, const Tensor& updates) {
+Tensor write_rows(const Op& op, Tensor& x, const RowChoice& rows, const Tensor& updates,
+                  bool adds) {
   detail::require_storable(updates.dtype(), x.dtype());
-  return kernels::writable(detail::take_value(x));
+  return apply(op, WriteRows{.axes = {rows.first_axis, rows.last_axis}, .adds = adds},
+               detail::Overwritten{x}, rows.numbers, updates);
 }
 
-Tensor record_add_rows(Call& call, Tensor x, Rows rows, const Tensor& updates) {
-  Array y = target_for(x, updates);
-  kernels::add_to_rows(y, rows, detail::value_as(updates, y.dtype()));
-  return call.record(std::move(y), [rows = call.save(std::move(rows)),
-                                    last = call.input_count() - 1](Tensor g, Sink& sink) {
-    if (sink.wants(last)) {
-      sink.add(last, detail::take(g, rows));
-    }
-    sink.add(0, std::move(g));
-  });
-}
-
-Tensor record_put_rows(Call& call, Tensor x, Rows rows, const Tensor& updates) {
-  Array y = target_for(x, updates);
-  kernels::put_rows(y, rows, detail::value_as(updates, y.dtype()));
-  return call.record(std::move(y), [rows = call.save(std::move(rows)),
-                                    last = call.input_count() - 1](Tensor g, Sink& sink) {
-    if (sink.wants(last)) {
-      sink.add(last, detail::take(g, kernels::last_occurrences(rows)));
-    }
-    if (sink.wants(0)) {
-      const Tensor nothing = kernels::uniform_zeros(g.dtype(), rows.chosen_shape(g.shape()));
-      Call again(kScatterNdUpdate, g, nothing);
-      sink.add(0, record_put_rows(again, std::move(g), rows, nothing));
-    }
-  });
+Tensor write_at(const Op& op, Tensor& x, const Tensor& indices, const Tensor& updates, bool adds) {
+  const auto body = [&] {
+    return write_rows(op, x, choice_for(op, indices, updates, x.shape()), updates, adds);
+  };
+  return compose(op, body, x, indices, updates);
 }
 
 }  // namespace
 
-Tensor detail::take(Call& call, const Tensor& x, Rows rows) {
-  Array y = kernels::take(value_of(x), rows);
-  return call.record(std::move(y), [rows = call.save(std::move(rows))](Tensor g, Sink& sink) {
-    sink.add_at(0, rows, std::move(g));
-  });
+Rows detail::rows_of(const RowChoice& choice) {
+  return RowAxes{choice.first_axis, choice.last_axis}.rows(value_of(choice.numbers));
 }
 
-Tensor detail::take(const Tensor& x, Rows rows) {
-  Call call(kGather, x);
-  return take(call, x, std::move(rows));
+Tensor detail::take(const Tensor& x, const RowChoice& rows) {
+  return apply(kGather, Take{.axes = {rows.first_axis, rows.last_axis}}, x, rows.numbers);
 }
 
-Tensor detail::scatter(Call& call, const Tensor& updates, Rows rows, const Shape& shape) {
-  Array y = kernels::zeros(updates.dtype(), shape);
-  kernels::add_to_rows(y, rows, value_of(updates));
-  return call.record(std::move(y),
-                     [rows = call.save(std::move(rows)), last = call.input_count() - 1](
-                         const Tensor& g, Sink& sink) { sink.add(last, take(g, rows)); });
+Tensor detail::scatter(const Tensor& updates, const RowChoice& rows, const Shape& shape) {
+  return apply(kScatterNd, Scatter{.axes = {rows.first_axis, rows.last_axis}, .shape = shape},
+               updates, rows.numbers);
 }
 
-Tensor detail::add_rows(Tensor x, Rows rows, const Tensor& updates) {
-  Call call(kScatterNdAdd, x, updates);
-  return record_add_rows(call, std::move(x), std::move(rows), updates);
+Tensor detail::add_rows(Tensor x, const RowChoice& rows, const Tensor& updates) {
+  return write_rows(kScatterNdAdd, x, rows, updates, true);
 }
 
 Tensor gather(const Tensor& x, const Tensor& indices, Axis axis) {
-  Call call(kGather, x, indices);
-  return take(
-      call, x,
-      kernels::rows_along(value_of(indices), x.shape(), kernels::wrap_axis(axis, x.shape())));
+  const auto body = [&] {
+    const Index along = kernels::wrap_axis(axis, x.shape());
+    const auto numbers = [shape = x.shape(), along](const Array& given) {
+      return kernels::rows_along(given, shape, along).numbers;
+    };
+    return detail::take(x, {compute(kGather, numbers, indices), along, along + 1});
+  };
+  return compose(kGather, body, x, indices);
 }
 
 Tensor gather_nd(const Tensor& x, const Tensor& indices) {
-  Call call(kGatherNd, x, indices);
-  return take(call, x, kernels::rows_at(value_of(indices), x.shape()));
+  return compose(
+      kGatherNd, [&] { return detail::take(x, choice_at(kGatherNd, indices, x.shape())); }, x,
+      indices);
 }
 
 Tensor scatter_nd(const Tensor& indices, const Tensor& updates, const Shape& shape) {
-  Call call(kScatterNd, indices, updates);
-  return scatter(call, updates, rows_for(indices, updates, shape), shape);
+  const auto body = [&] {
+    return detail::scatter(updates, choice_for(kScatterNd, indices, updates, shape), shape);
+  };
+  return compose(kScatterNd, body, indices, updates);
 }
 
 Tensor scatter_nd_add(Tensor x, const Tensor& indices, const Tensor& updates) {
-  Call call(kScatterNdAdd, x, indices, updates);
-  Rows rows = rows_for(indices, updates, x.shape());
-  return record_add_rows(call, std::move(x), std::move(rows), updates);
+  return write_at(kScatterNdAdd, x, indices, updates, true);
 }
 
 Tensor scatter_nd_update(Tensor x, const Tensor& indices, const Tensor& updates) {
-  Call call(kScatterNdUpdate, x, indices, updates);
-  Rows rows = rows_for(indices, updates, x.shape());
-  return record_put_rows(call, std::move(x), std::move(rows), updates);
+  return write_at(kScatterNdUpdate, x, indices, updates, false);
 }
 
 }  // namespace xtape

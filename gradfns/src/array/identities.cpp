@@ -1,5 +1,5 @@
 #include <string>
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/scan.hpp>
 #include <xtape/ops/identities.hpp>
 
@@ -10,39 +10,50 @@ namespace {
 
 XTAPE_OP(kIdentity, "identity");
 XTAPE_OP(kRefIdentity, "ref_identity");
-XTAPE_OP(kStopGradient, "stop_gradient", Gradient::none);
-XTAPE_OP(kConstant, "constant", Gradient::none);
-XTAPE_OP(kCheckNumerics, "check_numerics", Gradient::fallible);
+XTAPE_OP(kStopGradient, "stop_gradient", SweepPolicy::none);
+XTAPE_OP(kConstant, "constant", SweepPolicy::none);
+XTAPE_OP(kCheckNumerics, "check_numerics", SweepPolicy::fallible);
 
-/// Whether a gradient passes is up to `op`.
-Tensor pass(const detail::Op& op, const Tensor& x) {
-  Call call(op, x);
-  return call.record(x, [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
-}
+/// Whether a gradient passes is up to the op's policy.
+struct Identity : Move {
+  static Tensor eval(const Tensor& x) { return x; }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+};
 
-Tensor require_finite(const Tensor& x, std::string message, const char* which_pass) {
-  Call call(kCheckNumerics, x);
-  const Array value = value_of(x);
-  if (const Index offset = kernels::find_non_finite(value); offset >= 0) {
-    const Dims at = kernels::unravel(offset, x.shape());
-    fail<NumericsError>(message, message.empty() ? "" : ": ", "in the ", which_pass,
-                        " pass, element ", at, " of shape ", x.shape(), " is ",
-                        Tensor(kernels::slice(value, kernels::Window::element(at))));
+struct CheckNumerics : Nonlinear {
+  std::string message;
+  const char* pass;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    if (const Index offset = kernels::find_non_finite(x); offset >= 0) {
+      const Dims at = kernels::unravel(offset, x.shape());
+      fail<NumericsError>(message, message.empty() ? "" : ": ", "in the ", pass, " pass, element ",
+                          at, " of shape ", x.shape(), " is ",
+                          Tensor(kernels::slice(x, kernels::Window::element(at))));
+    }
+    return x;
   }
-  return call.record(x, [message = std::move(message)](const Tensor& g, Sink& sink) {
-    sink.add(0, require_finite(g, message, "backward"));
-  });
-}
+  void vjp(const Tensor& g, Sink& sink) const {
+    sink.add(0, apply(kCheckNumerics, CheckNumerics{.message = message, .pass = "backward"}, g));
+  }
+  [[nodiscard]] Tensor jvp(const Call& /*call*/, Tangents t) const {
+    return apply(kCheckNumerics, CheckNumerics{.message = message, .pass = "tangent"},
+                 t[0].value_or(Tensor()));
+  }
+};
 
 }  // namespace
 
-Tensor identity(const Tensor& x) { return pass(kIdentity, x); }
-Tensor ref_identity(const Tensor& x) { return pass(kRefIdentity, x); }
-Tensor stop_gradient(const Tensor& x) { return pass(kStopGradient, x); }
-Tensor constant(const Tensor& value) { return pass(kConstant, value); }
+Tensor detail::alias(const Op& op, const Tensor& x) { return apply(op, Identity(), x); }
+
+Tensor identity(const Tensor& x) { return detail::alias(kIdentity, x); }
+Tensor ref_identity(const Tensor& x) { return detail::alias(kRefIdentity, x); }
+Tensor stop_gradient(const Tensor& x) { return detail::alias(kStopGradient, x); }
+Tensor constant(const Tensor& value) { return detail::alias(kConstant, value); }
 
 Tensor check_numerics(const Tensor& x, std::string_view message) {
-  return require_finite(x, std::string(message), "forward");
+  return apply(kCheckNumerics, CheckNumerics{.message = std::string(message), .pass = "forward"},
+               x);
 }
 
 }  // namespace xtape

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/pool.hpp>
 #include <xtape/ops/joins.hpp>
 
@@ -14,17 +14,13 @@ XTAPE_OP(kConcat, "concat");
 XTAPE_OP(kPack, "pack");
 XTAPE_OP(kUnpack, "unpack");
 XTAPE_OP(kSplit, "split");
-XTAPE_OP(kConcatOffset, "concat_offset", Gradient::none);
+XTAPE_OP(kConcatOffset, "concat_offset", SweepPolicy::none);
 
-DType joint_dtype(const TensorList& tensors) {
+const Shape& first_shape(const TensorList& tensors) {
   if (tensors.size() == 0) {
     fail<ShapeError>("there are no inputs");
   }
-  DType dtype = tensors[0].dtype();
-  for (const Tensor& x : tensors) {
-    dtype = kernels::promote(dtype, x.dtype());
-  }
-  return dtype;
+  return tensors[0].shape();
 }
 
 void require_joinable(const Shape& shape, std::size_t input, const Shape& first, Index axis) {
@@ -49,7 +45,7 @@ class Pieces {
     }
   }
 
-  const Window& next(Index size = 1) {
+  const Window& next(Index size) {
     window_.start[axis_] += std::exchange(window_.count[axis_], size);
     if (!drops_axis_) {
       window_.shape[axis_] = size;
@@ -72,30 +68,87 @@ std::vector<Tensor> list_with_room(Index count) {
   return list;
 }
 
-template <class SizeOf>
-std::vector<Tensor> cut(Call& call, const Tensor& x, Index axis, Index count, SizeOf size_of,
-                        bool drops_axis) {
-  const Array whole = value_of(x);
-  Pieces pieces(x.shape(), axis, drops_axis);
-  std::vector<Tensor> outputs = list_with_room(count);
-  for (Index i = 0; i < count; ++i) {
-    call.output(outputs.emplace_back(kernels::slice(whole, pieces.next(size_of(i)))));
+/// Where the pieces of a whole lie along one axis.
+struct Partition {
+  Index axis;
+  Index count;
+  Dims sizes;  ///< Empty if all are equal.
+  bool drops_axis;
+
+  /// Calls `visit(i, window)` for each piece.
+  template <class Visit>
+  void each(const Shape& whole, const Visit& visit) const {
+    Pieces pieces(whole, axis, drops_axis);
+    for (Index i = 0; i < count; ++i) {
+      visit(static_cast<std::size_t>(i),
+            pieces.next(sizes.empty() ? whole[axis] / count : sizes[i]));
+    }
   }
-  call.record([axis, drops_axis](std::span<Tensor> g, Sink& sink) {
-    sink.add(0, drops_axis ? pack(g, axis) : concat(g, axis));
-  });
-  return outputs;
-}
+};
+
+struct Join : Move {
+  Partition parts;
+  Shape shape;
+
+  [[nodiscard]] Array eval(std::span<Operand> x) const {
+    DType dtype = x[0]->dtype();
+    for (const Operand& piece : x) {
+      dtype = kernels::promote(dtype, piece->dtype());
+    }
+    Array y(dtype, shape);
+    parts.each(shape, [&](std::size_t i, const Window& window) {
+      if (const detail::Handle& piece = detail::handle_of(*x[i]);
+          piece.kind() == detail::kInlineDouble && dtype == DType::float64) {
+        y.data<double>()[i] = piece.as_double;  // Scalar code packs very many.
+      } else {
+        kernels::copy_into(y, window, detail::value_as(*x[i], dtype));
+      }
+    });
+    return y;
+  }
+
+  void vjp(const Tensor& g, Sink& sink) const {
+    parts.each(shape, [&](std::size_t i, const Window& window) {
+      if (sink.wants(i)) {
+        sink.add(i, window.shape.empty() ? g(i) : detail::read_window(g, window));
+      }
+    });
+  }
+
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    kernels::PoolVector<Operand> x;
+    x.reserve(t.size());
+    parts.each(shape, [&](std::size_t i, const Window& window) {
+      x.emplace_back(detail::or_zeros(t[i], window.shape, call.output_dtype()));
+    });
+    return apply(call.op(), *this, std::span(x));
+  }
+};
+
+struct Cut : Move {
+  Partition parts;
+
+  [[nodiscard]] std::vector<Tensor> eval(const Array& x) const {
+    std::vector<Tensor> pieces = list_with_room(parts.count);
+    parts.each(x.shape(), [&](std::size_t /*i*/, const Window& window) {
+      pieces.emplace_back(kernels::slice(x, window));
+    });
+    return pieces;
+  }
+  void vjp(std::span<Tensor> g, Sink& sink) const {
+    sink.add(0, detail::apply_to_list(parts.drops_axis ? kPack : kConcat,
+                                      Join{.parts = parts, .shape = sink.shape(0)}, g));
+  }
+};
 
 }  // namespace
 
 Tensor concat(const TensorList& tensors, Axis axis) {
-  Call call(kConcat, tensors);
-  const DType dtype = joint_dtype(tensors);
-  if (tensors[0].rank() == 0) {
+  const OpName name(kConcat.name);
+  Shape shape = first_shape(tensors);
+  if (shape.empty()) {
     fail<ShapeError>("input 0 has rank 0, and so no axis to join along; use pack");
   }
-  Shape shape = tensors[0].shape();
   const Index along = kernels::wrap_axis(axis, shape);
   Dims sizes;
   shape[along] = 0;
@@ -104,54 +157,34 @@ Tensor concat(const TensorList& tensors, Axis axis) {
     sizes.push_back(x.shape()[along]);
     shape[along] = kernels::checked_add(shape[along], sizes.back());
   }
-  Array y(dtype, shape);
-  Pieces pieces(shape, along, false);
-  for (const Tensor& x : tensors) {
-    kernels::copy_into(y, pieces.next(x.shape()[along]), detail::value_as(x, dtype));
-  }
-  return call.record(std::move(y), [along, sizes = std::move(sizes)](const Tensor& g, Sink& sink) {
-    Pieces parts(g.shape(), along, false);
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-      if (const Window& window = parts.next(sizes[i]); sink.wants(i)) {
-        sink.add(i, detail::read_window(g, window));
-      }
-    }
-  });
+  return detail::apply_to_list(
+      kConcat, Join{.parts = {along, sizes.rank(), sizes, false}, .shape = shape}, tensors);
 }
 
 Tensor pack(const TensorList& tensors, Axis axis) {
-  Call call(kPack, tensors);
-  const DType dtype = joint_dtype(tensors);
-  const Shape& each = tensors[0].shape();
+  const OpName name(kPack.name);
+  const Shape& each = first_shape(tensors);
   const Index along = kernels::wrap_axis(axis, each, 1);
   for (std::size_t i = 1; i < tensors.size(); ++i) {
     if (tensors[i].shape() != each) {
       fail<ShapeError>("input ", i, " has shape ", tensors[i].shape(), ", but input 0 has ", each);
     }
   }
-  Array y(dtype, kernels::spliced(each, along, along, {tensors.size()}));
-  Pieces pieces(y.shape(), along, true);
-  for (const Tensor& x : tensors) {
-    kernels::copy_into(y, pieces.next(), detail::value_as(x, dtype));
-  }
-  return call.record(std::move(y), [along, count = tensors.size()](const Tensor& g, Sink& sink) {
-    Pieces parts(g.shape(), along, true);
-    for (std::size_t i = 0; i < count; ++i) {
-      if (const Window& window = parts.next(); sink.wants(i)) {
-        sink.add(i, detail::read_window(g, window));
-      }
-    }
-  });
+  const Index count = std::ssize(tensors);
+  return detail::apply_to_list(kPack,
+                               Join{.parts = {along, count, {}, true},
+                                    .shape = kernels::spliced(each, along, along, {count})},
+                               tensors);
 }
 
 std::vector<Tensor> unpack(const Tensor& x, Axis axis) {
-  Call call(kUnpack, x);
+  const OpName name(kUnpack.name);
   const Index along = kernels::wrap_axis(axis, x.shape());
-  return cut(call, x, along, x.shape()[along], [](Index) { return Index{1}; }, true);
+  return apply(kUnpack, Cut{.parts = {along, x.shape()[along], {}, true}}, x);
 }
 
 std::vector<Tensor> split(const Tensor& x, const Dims& sizes, Axis axis) {
-  Call call(kSplit, x);
+  const OpName name(kSplit.name);
   const Index along = kernels::wrap_axis(axis, x.shape());
   const auto unknowns = std::ranges::count(sizes, -1);
   Index rest = x.shape()[along];
@@ -162,19 +195,20 @@ std::vector<Tensor> split(const Tensor& x, const Dims& sizes, Axis axis) {
     fail<ShapeError>("sizes ", sizes, " must add up to the extent of axis ", along, " of shape ",
                      x.shape(), ", with at most one -1");
   }
-  return cut(
-      call, x, along, sizes.rank(), [&](Index i) { return sizes[i] < 0 ? rest : sizes[i]; }, false);
+  Dims known = sizes;
+  std::ranges::replace(known, -1, rest);
+  return apply(kSplit, Cut{.parts = {along, sizes.rank(), known, false}}, x);
 }
 
 std::vector<Tensor> split(const Tensor& x, Integer count, Axis axis) {
-  Call call(kSplit, x);
+  const OpName name(kSplit.name);
   const Index along = kernels::wrap_axis(axis, x.shape());
   const Index extent = x.shape()[along];
   if (count < 1 || extent % count != 0) {
     fail<ShapeError>("axis ", along, " of shape ", x.shape(), " does not divide into ",
                      Index{count}, " equal pieces");
   }
-  return cut(call, x, along, count, [size = extent / count](Index) { return size; }, false);
+  return apply(kSplit, Cut{.parts = {along, count, {}, false}}, x);
 }
 
 std::vector<Dims> concat_offset(const std::vector<Shape>& shapes, Axis axis) {

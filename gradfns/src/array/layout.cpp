@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/ops/layout.hpp>
 
 #include "../checks.hpp"
@@ -19,12 +19,63 @@ XTAPE_OP(kReverseSequence, "reverse_sequence");
 XTAPE_OP(kBroadcastTo, "broadcast_to");
 XTAPE_OP(kTile, "tile");
 
-Tensor record_reshape(Call& call, const Tensor& x, const Shape& shape) {
-  return call.record(kernels::reshape(value_of(x), shape), [](Tensor g, Sink& sink) {
+struct Reshape : Move {
+  Shape shape;
+
+  [[nodiscard]] Array eval(const Array& x) const { return kernels::reshape(x, shape); }
+  static void vjp(Tensor g, Sink& sink) {
     g = reshape(g, sink.shape(0));  // Drops the old handle, so that the sink may take the buffer.
     sink.add(0, std::move(g));
-  });
-}
+  }
+};
+
+struct Transpose : Move {
+  Dims order;
+
+  [[nodiscard]] Array eval(const Array& x) const { return kernels::transpose(x, order); }
+  void vjp(const Tensor& g, Sink& sink) const {
+    sink.add(0, transpose(g, kernels::inverted(order)));
+  }
+};
+
+struct Reverse : Move {
+  AxisSet axes;
+
+  [[nodiscard]] Array eval(const Array& x) const { return kernels::reverse(x, axes); }
+  void vjp(const Tensor& g, Sink& sink) const { sink.add(0, apply(kReverse, *this, g)); }
+};
+
+struct Broadcast : Move {
+  Shape shape;
+
+  [[nodiscard]] Array eval(const Array& x) const { return kernels::broadcast_to(x, shape); }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+};
+
+struct ReverseSequence : Move {
+  static constexpr unsigned kReads = kInput1;
+  Index seq;
+  Index batch_axis;
+
+  [[nodiscard]] Array eval(const Array& x, const Tensor& lengths) const {
+    const Array counts = detail::integer_value(lengths, "lengths");
+    Array y = kernels::copy(x);
+    for (Index i = 0; const Index length : counts.elements<Index>()) {
+      if (length < 0 || length > x.shape()[seq]) {
+        fail<IndexError>("lengths[", i, "] = ", length, " is out of range for axis ", seq,
+                         " of shape ", x.shape());
+      }
+      Window window = Window::along(x.shape(), batch_axis, i++, 1);
+      window.count[seq] = window.shape[seq] = length;
+      kernels::copy_into(y, window,
+                         kernels::reverse(kernels::slice(x, window), AxisSet({seq}, x.shape())));
+    }
+    return y;
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, apply(kReverseSequence, *this, g, call.input(1)));
+  }
+};
 
 Shape inferred(const Shape& wanted, const Tensor& x) {
   Shape shape = wanted;
@@ -47,28 +98,21 @@ Shape inferred(const Shape& wanted, const Tensor& x) {
   return shape;
 }
 
-Tensor record_reverse(Call& call, const Tensor& x, AxisSet axes) {
-  return call.record(kernels::reverse(value_of(x), axes), [axes](const Tensor& g, Sink& sink) {
-    Call again(kReverse, g);
-    sink.add(0, record_reverse(again, g, axes));
-  });
-}
-
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
-  Call call(kReshape, x);
-  return record_reshape(call, x, inferred(shape, x));
+  const OpName name(kReshape.name);
+  return apply(kReshape, Reshape{.shape = inferred(shape, x)}, x);
 }
 
 Tensor expand_dims(const Tensor& x, Axis axis) {
-  Call call(kExpandDims, x);
+  const OpName name(kExpandDims.name);
   const Index at = kernels::wrap_axis(axis, x.shape(), 1);
-  return record_reshape(call, x, kernels::spliced(x.shape(), at, at, {1}));
+  return apply(kExpandDims, Reshape{.shape = kernels::spliced(x.shape(), at, at, {1})}, x);
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
-  Call call(kSqueeze, x);
+  const OpName name(kSqueeze.name);
   const AxisSet named = axes.of(x.shape());
   Shape shape;
   for (Index axis = 0; const Index extent : x.shape()) {
@@ -79,15 +123,13 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
       shape.push_back(extent);
     }
   }
-  return record_reshape(call, x, shape);
+  return apply(kSqueeze, Reshape{.shape = shape}, x);
 }
 
 Tensor transpose(const Tensor& x, const Dims& permutation) {
-  Call call(kTranspose, x);
-  const Dims order = detail::checked_permutation(permutation, x.shape());
-  return call.record(kernels::transpose(value_of(x), order), [order](const Tensor& g, Sink& sink) {
-    sink.add(0, transpose(g, kernels::inverted(order)));
-  });
+  const OpName name(kTranspose.name);
+  return apply(kTranspose, Transpose{.order = detail::checked_permutation(permutation, x.shape())},
+               x);
 }
 
 Tensor transpose(const Tensor& x) {
@@ -101,13 +143,13 @@ Tensor detail::swap_last_axes(const Tensor& x) {
 }
 
 Tensor reverse(const Tensor& x, const Axes& axes) {
-  Call call(kReverse, x);
-  return record_reverse(call, x, axes.of(x.shape()));
+  const OpName name(kReverse.name);
+  return apply(kReverse, Reverse{.axes = axes.of(x.shape())}, x);
 }
 
 template <std::same_as<bool> Flag>
 Tensor reverse(const Tensor& x, const std::vector<Flag>& flags) {
-  Call call(kReverse, x);
+  const OpName name(kReverse.name);
   detail::require_one_for_each_axis(flags.size(), x.shape(), "flags");
   AxisSet axes;
   for (Index axis = 0; axis < x.rank(); ++axis) {
@@ -115,12 +157,12 @@ Tensor reverse(const Tensor& x, const std::vector<Flag>& flags) {
       axes.insert(axis);
     }
   }
-  return record_reverse(call, x, axes);
+  return apply(kReverse, Reverse{.axes = axes}, x);
 }
 template Tensor reverse(const Tensor& x, const std::vector<bool>& flags);
 
 Tensor reverse_sequence(const Tensor& x, const Tensor& lengths, Axis seq_axis, Axis batch_axis) {
-  Call call(kReverseSequence, x, lengths);
+  const OpName name(kReverseSequence.name);
   const Index seq = kernels::wrap_axis(seq_axis, x.shape());
   const Index batch = kernels::wrap_axis(batch_axis, x.shape());
   if (seq == batch) {
@@ -130,37 +172,19 @@ Tensor reverse_sequence(const Tensor& x, const Tensor& lengths, Axis seq_axis, A
     fail<ShapeError>("lengths has shape ", lengths.shape(), ", but must be a vector along axis ",
                      batch, " of shape ", x.shape());
   }
-  const Array counts = detail::integer_value(lengths, "lengths");
-  const Array source = value_of(x);
-  Array y = kernels::copy(source);
-  for (Index i = 0; i < counts.size(); ++i) {
-    const Index length = counts.data<Index>()[i];
-    if (length < 0 || length > x.shape()[seq]) {
-      fail<IndexError>("lengths[", i, "] = ", length, " is out of range for axis ", seq,
-                       " of shape ", x.shape());
-    }
-    Window window = Window::along(x.shape(), batch, i, 1);
-    window.count[seq] = window.shape[seq] = length;
-    kernels::copy_into(kernels::slice(y, window),
-                       kernels::reverse(kernels::slice(source, window), AxisSet({seq}, x.shape())));
-  }
-  return call.record(std::move(y),
-                     [seq, batch, lengths = call.save(lengths)](const Tensor& g, Sink& sink) {
-                       sink.add(0, reverse_sequence(g, lengths, seq, batch));
-                     });
+  return apply(kReverseSequence, ReverseSequence{.seq = seq, .batch_axis = batch}, x, lengths);
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  Call call(kBroadcastTo, x);
+  const OpName name(kBroadcastTo.name);
   if (!kernels::broadcasts_to(x.shape(), shape)) {
     fail<ShapeError>("shape ", x.shape(), " does not broadcast to ", shape);
   }
-  return call.record(kernels::broadcast_to(value_of(x), shape),
-                     [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
+  return apply(kBroadcastTo, Broadcast{.shape = shape}, x);
 }
 
 Tensor tile(const Tensor& x, const Dims& multiples) {
-  Call call(kTile, x);
+  const OpName name(kTile.name);
   detail::require_one_for_each_axis(multiples.size(), x.shape(), "multiples");
   // Tiling is a broadcast from `single` to `repeated`, which leave out axes of extent 1.
   Shape single;
@@ -182,11 +206,8 @@ Tensor tile(const Tensor& x, const Dims& multiples) {
     shape.push_back(kernels::checked_multiply(extent, multiple));
   }
   kernels::checked_size(shape);
-  const Array tiles = kernels::broadcast_to(kernels::reshape(value_of(x), single), repeated);
-  return call.record(
-      kernels::reshape(tiles, shape), [single, repeated](const Tensor& g, Sink& sink) {
-        sink.add(0, reshape(detail::sum_to(reshape(g, repeated), single), sink.shape(0)));
-      });
+  return compose(
+      kTile, [&] { return reshape(broadcast_to(reshape(x, single), repeated), shape); }, x);
 }
 
 }  // namespace xtape

@@ -1,4 +1,4 @@
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/loops.hpp>
 #include <xtape/ops/pads.hpp>
 
@@ -64,6 +64,81 @@ void check_mirror(const Shape& shape, const Paddings& paddings, Mirror mode) {
   }
 }
 
+/// Surrounds its first input with the one element of its second.
+struct Pad : Move {
+  Window interior;
+  Shape shape;
+  DType dtype;
+
+  [[nodiscard]] Array eval(const Array& x, const Array& given_fill) const {
+    constexpr Index kCheaperToFillAll = 1024;
+    const Array fill = kernels::cast(given_fill, dtype);
+    Array y(dtype, shape);
+    if (y.size() <= kCheaperToFillAll) {
+      kernels::copy_into(y, fill);
+    }
+    for (Index axis = 0; axis < y.rank() && y.size() > kCheaperToFillAll; ++axis) {
+      const Index end = interior.start[axis] + interior.count[axis];
+      kernels::copy_into(y, slab(shape, interior, axis, 0, interior.start[axis]), fill);
+      kernels::copy_into(y, slab(shape, interior, axis, end, shape[axis] - end), fill);
+    }
+    kernels::copy_into(y, interior, kernels::cast(x, dtype));
+    return y;
+  }
+
+  void vjp(Tensor g, Sink& sink) const {
+    sink.add(0, detail::read_window(g, interior));
+    if (sink.wants(1)) {
+      detail::write_window(g, interior, 0.0);
+      sink.add(1, std::move(g));
+    }
+  }
+
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return apply(call.op(), *this, std::move(t[0]).value_or(Tensor()),
+                 std::move(t[1]).value_or(Tensor()));
+  }
+};
+
+struct MirrorPad : Move {
+  Paddings paddings;
+  Mirror mode;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    const Shape shape = detail::padded_shape(x.shape(), paddings);
+    check_mirror(x.shape(), paddings, mode);
+    Array y(x.dtype(), shape);
+    const Window interior = detail::interior_of(shape, paddings);
+    kernels::copy_into(y, interior, x);
+    for (Index axis = 0; axis < x.rank(); ++axis) {
+      each_reflection(y, interior, axis, mode, [](const Array& border, const Array& image) {
+        kernels::copy_into(border, image);
+      });
+    }
+    return y;
+  }
+  void vjp(const Tensor& g, Sink& sink) const { sink.add(0, mirror_pad_grad(g, paddings, mode)); }
+};
+
+/// Adds each border onto what it mirrors.
+struct MirrorFold : Linear {
+  Paddings paddings;
+  Mirror mode;
+
+  [[nodiscard]] Array eval(const Array& padded) const {
+    const Window interior = detail::interior_of(padded.shape(), paddings);
+    check_mirror(interior.shape, paddings, mode);
+    const Array folded = kernels::copy(padded);
+    for (Index axis = padded.rank() - 1; axis >= 0; --axis) {
+      each_reflection(folded, interior, axis, mode, [](const Array& border, const Array& image) {
+        kernels::add_into(image, border);
+      });
+    }
+    return kernels::slice(folded, interior);
+  }
+  void vjp(const Tensor& g, Sink& sink) const { sink.add(0, mirror_pad(g, paddings, mode)); }
+};
+
 }  // namespace
 
 Shape detail::padded_shape(const Shape& shape, const Paddings& paddings) {
@@ -92,37 +167,15 @@ Window detail::interior_of(const Shape& padded, const Paddings& paddings) {
   return Window::box(start, extents);
 }
 
-Array detail::surrounded(const Array& x, const Paddings& paddings, const Array& fill) {
-  constexpr Index kCheaperToFillAll = 1024;
-  Array y(x.dtype(), padded_shape(x.shape(), paddings));
-  const Window interior = interior_of(y.shape(), paddings);
-  if (y.size() <= kCheaperToFillAll) {
-    kernels::copy_into(y, fill);
-  } else {
-    for (Index axis = 0; const auto [before, after] : paddings) {
-      kernels::copy_into(y, slab(y.shape(), interior, axis, 0, before), fill);
-      kernels::copy_into(y, slab(y.shape(), interior, axis, y.shape()[axis] - after, after), fill);
-      ++axis;
-    }
-  }
-  kernels::copy_into(y, interior, x);
-  return y;
-}
-
 Tensor pad(const Tensor& x, const Paddings& paddings, Operand fill) {
-  Call call(kPad, x, *fill);
+  const OpName name(kPad.name);
   detail::require_rank(*fill, 0, "fill");
-  const DType dtype = detail::promote(x.dtype(), fill);
-  Array y =
-      detail::surrounded(detail::value_as(x, dtype), paddings, detail::value_as(*fill, dtype));
-  Window interior = detail::interior_of(y.shape(), paddings);
-  return call.record(std::move(y), [interior = std::move(interior)](Tensor g, Sink& sink) {
-    sink.add(0, detail::read_window(g, interior));
-    if (sink.wants(1)) {
-      detail::write_window(g, interior, 0.0);
-      sink.add(1, std::move(g));
-    }
-  });
+  const Shape shape = detail::padded_shape(x.shape(), paddings);
+  return apply(kPad,
+               Pad{.interior = detail::interior_of(shape, paddings),
+                   .shape = shape,
+                   .dtype = detail::promote(x.dtype(), fill)},
+               x, *fill);
 }
 
 Tensor pad(const Tensor& x, const Paddings& paddings) {
@@ -130,36 +183,11 @@ Tensor pad(const Tensor& x, const Paddings& paddings) {
 }
 
 Tensor mirror_pad(const Tensor& x, const Paddings& paddings, Mirror mode) {
-  Call call(kMirrorPad, x);
-  const Shape shape = detail::padded_shape(x.shape(), paddings);
-  check_mirror(x.shape(), paddings, mode);
-  Array y(x.dtype(), shape);
-  const Window interior = detail::interior_of(shape, paddings);
-  kernels::copy_into(y, interior, value_of(x));
-  for (Index axis = 0; axis < x.rank(); ++axis) {
-    each_reflection(y, interior, axis, mode, [](const Array& border, const Array& image) {
-      kernels::copy_into(border, image);
-    });
-  }
-  return call.record(std::move(y), [paddings, mode](const Tensor& g, Sink& sink) {
-    sink.add(0, mirror_pad_grad(g, paddings, mode));
-  });
+  return apply(kMirrorPad, MirrorPad{.paddings = paddings, .mode = mode}, x);
 }
 
 Tensor mirror_pad_grad(const Tensor& padded, const Paddings& paddings, Mirror mode) {
-  Call call(kMirrorPadGrad, padded);
-  const Window interior = detail::interior_of(padded.shape(), paddings);
-  check_mirror(interior.shape, paddings, mode);
-  const Array folded = kernels::copy(value_of(padded));
-  for (Index axis = padded.rank() - 1; axis >= 0; --axis) {
-    each_reflection(folded, interior, axis, mode, [](const Array& border, const Array& image) {
-      kernels::add_into(image, border);
-    });
-  }
-  return call.record(kernels::slice(folded, interior),
-                     [paddings, mode](const Tensor& g, Sink& sink) {
-                       sink.add(0, mirror_pad(g, paddings, mode));
-                     });
+  return apply(kMirrorPadGrad, MirrorFold{.paddings = paddings, .mode = mode}, padded);
 }
 
 }  // namespace xtape

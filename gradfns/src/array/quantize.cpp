@@ -40,7 +40,7 @@ Tensor round_to_levels(Tensor x, const QuantizeOptions& options) {
   return (options.round_mode == Rounding::half_up ? floor(x + 0.5) : round(x)) * step;
 }
 
-Tensor quantize(Call& call, const Tensor& x, const QuantizeOptions& options) {
+Tensor quantized(const Tensor& x, const QuantizeOptions& options) {
   if (!is_real(x.dtype())) {
     fail<TypeError>("x must be float32 or float64, but is ", x.dtype());
   }
@@ -53,40 +53,47 @@ Tensor quantize(Call& call, const Tensor& x, const QuantizeOptions& options) {
     fail<ShapeError>("input_min ", options.input_min, " must not exceed input_max ",
                      options.input_max);
   }
-  return call.record(x.dtype() == DType::float32 ? round_to_levels<float>(detached(x), options)
-                                                 : round_to_levels<double>(detached(x), options),
-                     [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
+  return x.dtype() == DType::float32 ? round_to_levels<float>(x, options)
+                                     : round_to_levels<double>(x, options);
 }
 
-QuantizeOptions with_range(QuantizeOptions options, const Tensor& input_min,
-                           const Tensor& input_max) {
-  detail::require_rank(input_min, 0, "input_min");
-  detail::require_rank(input_max, 0, "input_max");
-  options.input_min = detached(input_min).item();
-  options.input_max = detached(input_max).item();
-  return options;
-}
+/// Further inputs, if there are any, give the range and then the number of bits. The gradient
+/// passes straight through.
+struct Quantize : Nonlinear {
+  QuantizeOptions options;
+
+  [[nodiscard]] Tensor eval(std::span<Operand> x) const {
+    QuantizeOptions given = options;
+    if (x.size() > 3) {
+      detail::require_rank(*x[3], 0, "num_bits");
+      given.num_bits = *detail::integer_value(*x[3], "num_bits").data<Index>();
+    }
+    if (x.size() > 1) {
+      detail::require_rank(*x[1], 0, "input_min");
+      detail::require_rank(*x[2], 0, "input_max");
+      given.input_min = x[1]->item();
+      given.input_max = x[2]->item();
+    }
+    return quantized(*x[0], given);
+  }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+  static Tensor jvp(const Call& /*call*/, Tangents t) { return t[0].value_or(Tensor()); }
+};
 
 }  // namespace
 
 Tensor quantize_and_dequantize(const Tensor& x, const QuantizeOptions& options) {
-  Call call(kQuantize, x);
-  return quantize(call, x, options);
+  return apply(kQuantize, Quantize{.options = options}, x);
 }
 
 Tensor quantize_and_dequantize_v2(const Tensor& x, const Tensor& input_min, const Tensor& input_max,
                                   const QuantizeOptions& options) {
-  Call call(kQuantizeV2, x, input_min, input_max);
-  return quantize(call, x, with_range(options, input_min, input_max));
+  return apply(kQuantizeV2, Quantize{.options = options}, x, input_min, input_max);
 }
 
 Tensor quantize_and_dequantize_v3(const Tensor& x, const Tensor& input_min, const Tensor& input_max,
                                   const Tensor& num_bits, const QuantizeOptions& options) {
-  Call call(kQuantizeV3, x, input_min, input_max, num_bits);
-  detail::require_rank(num_bits, 0, "num_bits");
-  QuantizeOptions given = with_range(options, input_min, input_max);
-  given.num_bits = *detail::integer_value(num_bits, "num_bits").data<Index>();
-  return quantize(call, x, given);
+  return apply(kQuantizeV3, Quantize{.options = options}, x, input_min, input_max, num_bits);
 }
 
 }  // namespace xtape

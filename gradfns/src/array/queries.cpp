@@ -12,21 +12,17 @@
 namespace xtape {
 namespace {
 
-XTAPE_OP(kShape, "shape", Gradient::none);
-XTAPE_OP(kShapeN, "shape_n", Gradient::none);
-XTAPE_OP(kRank, "rank", Gradient::none);
-XTAPE_OP(kSize, "size", Gradient::none);
-XTAPE_OP(kBroadcastGradientArgs, "broadcast_gradient_args", Gradient::none);
-XTAPE_OP(kInvertPermutation, "invert_permutation", Gradient::none);
-XTAPE_OP(kOneHot, "one_hot", Gradient::none);
-XTAPE_OP(kUnique, "unique", Gradient::none);
+XTAPE_OP(kShape, "shape", SweepPolicy::none);
+XTAPE_OP(kShapeN, "shape_n", SweepPolicy::none);
+XTAPE_OP(kRank, "rank", SweepPolicy::none);
+XTAPE_OP(kSize, "size", SweepPolicy::none);
+XTAPE_OP(kBroadcastGradientArgs, "broadcast_gradient_args", SweepPolicy::none);
+XTAPE_OP(kInvertPermutation, "invert_permutation", SweepPolicy::none);
+XTAPE_OP(kOneHot, "one_hot", SweepPolicy::none);
+XTAPE_OP(kUnique, "unique", SweepPolicy::none);
 
 Tensor extents_of(const Tensor& x) {
   return std::vector<Index>(x.shape().begin(), x.shape().end());
-}
-
-void end_without_gradient(Call& call) {
-  call.record([](std::span<Tensor> /*cotangents*/, Sink& /*sink*/) {});
 }
 
 struct ElementHash {
@@ -58,20 +54,64 @@ std::vector<Index> number_distinct(std::span<const T> elements, Index* places) {
   return firsts;
 }
 
+Array inverse_permutation(const Tensor& x) {
+  detail::require_rank(x, 1, "x");
+  const Array entries = detail::integer_value(x, "x");
+  const Array y(DType::int64, x.shape());
+  std::ranges::fill(y.elements<Index>(), -1);
+  for (Index i = 0; const Index entry : entries.elements<Index>()) {
+    if (entry < 0 || entry >= x.size() || y.data<Index>()[entry] >= 0) {
+      fail<IndexError>("x[", i, "] = ", entry, " is repeated or out of range for a permutation of ",
+                       x.size());
+    }
+    y.data<Index>()[entry] = i++;
+  }
+  return kernels::cast(y, x.dtype());
+}
+
+Array hot_places(const Tensor& indices, Index depth, Index axis) {
+  const Array entries = detail::integer_value(indices, "indices");
+  Array hot =
+      kernels::zeros(DType::boolean, kernels::spliced(indices.shape(), axis, axis, {depth}));
+  const Index inner = kernels::product(indices.shape(), axis, indices.rank());
+  for (Index i = 0; const Index entry : entries.elements<Index>()) {
+    if (entry >= 0 && entry < depth) {
+      hot.data<bool>()[((((i / inner) * depth) + entry) * inner) + (i % inner)] = true;
+    }
+    ++i;
+  }
+  return hot;
+}
+
+std::vector<Tensor> distinct_elements(const Tensor& x) {
+  detail::require_rank(x, 1, "x");
+  const Array flat = kernels::contiguous(value_of(x));
+  const Array places(DType::int64, x.shape());
+  const Tensor firsts = kernels::visit(x.dtype(), [&]<class T>() {
+    return number_distinct<T>(flat.elements<T>(), places.data<Index>());
+  });
+  return {kernels::take(flat, {value_of(firsts)}), places};
+}
+
 }  // namespace
 
-Tensor shape(const Tensor& x) { return Call(kShape, x).constant(extents_of(x)); }
-Tensor rank(const Tensor& x) { return Call(kRank, x).constant(x.rank()); }
-Tensor size(const Tensor& x) { return Call(kSize, x).constant(x.size()); }
+Tensor shape(const Tensor& x) {
+  return compose(kShape, [&] { return extents_of(x); }, x);
+}
+Tensor rank(const Tensor& x) {
+  return compose(kRank, [&] { return Tensor(x.rank()); }, x);
+}
+Tensor size(const Tensor& x) {
+  return compose(kSize, [&] { return Tensor(x.size()); }, x);
+}
 
 std::vector<Tensor> shape_n(const TensorList& tensors) {
-  Call call(kShapeN, tensors);
-  std::vector<Tensor> shapes;
-  for (const Tensor& x : tensors) {
-    call.output(shapes.emplace_back(extents_of(x)));
-  }
-  end_without_gradient(call);
-  return shapes;
+  const auto body = [&] {
+    std::vector<Tensor> shapes(tensors.size());
+    std::ranges::transform(tensors, shapes.begin(), extents_of);
+    return shapes;
+  };
+  return compose(kShapeN, body);
 }
 
 std::pair<Dims, Dims> broadcast_gradient_args(const Shape& a, const Shape& b) {
@@ -92,54 +132,25 @@ std::pair<Dims, Dims> broadcast_gradient_args(const Shape& a, const Shape& b) {
 }
 
 Tensor invert_permutation(const Tensor& x) {
-  Call call(kInvertPermutation, x);
-  detail::require_rank(x, 1, "x");
-  const Array entries = detail::integer_value(x, "x");
-  const Array y(DType::int64, x.shape());
-  std::ranges::fill(y.elements<Index>(), -1);
-  for (Index i = 0; const Index entry : entries.elements<Index>()) {
-    if (entry < 0 || entry >= x.size() || y.data<Index>()[entry] >= 0) {
-      fail<IndexError>("x[", i, "] = ", entry, " is repeated or out of range for a permutation of ",
-                       x.size());
-    }
-    y.data<Index>()[entry] = i++;
-  }
-  return call.constant(kernels::cast(y, x.dtype()));
+  return compute(kInvertPermutation, inverse_permutation, x);
 }
 
 Tensor one_hot(const Tensor& indices, Integer depth, Operand on, Operand off, Axis axis) {
-  Call call(kOneHot, indices, *on, *off);
+  const OpName name(kOneHot.name);
   detail::require_rank(*on, 0, "on");
   detail::require_rank(*off, 0, "off");
-  const Index at = kernels::wrap_axis(axis, indices.shape(), 1);
-  const DType dtype = detail::common_dtype(on, off);
-  const Array entries = detail::integer_value(indices, "indices");
-  const Array hot =
-      kernels::zeros(DType::boolean, kernels::spliced(indices.shape(), at, at, {depth}));
-  const Index inner = kernels::product(indices.shape(), at, indices.rank());
-  for (Index i = 0; const Index entry : entries.elements<Index>()) {
-    if (entry >= 0 && entry < depth) {
-      hot.data<bool>()[((((i / inner) * depth) + entry) * inner) + (i % inner)] = true;
-    }
-    ++i;
-  }
-  return call.constant(
-      kernels::where(hot, detail::value_as(*on, dtype), detail::value_as(*off, dtype)));
+  const auto eval = [depth, at = kernels::wrap_axis(axis, indices.shape(), 1),
+                     dtype = detail::common_dtype(on, off)](const Tensor& given, const Array& hot,
+                                                            const Array& cold) {
+    return kernels::where(hot_places(given, depth, at), kernels::cast(hot, dtype),
+                          kernels::cast(cold, dtype));
+  };
+  return compute(kOneHot, eval, indices, *on, *off);
 }
 
 Unique unique(const Tensor& x) {
-  Call call(kUnique, x);
-  detail::require_rank(x, 1, "x");
-  const Array flat = kernels::contiguous(value_of(x));
-  const Array places(DType::int64, x.shape());
-  const Tensor firsts = kernels::visit(x.dtype(), [&]<class T>() {
-    return number_distinct<T>(flat.elements<T>(), places.data<Index>());
-  });
-  Unique result{.values = kernels::take(flat, {value_of(firsts)}), .indices = places};
-  call.output(result.values);
-  call.output(result.indices);
-  end_without_gradient(call);
-  return result;
+  const std::vector<Tensor> both = compute(kUnique, distinct_elements, x);
+  return {.values = both[0], .indices = both[1]};
 }
 
 }  // namespace xtape

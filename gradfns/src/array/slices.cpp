@@ -1,4 +1,4 @@
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/ops/slices.hpp>
 
 #include "../checks.hpp"
@@ -13,12 +13,25 @@ XTAPE_OP(kSlice, "slice");
 XTAPE_OP(kStridedSlice, "strided_slice");
 XTAPE_OP(kStridedSliceGrad, "strided_slice_grad");
 
+struct Slice : Move {
+  Window window;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    Array y = kernels::slice(x, window);
+    // A view would make the next write copy the whole.
+    return kernels::is_small_view(y.node()) && y.node().owner->written ? kernels::copy(y)
+                                                                       : std::move(y);
+  }
+  void vjp(Tensor g, Sink& sink) const { sink.add_slice(0, window, std::move(g)); }
+};
+
 /// Whether `x(coordinates...)` is a real scalar that needs at most an element entry.
 bool is_plain_element(const Tensor& x, std::size_t coordinates) {
   const detail::ThreadState& state = detail::thread_state;
   const detail::Handle& handle = detail::handle_of(x);
   return handle.is_array() && is_real(x.dtype()) && coordinates == x.shape().size() &&
-         (handle.id() == 0 ? state.detour == 0 : state.flat->holds(handle.id()));
+         !state.is_observed() &&
+         (handle.id() == 0 || (state.recording != nullptr && state.recording->holds(handle.id())));
 }
 
 [[gnu::noinline]] detail::Handle read_by_window(const Tensor& x,
@@ -54,41 +67,30 @@ detail::Handle detail::read_element(const Tensor& x, std::span<const Index> coor
     y.tag = kInlineFloat;
   }
   if (const Tag id = handle_of(x).id(); id != 0) {
-    Session& session = *thread_state.recording;
-    session.reserve_entry();
-    y.set_id(session.append_element(session.slot_of(id), offset));
+    TapeStorage& storage = *thread_state.recording;
+    storage.reserve_entry();
+    y.set_id(storage.append_element(storage.slot_of(id), offset));
   }
   return y;
 }
 
-Tensor detail::read_window(Call& call, const Tensor& x, const Window& window) {
-  Array y = kernels::slice(value_of(x), window);
-  // A view would make the next write copy the whole.
-  if (kernels::is_small_view(y.node()) && y.node().owner->written) {
-    y = kernels::copy(y);
-  }
-  return call.record(std::move(y),
-                     [window](Tensor g, Sink& sink) { sink.add_slice(0, window, std::move(g)); });
-}
-
 Tensor detail::read_window(const Tensor& x, const Window& window) {
-  Call call(kStridedSlice, x);
-  return read_window(call, x, window);
+  return apply(kStridedSlice, Slice{.window = window}, x);
 }
 
 Tensor detail::read_subscripts(const Tensor& x, std::span<const Subscript> subscripts) {
-  Call call(kStridedSlice, x);
-  return read_window(call, x, window_of(x.shape(), subscripts));
+  const OpName name(kStridedSlice.name);
+  return apply(kStridedSlice, Slice{.window = window_of(x.shape(), subscripts)}, x);
 }
 
 Tensor slice(const Tensor& x, const Dims& begin, const Dims& sizes) {
-  Call call(kSlice, x);
-  return read_window(call, x, detail::window_of(x.shape(), begin, sizes));
+  const OpName name(kSlice.name);
+  return apply(kSlice, Slice{.window = detail::window_of(x.shape(), begin, sizes)}, x);
 }
 
 Tensor strided_slice(const Tensor& x, const SliceSpec& spec) {
-  Call call(kStridedSlice, x);
-  return read_window(call, x, detail::window_of(x.shape(), spec));
+  const OpName name(kStridedSlice.name);
+  return apply(kStridedSlice, Slice{.window = detail::window_of(x.shape(), spec)}, x);
 }
 
 Tensor strided_slice(const Tensor& x, const Dims& begin, const Dims& end, const Dims& strides) {
@@ -96,18 +98,19 @@ Tensor strided_slice(const Tensor& x, const Dims& begin, const Dims& end, const 
 }
 
 Tensor strided_slice_grad(const Tensor& cotangent, const Shape& shape, const SliceSpec& spec) {
-  Call call(kStridedSliceGrad, cotangent);
+  const OpName name(kStridedSliceGrad.name);
   kernels::checked_size(shape);
   const Window window = detail::window_of(shape, spec);
   if (cotangent.shape() != window.shape) {
     fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but that slice of shape ",
                      shape, " has ", window.shape);
   }
-  Array y = kernels::zeros(cotangent.dtype(), shape);
-  kernels::copy_into(y, window, value_of(cotangent));
-  return call.record(std::move(y), [window](const Tensor& g, Sink& sink) {
-    sink.add(0, detail::read_window(g, window));
-  });
+  const auto body = [&] {
+    Tensor y = kernels::zeros(cotangent.dtype(), shape);
+    detail::write_window(y, window, cotangent);
+    return y;
+  };
+  return compose(kStridedSliceGrad, body, cotangent);
 }
 
 }  // namespace xtape

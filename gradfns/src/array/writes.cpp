@@ -1,4 +1,4 @@
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/loops.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
@@ -20,40 +20,53 @@ const kernels::Node* storage_of(const kernels::Node& node) {
   return node.owner != nullptr ? node.owner : &node;
 }
 
-/// Changes a window of `x` by `change(view, value)`, and makes `x` the output of `call`.
-template <class Change>
-void modify(Call& call, Tensor& x, const Window& window, Tensor value, Change change) {
+/// Overwrites a window of its first input with the second, or adds to it.
+struct WriteWindow : Linear {
+  Window changed;
+  bool adds;
+
+  [[nodiscard]] Array eval(const Operand& x, Operand& value) const {
+    Array source = detail::value_as(*value, x->dtype());
+    const detail::Handle& handle = detail::handle_of(*x);
+    if (handle.is_array() && storage_of(source.node()) == storage_of(*handle.node)) {
+      source = kernels::copy(source);
+      value.replace({});  // Lets go of a view of `x`, which would force a whole copy.
+    }
+    Array target = detail::writable_value(x);
+    const Array view = kernels::slice(target, changed);
+    adds ? kernels::add_into(view, source) : kernels::copy_into(view, source);
+    target.note_written();
+    return target;
+  }
+
+  void vjp(Tensor g, Sink& sink) const {
+    if (sink.wants(1)) {
+      Tensor part = detail::read_window(g, changed);
+      detail::compact(part);  // So that `g` can be changed in place.
+      sink.add(1, std::move(part));
+    }
+    adds ? sink.add(0, std::move(g)) : sink.add_except(0, changed, std::move(g));
+  }
+
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return apply(call.op(), *this, detail::or_zeros(t[0], call.output_shape(), call.output_dtype()),
+                 std::move(t[1]).value_or(Tensor()));
+  }
+};
+
+void change_window(const Op& op, Tensor& x, const Window& window, Tensor value, bool adds) {
+  const OpName name(op.name);
   detail::require_storable(value.dtype(), x.dtype());
   if (!kernels::broadcasts_to(value.shape(), window.shape)) {
     fail<ShapeError>("a value of shape ", value.shape(),
                      " does not broadcast to the slice, of shape ", window.shape);
   }
-  Array source = kernels::cast(detail::take_value(value), x.dtype());
-  const detail::Handle& handle = detail::handle_of(x);
-  if (handle.is_array() && storage_of(source.node()) == storage_of(*handle.node)) {
-    source = kernels::copy(source);  // Lets go of a view of `x`, which would force a whole copy.
-  }
-  const bool in_place = handle.is_array() && kernels::is_writable(*handle.node);
-  Array target = in_place ? value_of(x) : kernels::copy(value_of(x));
-  const Array view = kernels::slice(target, window);
-  call.reserve();
-  change(view, source);
-  target.note_written();
-  x = std::move(target);
-  call.output(x);
+  x = apply(op, WriteWindow{.changed = window, .adds = adds}, detail::Overwritten{x},
+            std::move(value));
 }
 
-/// The gradient of the written value, as a copy, so that `g` can then be changed in place.
-void add_value_gradient(const Tensor& g, const Window& window, Sink& sink) {
-  if (sink.wants(1)) {
-    Tensor part = detail::read_window(g, window);
-    Call::compact(part);
-    sink.add(1, std::move(part));
-  }
-}
-
-template <class Slice>
-Window checked_window(const Tensor& x, const Slice& slice) {
+template <class Spec>
+Window checked_window(const Tensor& x, const Spec& slice) {
   const kernels::OpName name(kUpdate.name);
   return detail::window_of(x.shape(), slice);
 }
@@ -61,23 +74,11 @@ Window checked_window(const Tensor& x, const Slice& slice) {
 }  // namespace
 
 void detail::write_window(Tensor& x, const Window& window, Tensor value) {
-  Call call(kUpdate, x, value);
-  modify(call, x, window, std::move(value),
-         [](const Array& view, const Array& source) { kernels::copy_into(view, source); });
-  call.record([window](Tensor g, Sink& sink) {
-    add_value_gradient(g, window, sink);
-    sink.add_except(0, window, std::move(g));
-  });
+  change_window(kUpdate, x, window, std::move(value), false);
 }
 
 void detail::add_window(Tensor& x, const Window& window, Tensor value) {
-  Call call(kAdd, x, value);
-  modify(call, x, window, std::move(value),
-         [](const Array& view, const Array& source) { kernels::add_into(view, source); });
-  call.record([window](Tensor g, Sink& sink) {
-    add_value_gradient(g, window, sink);
-    sink.add(0, std::move(g));
-  });
+  change_window(kAdd, x, window, std::move(value), true);
 }
 
 void detail::write_subscripts(Tensor& x, std::span<const Subscript> subscripts, Write write,

@@ -1,14 +1,6 @@
-#include <cmath>
-#include <xtape/detail/primitives.hpp>
+#include <limits>
 #include <xtape/kernels/lapack.hpp>
-#include <xtape/ops/conversions.hpp>
-#include <xtape/ops/creation.hpp>
-#include <xtape/ops/diagonals.hpp>
-#include <xtape/ops/elementwise.hpp>
-#include <xtape/ops/layout.hpp>
-#include <xtape/ops/linalg.hpp>
-#include <xtape/ops/products.hpp>
-#include <xtape/ops/reductions.hpp>
+#include <xtape/ops.hpp>
 
 #include "square.hpp"
 
@@ -16,94 +8,101 @@ namespace xtape {
 namespace {
 
 using detail::swap_last_axes;
+using detail::symmetrised;
 
-XTAPE_OP(kDet, "det", Gradient::fallible);
-XTAPE_OP(kSlogdet, "slogdet", Gradient::fallible);
-XTAPE_OP(kCholesky, "cholesky", Gradient::fallible);
-XTAPE_OP(kEigh, "eigh");
+XTAPE_OP(kCholesky, "cholesky", SweepPolicy::fallible);
+XTAPE_OP(kEigh, "eigh", SweepPolicy::fallible);
 
-Tensor symmetrised(const Tensor& a) { return (a + swap_last_axes(a)) / 2; }
+struct Cholesky : Nonlinear {
+  static constexpr unsigned kReads = kOutputs;
+  static constexpr bool kRoundsAsWhole = true;
 
-/// The gradient of log |det a|, for the cotangent `g`.
-Tensor log_det_gradient(const Tensor& a, const Tensor& g) {
-  return expand_dims(expand_dims(g, -1), -1) * swap_last_axes(inverse(a));
-}
-
-/// The products along the last axis, with no overflow or underflow on the way.
-Array scaled_products(const Array& factors) {
-  const Index count = factors.shape().back();
-  Array products(DType::float64, kernels::part(factors.shape(), 0, factors.rank() - 1));
-  for (Index i = 0; i < products.size(); ++i) {
-    double mantissa = 1;
-    long exponent = 0;
-    for (const double factor : factors.elements<double>().subspan(i * count, count)) {
-      int shift = 0;
-      mantissa = std::frexp(mantissa * factor, &shift);
-      exponent += shift;
-    }
-    products.data<double>()[i] = std::scalbln(mantissa, exponent);
+  /// Φ keeps the lower triangle, and halves its diagonal.
+  static Tensor phi(const Tensor& x) {
+    return matrix_band_part(x, -1, 0) - (matrix_band_part(x, 0, 0) / 2);
   }
-  return products;
-}
+
+  static Array eval(const Tensor& a) { return kernels::cholesky(detail::square_matrices(a)); }
+  /// L⁻ᵀ Φ(Lᵀ g) L⁻¹.
+  static void vjp(const Call& call, const Tensor& g, Sink& sink) {
+    const Tensor upper = swap_last_axes(call.output());
+    const Tensor half =
+        triangular_solve(upper, phi(matmul(upper, matrix_band_part(g, -1, 0))), false);
+    sink.add(0, symmetrised(triangular_solve(upper, swap_last_axes(half), false)));
+  }
+  /// L Φ(L⁻¹ t L⁻ᵀ).
+  static Tensor jvp(const Call& call, Tangents t) {
+    const Tensor& lower = call.output();
+    const Tensor half = triangular_solve(lower, symmetrised(t[0].value_or(Tensor())));
+    return matmul(lower, phi(triangular_solve(lower, swap_last_axes(half))));
+  }
+};
+
+/// Passes its first input on, which must be zero in the columns that its second marks as tied.
+struct RequireUntied : Linear {
+  static constexpr unsigned kReads = kInput1;
+
+  static Tensor eval(const Tensor& x, const Tensor& is_tied) {
+    if (any(is_tied && x != 0)) {
+      fail<NumericsError>("the vectors of equal values have no derivative, in a matrix of shape ",
+                          x.shape(),
+                          "; matrix_function gives a function of a symmetric matrix one");
+    }
+    return x;
+  }
+  static void vjp(const Call& call, const Tensor& g, Sink& sink) {
+    sink.add(0, apply(call.op(), RequireUntied(), g, call.input(1)));
+  }
+};
+
+struct Eigh : Nonlinear {
+  static constexpr unsigned kReads = kOutputs;
+  static constexpr bool kRoundsAsWhole = true;
+
+  static std::vector<Tensor> eval(const Tensor& a) {
+    const kernels::Eigensystem system = kernels::eigh(detail::square_matrices(a));
+    return {system.values, system.vectors};
+  }
+  static void vjp(const Call& call, std::span<Tensor> g, Sink& sink) {
+    const Tensor& v = call.output(1);
+    const detail::Gaps gaps(call.output(0));
+    const Tensor turns = matmul(v, gaps.require_untied(kEigh, g[1]), {.transpose_a = true});
+    const Tensor inner = matrix_diag(g[0]) + (turns * gaps.inverses);
+    sink.add(0, symmetrised(matmul(matmul(v, inner), v, {.transpose_b = true})));
+  }
+  static std::vector<Tensor> jvp(const Call& call, Tangents t) {
+    const Tensor& v = call.output(1);
+    const detail::Gaps gaps(call.output(0));
+    const Tensor inner =
+        matmul(v, matmul(symmetrised(t[0].value_or(Tensor())), v), {.transpose_a = true});
+    return {matrix_diag_part(inner), gaps.undefined_if_tied(matmul(v, inner * gaps.inverses))};
+  }
+};
 
 }  // namespace
 
-Tensor det(const Tensor& a) {
-  Call call(kDet, a);
-  const Array matrix = detail::square_matrices(a);
-  Tensor y = kernels::cast(scaled_products(kernels::signed_pivots(matrix)), matrix.dtype());
-  call.output(y);
-  call.record([a = call.save(a), y = call.save(y)](const Tensor& g, Sink& sink) {
-    sink.add(0, log_det_gradient(a, g * y));
-  });
-  return y;
+detail::Gaps::Gaps(const Tensor& values) {
+  const double resolution = values.dtype() == DType::float32 ? 1e-6 : 2e-12;
+  const Tensor gaps = expand_dims(values, -2) - expand_dims(values, -1);
+  const Tensor is_closed =
+      abs(gaps) <= resolution * expand_dims(max(abs(values), -1, keepdims), -1);
+  inverses = where(is_closed, 0.0, 1 / where(is_closed, 1.0, gaps));
+  is_tied = sum(is_closed, -2, keepdims) > 1;
 }
 
-SignedLog slogdet(const Tensor& a) {
-  Call call(kSlogdet, a);
-  const Array matrix = detail::square_matrices(a);
-  const Tensor pivots = kernels::signed_pivots(matrix);
-  SignedLog result{.sign = cast(prod(sign(pivots), -1), matrix.dtype()),
-                   .log_abs = cast(sum(log(abs(pivots)), -1), matrix.dtype())};
-  call.output(result.sign);
-  call.output(result.log_abs);
-  call.record([a = call.save(a)](std::span<Tensor> g, Sink& sink) {
-    sink.add(0, log_det_gradient(a, g[1]));
-  });
-  return result;
+Tensor detail::Gaps::require_untied(const Op& op, const Tensor& g) const {
+  return apply(op, RequireUntied(), g, is_tied);
 }
 
-Tensor cholesky(const Tensor& a) {
-  Call call(kCholesky, a);
-  Tensor factor = kernels::cholesky(detail::square_matrices(a));
-  call.output(factor);
-  call.record([factor = call.save(factor)](const Tensor& g, Sink& sink) {
-    // The gradient is L⁻ᵀ Φ(Lᵀ g) L⁻¹, where Φ keeps the lower triangle and halves its diagonal.
-    const Tensor upper = swap_last_axes(factor);
-    const Tensor product = matmul(upper, matrix_band_part(g, -1, 0));
-    const Tensor phi = matrix_band_part(product, -1, 0) - (matrix_band_part(product, 0, 0) / 2);
-    const Tensor half = triangular_solve(upper, phi, false);
-    sink.add(0, symmetrised(triangular_solve(upper, swap_last_axes(half), false)));
-  });
-  return factor;
+Tensor detail::Gaps::undefined_if_tied(const Tensor& t) const {
+  return where(is_tied, std::numeric_limits<double>::quiet_NaN(), t);
 }
+
+Tensor cholesky(const Tensor& a) { return apply(kCholesky, Cholesky(), a); }
 
 Eigenpairs eigh(const Tensor& a) {
-  Call call(kEigh, a);
-  const kernels::Eigensystem system = kernels::eigh(detail::square_matrices(a));
-  Eigenpairs result{.values = system.values, .vectors = system.vectors};
-  call.output(result.values);
-  call.output(result.vectors);
-  call.record([w = call.save(result.values), v = call.save(result.vectors)](std::span<Tensor> g,
-                                                                            Sink& sink) {
-    // Equal eigenvalues make a gap infinite, which matters only if their vectors are used.
-    const Tensor unit = eye(w.shape().back(), w.dtype());
-    const Tensor inverse_gaps = (1 - unit) / (expand_dims(w, -2) - expand_dims(w, -1) + unit);
-    const Tensor inner =
-        matrix_diag(g[0]) + mul_no_nan(matmul(v, g[1], {.transpose_a = true}), inverse_gaps);
-    sink.add(0, symmetrised(matmul(matmul(v, inner), v, {.transpose_b = true})));
-  });
-  return result;
+  const std::vector<Tensor> both = apply(kEigh, Eigh(), a);
+  return {.values = both[0], .vectors = both[1]};
 }
 
 }  // namespace xtape

@@ -1,4 +1,4 @@
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/lapack.hpp>
 #include <xtape/ops/creation.hpp>
 #include <xtape/ops/diagonals.hpp>
@@ -14,8 +14,8 @@ namespace {
 
 using detail::swap_last_axes;
 
-XTAPE_OP(kSolve, "solve", Gradient::fallible);
-XTAPE_OP(kTriangularSolve, "triangular_solve", Gradient::fallible);
+XTAPE_OP(kSolve, "solve", SweepPolicy::fallible);
+XTAPE_OP(kTriangularSolve, "triangular_solve", SweepPolicy::fallible);
 XTAPE_OP(kInverse, "inverse");
 
 /// Which part of a system's matrix is read.
@@ -33,54 +33,82 @@ Array solve_batch(const Array& a, const Array& b, Part part) {
                              : kernels::triangular_solve(spread(a), spread(b), part == Part::lower);
 }
 
-Tensor record_solve(const detail::Op& op, const Tensor& a, const Tensor& b, Part part) {
-  Call call(op, a, b);
-  const Array matrix = detail::square_matrices(a);
-  detail::require_rank_at_least(b, 1, "b");
-  const bool is_vector = b.rank() == 1;
-  const auto as_columns = [is_vector](const Tensor& t) {
-    return is_vector ? expand_dims(t, -1) : t;
-  };
-  const auto from_columns = [is_vector](const Tensor& t) { return is_vector ? squeeze(t, -1) : t; };
-  const Array columns = detail::real_value(as_columns(detached(b)), "b");
-  if (columns.shape()[columns.rank() - 2] != a.shape().back()) {
-    fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b.shape(),
-                     ", so their rows differ in number");
+/// Its second input is a batch of matrices, whose columns are the right-hand sides.
+struct Solve : Nonlinear {
+  static constexpr bool kRoundsAsWhole = true;
+  Part part;
+
+  static unsigned reads(unsigned tracked) {
+    return kInput0 | ((tracked & kInput0) != 0 ? kOutputs : 0);
   }
-  Tensor x = from_columns(solve_batch(matrix, columns, part));
-  call.output(x);
-  call.record([=, a = call.save(a), x = call.save_for(0, x)](const Tensor& g, Sink& sink) {
-    const Tensor db = part == Part::whole
-                          ? solve(swap_last_axes(a), as_columns(g))
-                          : triangular_solve(swap_last_axes(a), as_columns(g), part == Part::upper);
-    sink.add(1, from_columns(db));
+
+  [[nodiscard]] Tensor read_part(const Tensor& a) const {
+    return part == Part::whole
+               ? a
+               : matrix_band_part(a, part == Part::upper ? 0 : -1, part == Part::lower ? 0 : -1);
+  }
+
+  [[nodiscard]] Array eval(const Tensor& a, const Tensor& b) const {
+    return solve_batch(detail::square_matrices(a), detail::real_value(b, "b"), part);
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    const Part flipped = part == Part::lower ? Part::upper : Part::lower;
+    const Tensor db = apply(call.op(), Solve{.part = part == Part::whole ? part : flipped},
+                            swap_last_axes(call.input(0)), g);
+    sink.add(1, db);
     if (sink.wants(0)) {
-      sink.add(0, matrix_band_part(-matmul(db, as_columns(x), {.transpose_b = true}),
-                                   part == Part::upper ? 0 : -1, part == Part::lower ? 0 : -1));
+      sink.add(0, read_part(-matmul(db, call.output(), {.transpose_b = true})));
     }
-  });
-  return x;
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    const auto term = [&](std::size_t i, const Tensor& v) {
+      return i == 0 ? -matmul(read_part(v), call.output()) : v;
+    };
+    return apply(call.op(), *this, call.input(0), detail::sum_of_terms(t, term));
+  }
+};
+
+struct Inverse : Nonlinear {
+  static constexpr unsigned kReads = kOutputs;
+  static constexpr bool kRoundsAsWhole = true;
+
+  static Array eval(const Tensor& a) {
+    Array matrix = detail::square_matrices(a);
+    return a.size() == 0
+               ? std::move(matrix)
+               : solve_batch(matrix, value_of(eye(a.shape().back(), matrix.dtype())), Part::whole);
+  }
+  static void vjp(const Call& call, const Tensor& g, Sink& sink) {
+    const Tensor& y = call.output();
+    sink.add(0, -matmul(matmul(y, g, {.transpose_a = true}), y, {.transpose_b = true}));
+  }
+  static Tensor jvp(const Call& call, Tangents t) {
+    return -matmul(matmul(call.output(), t[0].value_or(Tensor())), call.output());
+  }
+};
+
+Tensor solve_part(const Op& op, const Tensor& a, const Tensor& b, Part part) {
+  const auto body = [&] {
+    detail::require_square(a);
+    detail::require_rank_at_least(b, 1, "b");
+    if (b.shape(b.rank() == 1 ? 0 : -2) != a.shape().back()) {
+      fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b.shape(),
+                       ", so their rows differ in number");
+    }
+    return b.rank() == 1 ? squeeze(apply(op, Solve{.part = part}, a, expand_dims(b, -1)), -1)
+                         : apply(op, Solve{.part = part}, a, b);
+  };
+  return compose(op, body, a, b);
 }
 
 }  // namespace
 
-Tensor solve(const Tensor& a, const Tensor& b) { return record_solve(kSolve, a, b, Part::whole); }
+Tensor solve(const Tensor& a, const Tensor& b) { return solve_part(kSolve, a, b, Part::whole); }
 
 Tensor triangular_solve(const Tensor& a, const Tensor& b, bool lower) {
-  return record_solve(kTriangularSolve, a, b, lower ? Part::lower : Part::upper);
+  return solve_part(kTriangularSolve, a, b, lower ? Part::lower : Part::upper);
 }
 
-Tensor inverse(const Tensor& a) {
-  Call call(kInverse, a);
-  const Array matrix = detail::square_matrices(a);
-  Tensor y = a.size() == 0 ? matrix
-                           : solve_batch(matrix, value_of(eye(a.shape().back(), matrix.dtype())),
-                                         Part::whole);
-  call.output(y);
-  call.record([y = call.save(y)](const Tensor& g, Sink& sink) {
-    sink.add(0, -matmul(matmul(y, g, {.transpose_a = true}), y, {.transpose_b = true}));
-  });
-  return y;
-}
+Tensor inverse(const Tensor& a) { return apply(kInverse, Inverse(), a); }
 
 }  // namespace xtape

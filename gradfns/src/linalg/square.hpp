@@ -1,15 +1,44 @@
 #pragma once
 
+#include <xtape/detail/moves.hpp>
+#include <xtape/ops/layout.hpp>
+#include <xtape/ops/reductions.hpp>
+
 #include "../checks.hpp"
 
 namespace xtape::detail {
 
-/// The value of `a`, after checking that it is a batch of real, square matrices.
-inline Array square_matrices(const Tensor& a) {
+inline void require_square(const Tensor& a) {
   if (a.rank() < 2 || a.shape()[a.rank() - 2] != a.shape().back()) {
     fail<ShapeError>("a must hold square matrices in its last two axes, but has shape ", a.shape());
   }
+}
+
+/// The value of `a`, after checking that it is a batch of real, square matrices.
+inline Array square_matrices(const Tensor& a) {
+  require_square(a);
   return real_value(a, "a");
 }
+
+inline Tensor symmetrised(const Tensor& a) { return (a + swap_last_axes(a)) / 2; }
+
+/// A number for each matrix of a batch, in a shape that broadcasts against the matrices.
+inline Tensor for_each_matrix(const Tensor& x) { return expand_dims(expand_dims(x, -1), -1); }
+
+/// The sum of the products of two batches' elements, for each matrix.
+inline Tensor inner_products(const Tensor& a, const Tensor& b) { return sum(a * b, {-2, -1}); }
+
+/// The gaps between eigenvalues, by which the derivatives of their vectors are divided.
+struct Gaps {
+  explicit Gaps(const Tensor& values);
+
+  /// The cotangent of the vectors. Throws NumericsError if a tied one has any.
+  [[nodiscard]] Tensor require_untied(const Op& op, const Tensor& g) const;
+  /// Their tangent, with NaN for the tied ones, which may never be used.
+  [[nodiscard]] Tensor undefined_if_tied(const Tensor& t) const;
+
+  Tensor inverses;  ///< At (i, j), 1 / (value j - value i), or 0 where rounding hides the gap.
+  Tensor is_tied;   ///< For each column, whether its value equals another.
+};
 
 }  // namespace xtape::detail

@@ -1,17 +1,17 @@
 #pragma once
 
 #include <cstring>
-#include <xtape/detail/session.hpp>
+#include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/operand.hpp>
 
-#include "rule_closure.hpp"
+#include "elementwise.hpp"
 
 // Elementwise operands are *aligned* if each is a real scalar or a contiguous array, all arrays
 // have one shape, and one thread is enough for them. Such an op is one call of its loop, with
 // nothing to broadcast, walk or copy; on a few elements, looking for those would be most of its
-// cost.
+// cost. This is a fast path beside `apply`, and leaves the same record.
 namespace xtape::detail {
 
 template <std::size_t N>
@@ -35,7 +35,8 @@ using OperandList = std::array<Operand*, N>;
     return nullptr;
   }
   if (!b.is_array()) {
-    return (b.kind() == kInlineFloat) == (model.dtype == DType::float32) ? &model : nullptr;
+    return b.kind() == (model.dtype == DType::float32 ? kInlineFloat : kInlineDouble) ? &model
+                                                                                      : nullptr;
   }
   const kernels::Node& other = *b.node;
   const bool agree = is_plain(other) && other.dtype == model.dtype && other.size == model.size &&
@@ -54,7 +55,7 @@ template <std::size_t N>
   };
   for (Operand* operand : operands) {
     const kernels::Node* node = array_of(operand);
-    if (operand->is_dying() && node != nullptr && kernels::is_writable(*node) &&
+    if (operand->is_writable() &&
         ((reads & kernels::rules::kA) == 0 || node != array_of(operands.front())) &&
         ((reads & kernels::rules::kB) == 0 || node != array_of(operands.back()))) {
       return operand->take_elements();
@@ -70,7 +71,7 @@ template <std::size_t N>
   const Op& op = kRuleTable[index].op;
   const kernels::OpName name(op.name);
   const kernels::RuleLoops& loops = kernels::real_loops(model.dtype).rules[index];
-  Session* session = thread_state.recording;
+  TapeStorage* storage = thread_state.recording;
   std::array<Slot, N> slots;
   std::array<double, N> scalars;  // The loop reads copies, since saving may empty an operand.
   std::array<const void*, N> data;
@@ -78,7 +79,7 @@ template <std::size_t N>
   unsigned reads = 0;
   for (std::size_t i = 0; i < N; ++i) {
     const Tensor& x = **operands[i];
-    slots[i] = slot_of(session, x);
+    slots[i] = slot_of(storage, x);
     reads |= slots[i] != 0 ? loops.slopes[i].reads : 0U;
     is_scalar[i] = !handle_of(x).is_array();
     data[i] = source_of(x).data;
@@ -88,29 +89,42 @@ template <std::size_t N>
   }
   const bool is_recorded = (slots.front() | slots.back()) != 0;
   if (is_recorded) {
-    session->reserve_record();
+    storage->reserve_output();
   }
 
   // Nothing fails after this. The loop comes last, so that little has to survive the call.
   Handle y{.node = aligned_buffer(operands, reads, model).detach(), .tag = kArray};
   if (is_recorded) {
-    const auto save = [session](bool is_read, Operand* operand) {
+    const auto save = [storage](bool is_read, Operand* operand) {
       if (is_read && handle_of(**operand).is_array()) {
-        session->count_saved(*handle_of(**operand).node);
+        storage->count_saved(*handle_of(**operand).node);
       }
       return is_read ? operand->take() : Tensor();
     };
-    auto* closure = new (session->arena.allocate_reserved<RuleClosure>())
-        RuleClosure(index, save((reads & kernels::rules::kA) != 0, operands.front()),
-                    save((reads & kernels::rules::kB) != 0, operands.back()), Tensor());
-    closure->loops = &loops;
-    closure->broadcast = is_scalar;
-    closure->aligned = true;
-    y.set_id(session->append_pointwise(op, closure, slots, *y.node));
-    if ((reads & kernels::rules::kY) != 0) {
-      kernels::retain(y.node);
-      session->count_saved(*y.node);
-      closure->saved[2] = Tensor(y);
+    Arena& arena = storage->arena;
+    auto* record = new (arena.allocate_reserved<Record>())
+        Record{.op = {thread_state.composition != nullptr ? thread_state.composition : op.name},
+               .primitive = new (arena.allocate_reserved<PrimitiveOf<Elementwise>>())
+                   PrimitiveOf(Elementwise{.row = static_cast<std::uint8_t>(index)}),
+               .previous = nullptr,
+               .inputs = *new (arena.allocate_reserved<std::array<Slot, N>>()) std::array(slots),
+               .saved = reads != 0 ? arena.allocate_reserved<Tensor>(N + 1) : nullptr,
+               .first_output = storage->size(),
+               .output_count = 1,
+               .loops = &loops,
+               .is_broadcast = is_scalar,
+               .is_aligned = true};
+    y.set_id(storage->append_with_record(*y.node, *record));
+    if (reads != 0) {
+      for (std::size_t i = 0; i < N; ++i) {
+        new (record->saved + i) Tensor(save(((reads >> i) & 1U) != 0, operands[i]));
+      }
+      const bool reads_result = (reads & kernels::rules::kY) != 0;
+      if (reads_result) {
+        kernels::retain(y.node);
+        storage->count_saved(*y.node);
+      }
+      new (record->saved + N) Tensor(reads_result ? y : Handle());
     }
   }
   loops.value(y.node->size, y.node->data, data.data(),

@@ -15,12 +15,54 @@ XTAPE_OP(kImag, "imag");
 XTAPE_OP(kConj, "conj");
 XTAPE_OP(kMakeComplex, "make_complex");
 
-Tensor convert(const detail::Op& op, const Tensor& x, DType dtype) {
-  Call call(op, x);
-  // The sink converts the gradient back.
-  return call.record(detail::value_as(x, dtype),
-                     [](Tensor g, Sink& sink) { sink.add(0, std::move(g)); });
-}
+/// The sink converts the gradient back.
+struct Convert : Linear {
+  DType dtype;
+
+  [[nodiscard]] Array eval(const Array& x) const { return kernels::cast(x, dtype); }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+};
+
+struct ImaginaryPart : Linear {
+  static Array eval(const Array& z) {
+    return is_complex(z.dtype()) ? kernels::imaginary_part(z)
+                                 : kernels::uniform_zeros(z.dtype(), z.shape());
+  }
+  static void vjp(const Tensor& g, Sink& sink) { sink.add(0, make_complex(0.0, g)); }
+};
+
+struct Conjugate : Linear {
+  static Array eval(const Array& z) { return kernels::conjugate(z); }
+  static void vjp(const Tensor& g, Sink& sink) { sink.add(0, conj(g)); }
+};
+
+struct MakeComplex : Linear {
+  DType part;
+
+  [[nodiscard]] Array eval(const Array& re, const Array& im) const {
+    return kernels::make_complex(kernels::cast(re, part), kernels::cast(im, part));
+  }
+  static void vjp(const Tensor& g, Sink& sink) {
+    sink.add(0, real(g));
+    sink.add(1, imag(g));
+  }
+  static Tensor jvp(const Call& /*call*/, Tangents t) {
+    return make_complex(t[0].value_or(Tensor()), t[1].value_or(Tensor()));
+  }
+};
+
+struct Magnitude : Nonlinear {
+  static constexpr unsigned kReads = kInput0 | kOutputs;
+
+  static Array eval(const Array& z) { return kernels::magnitude(z); }
+  static Tensor phase(const Call& call) { return mul_no_nan(call.input(), 1 / call.output()); }
+  static void vjp(const Call& call, const Tensor& g, Sink& sink) {
+    sink.add(0, mul_no_nan(g, phase(call)));
+  }
+  static Tensor jvp(const Call& call, Tangents t) {
+    return real(mul_no_nan(t[0].value_or(Tensor()), conj(phase(call))));
+  }
+};
 
 }  // namespace
 
@@ -28,50 +70,25 @@ Tensor cast(const Tensor& x, DType dtype) {
   if (static_cast<std::size_t>(dtype) >= kernels::kDTypeCount) {
     fail<TypeError>("cast: ", static_cast<int>(dtype), " is not a dtype");
   }
-  return x.dtype() == dtype ? x : convert(kCast, x, dtype);
+  return x.dtype() == dtype ? x : apply(kCast, Convert{.dtype = dtype}, x);
 }
 
 Tensor real(const Tensor& z) {
-  return is_complex(z.dtype()) ? convert(kReal, z, kernels::real_part(z.dtype())) : z;
+  return is_complex(z.dtype()) ? apply(kReal, Convert{.dtype = kernels::real_part(z.dtype())}, z)
+                               : z;
 }
 
-Tensor imag(const Tensor& z) {
-  Call call(kImag, z);
-  Array y = is_complex(z.dtype()) ? kernels::imaginary_part(value_of(z))
-                                  : kernels::uniform_zeros(z.dtype(), z.shape());
-  return call.record(std::move(y),
-                     [](const Tensor& g, Sink& sink) { sink.add(0, make_complex(0.0, g)); });
-}
+Tensor imag(const Tensor& z) { return apply(kImag, ImaginaryPart(), z); }
 
-Tensor conj(const Tensor& z) {
-  if (!is_complex(z.dtype())) {
-    return z;
-  }
-  Call call(kConj, z);
-  return call.record(kernels::conjugate(value_of(z)),
-                     [](const Tensor& g, Sink& sink) { sink.add(0, conj(g)); });
-}
+Tensor conj(const Tensor& z) { return is_complex(z.dtype()) ? apply(kConj, Conjugate(), z) : z; }
 
 Tensor make_complex(Operand real_part, Operand imaginary_part) {
-  Call call(kMakeComplex, *real_part, *imaginary_part);
+  const OpName name(kMakeComplex.name);
   const DType dtype = detail::floating(detail::common_dtype(real_part, imaginary_part));
   detail::require_not_complex(dtype, "a part");
-  return call.record(kernels::make_complex(detail::value_as(*real_part, dtype),
-                                           detail::value_as(*imaginary_part, dtype)),
-                     [](const Tensor& g, Sink& sink) {
-                       sink.add(0, real(g));
-                       sink.add(1, imag(g));
-                     });
+  return apply(kMakeComplex, MakeComplex{.part = dtype}, *real_part, *imaginary_part);
 }
 
-Tensor detail::magnitude(const Op& op, const Tensor& z) {
-  Call call(op, z);
-  Tensor y = kernels::magnitude(value_of(z));
-  call.output(y);
-  call.record([z = call.save(z), y = call.save(y)](const Tensor& g, Sink& sink) {
-    sink.add(0, mul_no_nan(g, mul_no_nan(z, 1 / y)));
-  });
-  return y;
-}
+Tensor detail::magnitude(const Op& op, const Tensor& z) { return apply(op, Magnitude(), z); }
 
 }  // namespace xtape

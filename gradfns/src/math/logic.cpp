@@ -1,6 +1,7 @@
 #include <array>
 #include <xtape/kernels/logic.hpp>
 #include <xtape/kernels/loops.hpp>
+#include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/logic.hpp>
 
@@ -10,24 +11,23 @@ namespace xtape {
 namespace {
 
 using detail::Relation;
-using detail::value_as;
 using kernels::Comparison;
 
 /// In the order of `Relation`.
 XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, 9> kRelations{
-    BuiltinOp("equal", Gradient::none),       BuiltinOp("not_equal", Gradient::none),
-    BuiltinOp("less", Gradient::none),        BuiltinOp("less_equal", Gradient::none),
-    BuiltinOp("greater", Gradient::none),     BuiltinOp("greater_equal", Gradient::none),
-    BuiltinOp("logical_and", Gradient::none), BuiltinOp("logical_or", Gradient::none),
-    BuiltinOp("logical_xor", Gradient::none)};
-XTAPE_OP(kLogicalNot, "logical_not", Gradient::none);
-XTAPE_OP(kIsNan, "isnan", Gradient::none);
-XTAPE_OP(kIsInf, "isinf", Gradient::none);
-XTAPE_OP(kIsFinite, "isfinite", Gradient::none);
+    BuiltinOp("equal", SweepPolicy::none),       BuiltinOp("not_equal", SweepPolicy::none),
+    BuiltinOp("less", SweepPolicy::none),        BuiltinOp("less_equal", SweepPolicy::none),
+    BuiltinOp("greater", SweepPolicy::none),     BuiltinOp("greater_equal", SweepPolicy::none),
+    BuiltinOp("logical_and", SweepPolicy::none), BuiltinOp("logical_or", SweepPolicy::none),
+    BuiltinOp("logical_xor", SweepPolicy::none)};
+XTAPE_OP(kLogicalNot, "logical_not", SweepPolicy::none);
+XTAPE_OP(kIsNan, "isnan", SweepPolicy::none);
+XTAPE_OP(kIsInf, "isinf", SweepPolicy::none);
+XTAPE_OP(kIsFinite, "isfinite", SweepPolicy::none);
 XTAPE_OP(kWhere, "where");
 XTAPE_OP(kClip, "clip");
 
-Array evaluate(Relation relation, const Array& first, const Array& second) {
+Array related(Relation relation, const Array& first, const Array& second) {
   if (relation != Relation::equal && relation != Relation::not_equal) {
     detail::require_not_complex(first.dtype(), "an operand");
   }
@@ -43,69 +43,81 @@ Array evaluate(Relation relation, const Array& first, const Array& second) {
   }
 }
 
-Tensor test_property(const detail::Op& op, kernels::Property property, const Tensor& x) {
-  Call call(op, x);
-  return call.constant(kernels::has_property(property, value_of(x)));
-}
+struct Relate : detail::Constant {
+  Relation relation;
+  DType dtype;
+
+  [[nodiscard]] Array eval(const Array& a, const Array& b) const {
+    return related(relation, kernels::cast(a, dtype), kernels::cast(b, dtype));
+  }
+};
+
+struct HasProperty : detail::Constant {
+  kernels::Property property;
+
+  [[nodiscard]] Array eval(const Array& x) const { return kernels::has_property(property, x); }
+};
+
+struct Where : Nonlinear {
+  static constexpr unsigned kReads = kInput0;
+  DType dtype;
+
+  [[nodiscard]] Array eval(const Array& condition, const Array& a, const Array& b) const {
+    return kernels::where(condition, kernels::cast(a, dtype), kernels::cast(b, dtype));
+  }
+  static void vjp(const Call& call, const Tensor& g, Sink& sink) {
+    if (sink.wants(1)) {
+      sink.add(1, where(call.input(0), g, 0.0));
+    }
+    if (sink.wants(2)) {
+      sink.add(2, where(call.input(0), 0.0, g));
+    }
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return apply(kWhere, *this, call.input(0), t[1].value_or(Tensor()), t[2].value_or(Tensor()));
+  }
+};
 
 }  // namespace
 
-Tensor detail::relate(Relation relation, Operand a, Operand b) {
-  Call call(kRelations[static_cast<std::size_t>(relation)], *a, *b);
+Tensor detail::relate_arrays(Relation relation, Operand a, Operand b) {
   const DType dtype = relation >= Relation::logical_and ? DType::boolean : common_dtype(a, b);
-  return call.constant(evaluate(relation, value_as(*a, dtype), value_as(*b, dtype)));
+  return apply(kRelations[static_cast<std::size_t>(relation)],
+               Relate{.relation = relation, .dtype = dtype}, *a, *b);
 }
 
 Tensor logical_not(const Tensor& x) {
-  Call call(kLogicalNot, x);
-  return call.constant(detached(x) == false);
+  return compose(kLogicalNot, [&] { return x == Tensor(false); }, x);
 }
 
-Tensor isnan(const Tensor& x) { return test_property(kIsNan, kernels::Property::nan, x); }
-Tensor isinf(const Tensor& x) { return test_property(kIsInf, kernels::Property::infinite, x); }
-Tensor isfinite(const Tensor& x) { return test_property(kIsFinite, kernels::Property::finite, x); }
+Tensor isnan(const Tensor& x) {
+  return apply(kIsNan, HasProperty{.property = kernels::Property::nan}, x);
+}
+Tensor isinf(const Tensor& x) {
+  return apply(kIsInf, HasProperty{.property = kernels::Property::infinite}, x);
+}
+Tensor isfinite(const Tensor& x) {
+  return apply(kIsFinite, HasProperty{.property = kernels::Property::finite}, x);
+}
 
 Tensor where(Operand condition, Operand chosen, Operand otherwise) {
-  Call call(kWhere, *condition, *chosen, *otherwise);
+  const OpName name(kWhere.name);
   if (condition->dtype() != DType::boolean) {
     fail<TypeError>("the condition must be bool, but is ", condition->dtype());
   }
-  const DType dtype = detail::common_dtype(chosen, otherwise);
-  return call.record(
-      kernels::where(value_of(*condition), value_as(*chosen, dtype), value_as(*otherwise, dtype)),
-      [mask = call.save(*condition)](const Tensor& g, Sink& sink) {
-        if (sink.wants(1)) {
-          sink.add(1, where(mask, g, 0.0));
-        }
-        if (sink.wants(2)) {
-          sink.add(2, where(mask, 0.0, g));
-        }
-      });
+  return apply(kWhere, Where{.dtype = detail::common_dtype(chosen, otherwise)}, *condition, *chosen,
+               *otherwise);
 }
 
 Tensor clip(Operand x, Operand low, Operand high) {
-  Call call(kClip, *x, *low, *high);
-  const DType dtype =
-      x.is_literal() && low.is_literal()
-          ? kernels::promote(detail::common_dtype(x, high), detail::common_dtype(low, high))
-          : detail::promote(detail::common_dtype(x, low), high);
-  const Tensor value = value_as(*x, dtype);
-  const Tensor raised = maximum(value, Tensor(value_as(*low, dtype)));
-  const Tensor y = minimum(raised, Tensor(value_as(*high, dtype)));
-  if (!call.is_recorded()) {
-    return call.constant(y);
-  }
-  return call.record(y, [below = call.save(value < raised), above = call.save(y < raised)](
-                            const Tensor& g, Sink& sink) {
-    const Tensor unclipped = where(above, 0.0, g);
-    sink.add(0, where(below, 0.0, unclipped));
-    if (sink.wants(1)) {
-      sink.add(1, where(below, unclipped, 0.0));
-    }
-    if (sink.wants(2)) {
-      sink.add(2, where(above, g, 0.0));
-    }
-  });
+  const auto body = [&] {
+    const DType dtype =
+        x.is_literal() && low.is_literal()
+            ? kernels::promote(detail::common_dtype(x, high), detail::common_dtype(low, high))
+            : detail::promote(detail::common_dtype(x, low), high);
+    return minimum(maximum(cast(*x, dtype), cast(*low, dtype)), cast(*high, dtype));
+  };
+  return compose(kClip, body, *x, *low, *high);
 }
 
 }  // namespace xtape

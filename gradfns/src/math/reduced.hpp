@@ -2,16 +2,21 @@
 
 #include <xtape/ops/axes.hpp>
 #include <xtape/ops/layout.hpp>
+#include <xtape/ops/reductions.hpp>
+
+#include "../checks.hpp"
 
 namespace xtape::detail {
 
-/// The axes that a reduction has taken away, as its closure needs them.
+/// The axes that a reduction has taken away, as its rules need them.
 class Reduced {
  public:
-  Reduced(const Shape& shape, const Axes& axes) : shape_(shape), set_(axes.of(shape)) {}
+  Reduced(const Shape& shape, const Axes& axes, bool keeps_axes)
+      : shape_(shape), set_(axes.of(shape)), keeps_axes_(keeps_axes) {}
 
   [[nodiscard]] const Shape& input_shape() const { return shape_; }
   [[nodiscard]] kernels::AxisSet set() const { return set_; }
+  [[nodiscard]] bool keeps_axes() const { return keeps_axes_; }
 
   /// The axes that were reduced or, if not `reduced`, the others.
   [[nodiscard]] Dims list(bool reduced = true) const {
@@ -39,9 +44,15 @@ class Reduced {
     return aligned ? y : reshape(y, kernels::reduced_shape(shape_, set_, true));
   }
 
+  /// The tangent of the result, from that of the input and the slope in each of its elements.
+  [[nodiscard]] Tensor weigh(const Tangent& t, const Tensor& slopes) const {
+    return sum(mul_no_nan(t.value_or(Tensor()), slopes), list(), keeps_axes_);
+  }
+
  private:
   Shape shape_;
   kernels::AxisSet set_;
+  bool keeps_axes_;
 };
 
 }  // namespace xtape::detail

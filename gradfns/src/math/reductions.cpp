@@ -1,5 +1,5 @@
 #include <limits>
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/kernels/reduce.hpp>
 #include <xtape/kernels/scan.hpp>
 #include <xtape/ops/conversions.hpp>
@@ -16,7 +16,6 @@ namespace xtape {
 namespace {
 
 using detail::Reduced;
-using detail::value_as;
 using kernels::Reduction;
 using kernels::Window;
 
@@ -27,16 +26,16 @@ XTAPE_OP(kMax, "max");
 XTAPE_OP(kMin, "min");
 XTAPE_OP(kNorm, "norm");
 XTAPE_OP(kCumsum, "cumsum");
-XTAPE_OP(kAll, "all", Gradient::none);
-XTAPE_OP(kAny, "any", Gradient::none);
-XTAPE_OP(kArgmax, "argmax", Gradient::none);
-XTAPE_OP(kArgmin, "argmin", Gradient::none);
+XTAPE_OP(kAll, "all", SweepPolicy::none);
+XTAPE_OP(kAny, "any", SweepPolicy::none);
+XTAPE_OP(kArgmax, "argmax", SweepPolicy::none);
+XTAPE_OP(kArgmin, "argmin", SweepPolicy::none);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The value in a dtype that can be summed.
-Array countable(const Tensor& x) {
-  return x.dtype() == DType::boolean ? value_as(x, DType::int64) : value_of(x);
+Array countable(const Array& x) {
+  return x.dtype() == DType::boolean ? kernels::cast(x, DType::int64) : x;
 }
 
 /// For each element, the product of the others along the first axis. It goes up and down a tree
@@ -65,18 +64,6 @@ Tensor product_of_others(const Tensor& x, const Reduced& reduced) {
   return transpose(reshape(others, moved.shape()), kernels::inverted(order));
 }
 
-Tensor extreme(const detail::Op& op, Reduction reduction, const Tensor& x, const Axes& axes,
-               bool keep_axes) {
-  Call call(op, x);
-  detail::require_not_complex(x.dtype(), "x");
-  const Reduced reduced(x.shape(), axes);
-  const Tensor y = kernels::reduce(reduction, value_of(x), reduced.set(), keep_axes);
-  return call.record(y, [reduced, x = call.save(x), y = call.save(y)](const Tensor& g, Sink& sink) {
-    const Tensor chosen = x == reduced.align(y) || isnan(x);
-    sink.add(0, where(chosen, reduced.align(g) / sum(chosen, reduced.list(), keepdims), 0.0));
-  });
-}
-
 Tensor euclidean_norm(const Tensor& x, const Axes& axes, bool keep_axes) {
   const Tensor parts = is_complex(x.dtype()) ? abs(x) : cast(x, detail::floating(x.dtype()));
   Tensor y = sqrt(sum(square(parts), axes, keep_axes));
@@ -89,90 +76,171 @@ Tensor euclidean_norm(const Tensor& x, const Axes& axes, bool keep_axes) {
   return reshape(scale * sqrt(sum(square(parts / scale), axes, keepdims)), y.shape());
 }
 
-Tensor reduce_truth(const detail::Op& op, Reduction reduction, const Tensor& x, const Axes& axes,
-                    bool keep_axes) {
-  Call call(op, x);
-  return call.constant(
-      kernels::reduce(reduction, value_as(x, DType::boolean), axes.of(x.shape()), keep_axes));
+Array reduce(Reduction reduction, const Array& x, const Reduced& reduced) {
+  return kernels::reduce(reduction, x, reduced.set(), reduced.keeps_axes());
 }
 
-Tensor position_of_extreme(const detail::Op& op, const Tensor& x, std::optional<Index> given) {
-  Call call(op, x);
-  detail::require_not_complex(x.dtype(), "x");
-  const Array value = given ? value_of(x) : kernels::reshape(value_of(x), {x.size()});
-  const Index axis = kernels::wrap_axis(given.value_or(0), value.shape());
-  if (value.shape()[axis] == 0) {
-    fail<ShapeError>("there are no elements to choose from in shape ", x.shape());
+struct Sum : Linear {
+  Reduced reduced;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    return reduce(Reduction::sum, countable(x), reduced);
   }
-  return call.constant(kernels::arg_extreme(value, axis, &op == &kArgmax));
+  void vjp(const Tensor& g, Sink& sink) const {
+    sink.add(0, broadcast_to(reduced.align(g), reduced.input_shape()));
+  }
+};
+
+struct Prod : Nonlinear {
+  static constexpr unsigned kReads = kInput0;
+  Reduced reduced;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    return reduce(Reduction::prod, countable(x), reduced);
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, mul_no_nan(reduced.align(g), conj(product_of_others(call.input(), reduced))));
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return reduced.weigh(t[0], product_of_others(call.input(), reduced));
+  }
+};
+
+/// The maximum or the minimum. Equal elements share its slope evenly.
+struct Extreme : Nonlinear {
+  static constexpr unsigned kReads = kInput0 | kOutputs;
+  Reduced reduced;
+  Reduction which;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    detail::require_not_complex(x.dtype(), "x");
+    return reduce(which, x, reduced);
+  }
+  [[nodiscard]] Tensor share(const Call& call, const Tensor& amount) const {
+    const Tensor chosen = call.input() == reduced.align(call.output()) || isnan(call.input());
+    return where(chosen, amount / sum(chosen, reduced.list(), keepdims), 0.0);
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, share(call, reduced.align(g)));
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return sum(share(call, t[0].value_or(Tensor())), reduced.list(), reduced.keeps_axes());
+  }
+};
+
+struct Norm : Nonlinear {
+  static constexpr unsigned kReads = kInput0 | kOutputs;
+  Reduced reduced;
+
+  [[nodiscard]] Tensor eval(const Tensor& x) const {
+    return euclidean_norm(x, reduced.list(), reduced.keeps_axes());
+  }
+  [[nodiscard]] Tensor unit(const Call& call) const {
+    return call.input() / reduced.align(where(call.output() == 0, kInfinity, call.output()));
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, mul_no_nan(reduced.align(g), unit(call)));
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return real(reduced.weigh(t[0], conj(unit(call))));
+  }
+};
+
+struct Cumsum : Linear {
+  Index axis;
+  CumsumOptions options;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    const auto directed = [&](const Array& values) {
+      return options.reverse ? kernels::reverse(values, kernels::AxisSet({axis}, x.shape()))
+                             : values;
+    };
+    return directed(kernels::cumsum(directed(countable(x)), axis, options.exclusive));
+  }
+  void vjp(const Tensor& g, Sink& sink) const {
+    sink.add(0, cumsum(g, axis, {.exclusive = options.exclusive, .reverse = !options.reverse}));
+  }
+};
+
+struct Truth : detail::Constant {
+  Reduced reduced;
+  Reduction which;
+
+  [[nodiscard]] Array eval(const Array& x) const {
+    return reduce(which, kernels::cast(x, DType::boolean), reduced);
+  }
+};
+
+template <class P, class... More>
+Tensor apply_reduction(const Op& op, const Tensor& x, const Axes& axes, bool keep_axes,
+                       More... more) {
+  const OpName name(op.name);
+  return apply(op, P{{}, Reduced(x.shape(), axes, keep_axes), more...}, x);
+}
+
+Tensor position_of_extreme(const Op& op, const Tensor& x, std::optional<Index> given) {
+  const auto eval = [given, is_largest = &op == &kArgmax](const Array& whole) {
+    detail::require_not_complex(whole.dtype(), "x");
+    const Array value = given ? whole : kernels::reshape(whole, {whole.size()});
+    const Index axis = kernels::wrap_axis(given.value_or(0), value.shape());
+    if (value.shape()[axis] == 0) {
+      fail<ShapeError>("there are no elements to choose from in shape ", whole.shape());
+    }
+    return kernels::arg_extreme(value, axis, is_largest);
+  };
+  return compute(op, eval, x);
 }
 
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keep_axes) {
-  Call call(kSum, x);
-  const Reduced reduced(x.shape(), axes);
-  return call.record(kernels::reduce(Reduction::sum, countable(x), reduced.set(), keep_axes),
-                     [reduced](const Tensor& g, Sink& sink) {
-                       sink.add(0, broadcast_to(reduced.align(g), reduced.input_shape()));
-                     });
+  return apply_reduction<Sum>(kSum, x, axes, keep_axes);
 }
 
 Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) {
     return x;
   }
-  Call call(kSum, x);
-  return call.record(kernels::sum_to(value_of(x), shape), [](const Tensor& g, Sink& sink) {
-    sink.add(0, broadcast_to(g, sink.shape(0)));
-  });
+  Dims axes;
+  for (Index axis = 0, added = x.rank() - shape.rank(); axis < x.rank(); ++axis) {
+    if (axis < added || shape[axis - added] == 1) {
+      axes.push_back(axis);
+    }
+  }
+  const Tensor total = sum(x, axes);
+  return total.shape() == shape ? total : reshape(total, shape);
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keep_axes) {
-  Call call(kMean, x);
-  const Reduced reduced(x.shape(), axes);
-  const auto count = static_cast<double>(reduced.count());
-  return call.record(sum(value_as(x, detail::floating(x.dtype())), axes, keep_axes) / count,
-                     [reduced, count](const Tensor& g, Sink& sink) {
-                       sink.add(0, broadcast_to(reduced.align(g / count), reduced.input_shape()));
-                     });
+  const auto body = [&] {
+    const auto count = static_cast<double>(Reduced(x.shape(), axes, keep_axes).count());
+    return sum(cast(x, detail::floating(x.dtype())), axes, keep_axes) / count;
+  };
+  return compose(kMean, body, x);
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keep_axes) {
-  Call call(kProd, x);
-  const Reduced reduced(x.shape(), axes);
-  return call.record(kernels::reduce(Reduction::prod, countable(x), reduced.set(), keep_axes),
-                     [reduced, x = call.save(x)](const Tensor& g, Sink& sink) {
-                       sink.add(0,
-                                mul_no_nan(reduced.align(g), conj(product_of_others(x, reduced))));
-                     });
+  return apply_reduction<Prod>(kProd, x, axes, keep_axes);
 }
 
 Tensor max(const Tensor& x, const Axes& axes, bool keep_axes) {
-  return extreme(kMax, Reduction::max, x, axes, keep_axes);
+  return apply_reduction<Extreme>(kMax, x, axes, keep_axes, Reduction::max);
 }
 
 Tensor min(const Tensor& x, const Axes& axes, bool keep_axes) {
-  return extreme(kMin, Reduction::min, x, axes, keep_axes);
+  return apply_reduction<Extreme>(kMin, x, axes, keep_axes, Reduction::min);
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, bool keep_axes) {
-  Call call(kNorm, x);
-  const Reduced reduced(x.shape(), axes);
-  Tensor y = euclidean_norm(detached(x), axes, keep_axes);
-  call.output(y);
-  call.record([reduced, x = call.save(x), y = call.save(y)](const Tensor& g, Sink& sink) {
-    sink.add(0, mul_no_nan(reduced.align(g), x / reduced.align(where(y == 0, kInfinity, y))));
-  });
-  return y;
+  return apply_reduction<Norm>(kNorm, x, axes, keep_axes);
 }
 
 Tensor all(const Tensor& x, const Axes& axes, bool keep_axes) {
-  return reduce_truth(kAll, Reduction::min, x, axes, keep_axes);
+  return apply_reduction<Truth>(kAll, x, axes, keep_axes, Reduction::min);
 }
 
 Tensor any(const Tensor& x, const Axes& axes, bool keep_axes) {
-  return reduce_truth(kAny, Reduction::max, x, axes, keep_axes);
+  return apply_reduction<Truth>(kAny, x, axes, keep_axes, Reduction::max);
 }
 
 Tensor argmax(const Tensor& x, Axis axis) { return position_of_extreme(kArgmax, x, axis); }
@@ -181,18 +249,8 @@ Tensor argmin(const Tensor& x, Axis axis) { return position_of_extreme(kArgmin, 
 Tensor argmin(const Tensor& x) { return position_of_extreme(kArgmin, x, std::nullopt); }
 
 Tensor cumsum(const Tensor& x, Axis axis, CumsumOptions options) {
-  Call call(kCumsum, x);
-  const Index along = kernels::wrap_axis(axis, x.shape());
-  const auto directed = [&](const Array& values) {
-    return options.reverse ? kernels::reverse(values, kernels::AxisSet({along}, x.shape()))
-                           : values;
-  };
-  return call.record(
-      directed(kernels::cumsum(directed(countable(x)), along, options.exclusive)),
-      [along, options](const Tensor& g, Sink& sink) {
-        sink.add(0,
-                 cumsum(g, along, {.exclusive = options.exclusive, .reverse = !options.reverse}));
-      });
+  const OpName name(kCumsum.name);
+  return apply(kCumsum, Cumsum{.axis = kernels::wrap_axis(axis, x.shape()), .options = options}, x);
 }
 
 }  // namespace xtape

@@ -11,59 +11,116 @@ namespace {
 namespace rules = kernels::rules;
 
 /// A tensor that speaks the rules' vocabulary.
-struct Symbol : Tensor {
-  explicit Symbol(const Tensor& x) : Tensor(x) {}
+class Symbol {
+ public:
+  explicit Symbol(Tensor x) : x_(std::move(x)) {}
+  template <Number T>
+  Symbol(T number) : x_(static_cast<double>(number)), is_number_(true) {}
 
-  friend Tensor signum(const Symbol& x) { return sign(x); }
-  friend Tensor logistic(const Symbol& x) { return sigmoid(x); }
-  friend Tensor product_unless_zero(const Symbol& a, const Tensor& b) { return mul_no_nan(a, b); }
-  friend Tensor at_least(const Symbol& a, const Symbol& b) { return cast(a >= b, a.dtype()); }
-  friend Tensor polygamma_of(const auto& n, const Symbol& x) { return polygamma(n, x); }
+  [[nodiscard]] Tensor take() { return std::move(x_); }
+
+  // clang-format off
+  friend Symbol operator-(Symbol x) { return of<rules::kNeg>(x); }
+  friend Symbol operator+(Symbol a, Symbol b) { return of<rules::kAdd>(a, b); }
+  friend Symbol operator-(Symbol a, Symbol b) { return of<rules::kSub>(a, b); }
+  friend Symbol operator*(Symbol a, Symbol b) { return of<rules::kMul>(a, b); }
+  friend Symbol operator/(Symbol a, Symbol b) { return of<rules::kDiv>(a, b); }
+  friend Symbol cos(Symbol x) { return of<rules::kCos>(x); }
+  friend Symbol cosh(Symbol x) { return of<rules::kCosh>(x); }
+  friend Symbol exp(Symbol x) { return of<rules::kExp>(x); }
+  friend Symbol floor(Symbol x) { return of<rules::kFloor>(x); }
+  friend Symbol gaussian(Symbol x) { return of<rules::kGaussian>(x); }
+  friend Symbol logistic(Symbol x) { return of<rules::kSigmoid>(x); }
+  friend Symbol lorentzian(Symbol x) { return of<rules::kLorentzian>(x); }
+  friend Symbol one_less_square(Symbol x) { return of<rules::kOneLessSquare>(x); }
+  friend Symbol sech_squared(Symbol x) { return of<rules::kSechSquared>(x); }
+  friend Symbol signum(Symbol x) { return of<rules::kSign>(x); }
+  friend Symbol sin(Symbol x) { return of<rules::kSin>(x); }
+  friend Symbol sinh(Symbol x) { return of<rules::kSinh>(x); }
+  friend Symbol sqrt(Symbol x) { return of<rules::kSqrt>(x); }
+  friend Symbol tanh(Symbol x) { return of<rules::kTanh>(x); }
+  friend Symbol direction(Symbol a, Symbol b, Symbol /*length*/) { return of<rules::kDirection>(a, b); }
+  friend Symbol hypot(Symbol a, Symbol b) { return of<rules::kHypot>(a, b); }
+  friend Symbol polygamma_of(Symbol n, Symbol x) { return of<rules::kPolygamma>(n, x); }
+  friend Symbol pow(Symbol a, Symbol b) { return of<rules::kPow>(a, b); }
+  friend Symbol product_of_nonzero(Symbol a, Symbol b) { return of<rules::kGatedProduct>(a, b); }
+  friend Symbol product_unless_zero(Symbol a, Symbol b) { return of<rules::kMulNoNan>(a, b); }
+  friend Symbol at_least(Symbol a, Symbol b) { return Symbol(cast(a.x_ >= b.x_, a.x_.dtype())); }
+  friend Symbol at_equal(Symbol a, Symbol b) { return Symbol(cast(a.x_ == b.x_, a.x_.dtype())); }
+  friend Symbol power_slope(Symbol a, Symbol b) { return product_unless_zero(b, pow(a, b - 1)); }
+  friend Symbol exponent_slope(Symbol a, Symbol y) { return y * Symbol(log(where(y.x_ == 0, 1, a.x_))); }
+  // clang-format on
+
+ private:
+  Operand operand() {
+    return is_number_ ? Operand(handle_of(x_).as_double) : Operand(std::move(x_));
+  }
+
+  template <const auto& R, class... T>
+  static Symbol of(T&... x) {
+    return Symbol(Tensor(apply_rule(rules::kRow<R>, x.operand()...)));
+  }
+
+  Tensor x_;
+  bool is_number_ = false;
 };
 
-Tensor times_slope(Tensor g, double slope, bool /*gate*/) {
-  if (slope == 0) {
-    return zeros_like(g);
-  }
-  return slope == 1 ? std::move(g) : -std::move(g);
-}
-
-Tensor times_slope(Tensor g, const Tensor& slope, bool gate) {
-  Tensor factor = is_complex(slope.dtype()) ? conj(slope) : slope;
-  return gate ? mul_no_nan(std::move(factor), std::move(g))
-              : mul_no_nan(std::move(g), std::move(factor));
-}
-
 template <const auto& R, std::size_t Operand>
-Tensor gradient(const std::array<Tensor, 3>& saved, Tensor g) {
-  return times_slope(
-      std::move(g),
-      rules::slope_at<R, Operand>(Symbol(saved[0]), Symbol(saved[1]), Symbol(saved[2])),
-      rules::slope_of<R, Operand>().gate);
+Tensor symbolic_slope(const std::array<Tensor, 3>& values) {
+  return rules::slope_at<R, Operand>(Symbol(values[0]), Symbol(values[1]), Symbol(values[2]))
+      .take();
 }
 
 template <const auto& R, std::size_t Operand>
 constexpr RuleSlope slope_row() {
+  RuleSlope row;
   if constexpr (Operand < R.kArity) {
-    return {.reads = rules::slope_of<R, Operand>().reads,
-            .partial = scalar_partial<R, Operand>,
-            .gradient = gradient<R, Operand>};
-  } else {
-    return {};
+    constexpr auto kSlope = rules::slope_of<R, Operand>();
+    row = {.reads = kSlope.reads,
+           .is_gate = kSlope.gate,
+           .of_numbers = rules::scalar_slope<R, Operand>};
+    if constexpr (kSlope.reads != rules::kNothing) {
+      row.of_tensors = symbolic_slope<R, Operand>;
+    }
   }
+  return row;
 }
 
 template <const auto&... Rules>
-std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*table*/) noexcept {
-  return {RuleRow{BuiltinOp(Rules.name),
+constexpr std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*table*/) {
+  return {RuleRow{Op{Rules.name},
                   Rules.domain,
-                  scalar_value<Rules>,
+                  Rules.kArity,
+                  rules::scalar_value<Rules>,
                   {slope_row<Rules, 0>(), slope_row<Rules, 1>()}}...};
 }
 
+template <const auto&... Rules>
+std::array<BuiltinOp, sizeof...(Rules)> registered(rules::List<Rules...> /*table*/) noexcept {
+  return {BuiltinOp(Rules.name)...};
+}
+
+XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, rules::Ops::kSize> kElementwiseOps =
+    registered(rules::Ops());
+
 }  // namespace
 
-XTAPE_INITIALISE_FIRST const std::array<RuleRow, rules::All::kSize> kRuleTable =
-    rows_of(rules::All());
+constinit const std::array<RuleRow, rules::All::kSize> kRuleTable = rows_of(rules::All());
+
+const char* rule_name(std::size_t row) { return kRuleTable[row].op.name; }
+
+Tensor times_slope(std::size_t row, std::size_t operand, const std::array<Tensor, 3>& values,
+                   Tensor factor, bool is_gate) {
+  const RuleSlope& slope = kRuleTable[row].slopes[operand];
+  if (slope.of_tensors != nullptr) {
+    return rules::chain(Symbol(std::move(factor)), Symbol(slope.of_tensors(values)), is_gate)
+        .take();
+  }
+  const double constant = slope.of_numbers(0, 0, 0);
+  if (constant == 0) {
+    return zeros_like(factor);
+  }
+  return constant == 1 ? std::move(factor) : std::move(factor) * constant;
+}
 
 }  // namespace xtape::detail

@@ -3,26 +3,31 @@
 #include <array>
 #include <xtape/detail/op.hpp>
 #include <xtape/kernels/rules.hpp>
-#include <xtape/tensor.hpp>
+#include <xtape/operand.hpp>
 
-// The elementwise rules as data, so that one function can run any of them.
+// The elementwise rules as data, so that one primitive can run any of them.
 namespace xtape::detail {
 
 struct RuleSlope {
   std::uint8_t reads = 0;
-  double (*partial)(double a, double b, double y) = nullptr;
-  /// The operand's gradient in ops, from the operands and the result.
-  Tensor (*gradient)(const std::array<Tensor, 3>& saved, Tensor g) = nullptr;
+  bool is_gate = false;
+  double (*of_numbers)(double a, double b, double y) = nullptr;
+  /// The same in ops, from the operands and the result. It is null for a slope that is a constant.
+  Tensor (*of_tensors)(const std::array<Tensor, 3>& values) = nullptr;
 };
 
 struct RuleRow {
-  BuiltinOp op;
+  Op op;
   kernels::rules::Domain domain;
+  std::uint8_t arity;
   double (*value)(double a, double b);
   std::array<RuleSlope, 2> slopes;
 };
 
 extern const std::array<RuleRow, kernels::rules::All::kSize> kRuleTable;
+
+/// Applies a row to float64 scalars, as an op of `Real` code.
+Tensor apply_rule_of_real(std::size_t row, Operand a, Operand b);
 
 /// |z| of a complex tensor, as a call of `op`.
 Tensor magnitude(const Op& op, const Tensor& z);

@@ -1,3 +1,5 @@
+#include <limits>
+#include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/logic.hpp>
 #include <xtape/ops/reductions.hpp>
@@ -13,54 +15,100 @@ XTAPE_OP(kLogSumExp, "logsumexp");
 XTAPE_OP(kSoftmax, "softmax");
 XTAPE_OP(kLogSoftmax, "log_softmax");
 
-/// A constant whose subtraction keeps the exponentials from overflowing.
-Tensor shift_of(const Tensor& x, const Axes& axes) {
-  const Tensor largest = max(detached(x), axes, keepdims);
-  return where(isfinite(largest), largest, 0.0);
+/// `x` less its maximum, so that no exponential overflows.
+Tensor lowered(const Tensor& x, const Axes& axes) { return x - max(x, axes, keepdims); }
+
+/// log Σ eˣ, for `x` whose maximum is 0. The terms beside that one may be too small to add to it.
+Tensor log_sum_of_lowered(const Tensor& x, const Axes& axes) {
+  const Tensor at_top = cast(x == 0, x.dtype());
+  return log1p(sum(exp(x) - at_top, axes, keepdims) + (sum(at_top, axes, keepdims) - 1));
 }
+
+/// `v` less its mean under the weights `p`. Where one weight is nearly 1, its `v` is nearly that
+/// mean, so all are first measured from it; that changes no result, and leaves nothing to cancel.
+Tensor centred(const Tensor& v, const Tensor& p, const Axes& axes) {
+  const Tensor offsets = v - sum(where(p > 0.75, v, 0.0), axes, keepdims);
+  return offsets - sum(mul_no_nan(p, offsets), axes, keepdims);
+}
+
+/// The softmax over any axes. Where all terms are -∞ it is NaN, or else 0 if it is a slope.
+struct Softmax : Nonlinear {
+  static constexpr unsigned kReads = kOutputs;
+  Dims axes;
+  bool is_slope = false;
+
+  [[nodiscard]] Tensor eval(const Tensor& given) const {
+    const Tensor x = detail::real_value(given, "x");
+    Tensor y = exp(lowered(x, axes));
+    y /= sum(y, axes, keepdims);
+    return is_slope ? where(x == -std::numeric_limits<double>::infinity(), 0.0, y) : y;
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, mul_no_nan(call.output(), centred(g, call.output(), axes)));
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return mul_no_nan(call.output(), centred(t[0].value_or(Tensor()), call.output(), axes));
+  }
+};
+
+struct LogSumExp : Nonlinear {
+  static constexpr unsigned kReads = kInput0;
+  detail::Reduced reduced;
+
+  [[nodiscard]] Tensor eval(const Tensor& given) const {
+    const Tensor x = detail::real_value(given, "x");
+    const Tensor top = max(x, reduced.list(), keepdims);
+    const Tensor y = where(isfinite(top), top + log_sum_of_lowered(x - top, reduced.list()), top);
+    return reshape(y, kernels::reduced_shape(x.shape(), reduced.set(), reduced.keeps_axes()));
+  }
+  /// exp(x - y) would lose the digits that a large y has rounded away.
+  [[nodiscard]] Tensor slopes(const Call& call) const {
+    return apply(kSoftmax, Softmax{.axes = reduced.list(), .is_slope = true}, call.input());
+  }
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    sink.add(0, mul_no_nan(reduced.align(g), slopes(call)));
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return reduced.weigh(t[0], slopes(call));
+  }
+};
+
+struct LogSoftmax : Nonlinear {
+  static constexpr unsigned kReads = kOutputs;
+  static constexpr bool kRoundsAsWhole = true;
+  Index axis;
+
+  [[nodiscard]] Tensor eval(const Tensor& given) const {
+    const Tensor y = lowered(detail::real_value(given, "x"), axis);
+    return y - log_sum_of_lowered(y, axis);
+  }
+  /// The gradient sums to zero, so that of a dominant element is found from those of the others.
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    const Tensor p = exp(call.output());
+    const Tensor is_dominant = p > 0.75;
+    const Tensor others = where(is_dominant, 0.0, g - mul_no_nan(sum(g, axis, keepdims), p));
+    sink.add(0, where(is_dominant, -sum(others, axis, keepdims), others));
+  }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return centred(t[0].value_or(Tensor()), exp(call.output()), axis);
+  }
+};
 
 }  // namespace
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_axes) {
-  Call call(kLogSumExp, x);
-  const detail::Reduced reduced(x.shape(), axes);
-  const Tensor value = detail::real_value(x, "x");
-  const Tensor shift = shift_of(value, axes);
-  const Tensor y = log(sum(exp(value - shift), axes, keepdims)) + shift;
-  return call.record(
-      reshape(y, kernels::reduced_shape(x.shape(), reduced.set(), keep_axes)),
-      [reduced, x = call.save(x), shift = call.save(shift)](const Tensor& g, Sink& sink) {
-        // exp(x - y) would lose the digits that a large y has rounded away.
-        const Tensor terms = exp(x - shift);
-        const Tensor total = sum(terms, reduced.list(), keepdims);
-        sink.add(0, mul_no_nan(reduced.align(g), terms / where(total == 0, 1.0, total)));
-      });
+  const OpName name(kLogSumExp.name);
+  return apply(kLogSumExp, LogSumExp{.reduced = {x.shape(), axes, keep_axes}}, x);
 }
 
 Tensor softmax(const Tensor& x, Axis axis) {
-  Call call(kSoftmax, x);
-  const Index along = axis;
-  const Tensor value = detail::real_value(x, "x");
-  Tensor y = exp(value - max(value, along, keepdims));
-  y /= sum(y, along, keepdims);
-  call.output(y);
-  call.record([along, y = call.save(y)](const Tensor& g, Sink& sink) {
-    sink.add(0, mul_no_nan(y, g - sum(mul_no_nan(y, g), along, keepdims)));
-  });
-  return y;
+  const OpName name(kSoftmax.name);
+  return apply(kSoftmax, Softmax{.axes = {kernels::wrap_axis(axis, x.shape())}}, x);
 }
 
 Tensor log_softmax(const Tensor& x, Axis axis) {
-  Call call(kLogSoftmax, x);
-  const Index along = axis;
-  const Tensor value = detail::real_value(x, "x");
-  Tensor y = value - max(value, along, keepdims);
-  y -= log(sum(exp(y), along, keepdims));
-  call.output(y);
-  call.record([along, y = call.save(y)](const Tensor& g, Sink& sink) {
-    sink.add(0, g - mul_no_nan(sum(g, along, keepdims), exp(y)));
-  });
-  return y;
+  const OpName name(kLogSoftmax.name);
+  return apply(kLogSoftmax, LogSoftmax{.axis = kernels::wrap_axis(axis, x.shape())}, x);
 }
 
 }  // namespace xtape

@@ -1,4 +1,4 @@
-#include <xtape/detail/primitives.hpp>
+#include <xtape/detail/moves.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/logic.hpp>
@@ -42,7 +42,7 @@ Merged merge_entries(const SparseTensor& a, const SparseTensor& b) {
 }
 
 /// Drops the sums, of entries from both sides, whose magnitude is below `threshold`.
-void drop_small(Merged& merged, Array& values, double threshold) {
+void drop_small(Merged& merged, const Array& values, double threshold) {
   const auto present = [&](const Rows& places) {
     const Array marks = kernels::zeros(DType::boolean, values.shape());
     kernels::add_to_rows(
@@ -56,7 +56,12 @@ void drop_small(Merged& merged, Array& values, double threshold) {
   merged = {.indices = kernels::take(merged.indices, kept),
             .first_places = {kernels::take(renumbered.numbers, merged.first_places)},
             .second_places = {kernels::take(renumbered.numbers, merged.second_places)}};
-  values = kernels::take(values, kept);
+}
+
+Tensor merged_values(const SparseTensor& a, const SparseTensor& b, const Merged& merged) {
+  return detail::add_rows(detail::scatter(a.values(), detail::choice_of(merged.first_places),
+                                          {merged.indices.shape()[0]}),
+                          detail::choice_of(merged.second_places), b.values());
 }
 
 const Tensor& scalar(const Operand& x, const char* op) {
@@ -68,7 +73,7 @@ const Tensor& scalar(const Operand& x, const char* op) {
 }  // namespace
 
 SparseTensor sparse_add(const SparseTensor& a, const SparseTensor& b, double threshold) {
-  Call call(kSparseAdd, a.values(), b.values());
+  const OpName name(kSparseAdd.name);
   require_same_shape(a.shape(), b.shape());
   if (a.dtype() != b.dtype()) {
     fail<TypeError>("a is ", a.dtype(), ", but b is ", b.dtype());
@@ -77,64 +82,47 @@ SparseTensor sparse_add(const SparseTensor& a, const SparseTensor& b, double thr
     fail<ShapeError>("threshold is ", threshold, ", but must not be negative");
   }
   Merged merged = merge_entries(a, b);
-  Array values = kernels::zeros(a.dtype(), {merged.indices.shape()[0]});
-  kernels::add_to_rows(values, merged.first_places, value_of(a.values()));
-  kernels::add_to_rows(values, merged.second_places, value_of(b.values()));
-  if (threshold > 0) {
-    drop_small(merged, values, threshold);
-  }
-  const std::array places{call.save(merged.first_places), call.save(merged.second_places)};
-  Tensor sums = call.record(std::move(values), [places](const Tensor& g, Sink& sink) {
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      if (sink.wants(i)) {
-        sink.add(i, detail::take(g, places[i]));
-      }
+  const auto body = [&] {
+    if (threshold > 0) {
+      drop_small(merged, value_of(merged_values(a, b, merged)), threshold);
     }
-  });
+    return merged_values(a, b, merged);
+  };
+  Tensor sums = compose(kSparseAdd, body, a.values(), b.values());
   return {{.canonical = true}, merged.indices, std::move(sums), a.shape()};
 }
 
 std::pair<Tensor, Tensor> sparse_add_grad(const Tensor& cotangent, const Tensor& a_indices,
                                           const Tensor& b_indices, const Tensor& sum_indices) {
-  Call call(kSparseAddGrad, cotangent, a_indices, b_indices, sum_indices);
+  const OpName name(kSparseAddGrad.name);
   const Array list = detail::index_matrix(sum_indices, "sum_indices");
   if (cotangent.shape() != Shape{list.shape()[0]}) {
     fail<ShapeError>("the cotangent has shape ", cotangent.shape(), ", but sum_indices has ",
                      list.shape()[0], " rows");
   }
-  const auto places_of = [&](const Tensor& indices, const char* argument) {
+  const auto part_at = [&](const Tensor& indices, const char* argument) {
     const Array entries = detail::index_matrix(indices, argument);
     if (entries.shape()[1] != list.shape()[1]) {
       fail<ShapeError>(argument, " has shape ", entries.shape(), ", but sum_indices has ",
                        list.shape(), "; their columns must agree");
     }
-    return call.save(kernels::find_entries(entries, list));
+    return detail::take(cotangent, detail::choice_of(kernels::find_entries(entries, list)));
   };
-  const std::array places{places_of(a_indices, "a_indices"), places_of(b_indices, "b_indices")};
-  std::pair<Tensor, Tensor> result{kernels::take(value_of(cotangent), places[0]),
-                                   kernels::take(value_of(cotangent), places[1])};
-  call.output(result.first);
-  call.output(result.second);
-  call.record([places](std::span<Tensor> g, Sink& sink) {
-    sink.add_at(0, places[0], g[0]);
-    sink.add_at(0, places[1], g[1]);
-  });
-  return result;
+  const std::vector<Tensor> both = compose(
+      kSparseAddGrad,
+      [&] { return std::vector{part_at(a_indices, "a_indices"), part_at(b_indices, "b_indices")}; },
+      cotangent, a_indices, b_indices, sum_indices);
+  return {both[0], both[1]};
 }
 
 Tensor sparse_dense_add(const SparseTensor& a, const Tensor& b) {
-  Call call(kSparseDenseAdd, a.values(), b);
-  require_same_shape(a.shape(), b.shape());
-  const DType dtype = kernels::promote(a.dtype(), b.dtype());
-  Rows rows = kernels::rows_at(value_of(a.indices()), b.shape());
-  Array y = kernels::writable(detail::value_as(b, dtype));
-  kernels::add_to_rows(y, rows, detail::value_as(a.values(), dtype));
-  return call.record(std::move(y), [rows = call.save(std::move(rows))](Tensor g, Sink& sink) {
-    if (sink.wants(0)) {
-      sink.add(0, detail::take(g, rows));
-    }
-    sink.add(1, std::move(g));
-  });
+  const auto body = [&] {
+    require_same_shape(a.shape(), b.shape());
+    return detail::add_rows(cast(b, kernels::promote(a.dtype(), b.dtype())),
+                            detail::choice_of(kernels::rows_at(value_of(a.indices()), b.shape())),
+                            a.values());
+  };
+  return compose(kSparseDenseAdd, body, a.values(), b);
 }
 
 SparseTensor operator-(const SparseTensor& x) { return x.with_values(-x.values()); }

@@ -8,7 +8,7 @@
 namespace xtape {
 namespace {
 
-XTAPE_OP(kEditDistance, "edit_distance", Gradient::none);
+XTAPE_OP(kEditDistance, "edit_distance", SweepPolicy::none);
 
 /// The sequences of a sparse tensor, in order.
 class Sequences {
@@ -50,10 +50,7 @@ std::size_t levenshtein(std::span<const T> a, std::span<const T> b) {
   return row.back();
 }
 
-}  // namespace
-
-Tensor edit_distance(const SparseTensor& hypothesis, const SparseTensor& truth, bool normalize) {
-  Call call(kEditDistance, hypothesis.values(), truth.values());
+Tensor distances(const SparseTensor& hypothesis, const SparseTensor& truth, bool normalize) {
   if (hypothesis.rank() != truth.rank() || truth.rank() == 0) {
     fail<ShapeError>("hypothesis has shape ", hypothesis.shape(), " and truth has ", truth.shape(),
                      ", but they must have one rank, of 1 or more");
@@ -76,7 +73,15 @@ Tensor edit_distance(const SparseTensor& hypothesis, const SparseTensor& truth, 
           normalize && distance > 0 ? distance / static_cast<float>(answer.size()) : distance;
     }
   });
-  return call.constant(std::move(y));
+  return y;
+}
+
+}  // namespace
+
+Tensor edit_distance(const SparseTensor& hypothesis, const SparseTensor& truth, bool normalize) {
+  return compose(
+      kEditDistance, [&] { return distances(hypothesis, truth, normalize); }, hypothesis.values(),
+      truth.values());
 }
 
 }  // namespace xtape

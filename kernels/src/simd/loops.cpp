@@ -86,8 +86,7 @@ struct AddSlope {
     const std::array<P, sizeof...(Read) + 1> read{values...};
     const P slope = rules::slope_at<R, Operand>(read[place(rules::kA)], read[place(rules::kB)],
                                                 read[place(rules::kY)]);
-    return sum + (kSlope.gate ? rules::product_unless_zero(slope, factor)
-                              : rules::product_unless_zero(factor, slope));
+    return sum + rules::chain(factor, slope, kSlope.gate);
   }
 };
 
@@ -147,7 +146,7 @@ constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
 
 }  // namespace
 
-constinit const SimdTable XTAPE_SIMD_TABLE{XTAPE_SIMD_NAME, loops_for<float>(rules::All()),
-                                           loops_for<double>(rules::All())};
+constinit const SimdTable XTAPE_SIMD_TABLE{XTAPE_SIMD_NAME, loops_for<float>(rules::Vectorised()),
+                                           loops_for<double>(rules::Vectorised())};
 
 }  // namespace xtape::kernels

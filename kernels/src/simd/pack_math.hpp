@@ -173,6 +173,11 @@ template <class T>
   return xsimd::all(exponent == 1) ? base : by_lane(std::pow, base, exponent);
 }
 
+template <class T>
+[[gnu::noinline]] Pack<T> power_slope(Pack<T> base, Pack<T> exponent) {
+  return xsimd::all(exponent == 2) ? 2 * base : by_lane(rules::power_slope, base, exponent);
+}
+
 // clang-format off
 template <class T> Pack<T> floor(Pack<T> x) { return with_sign_of(x, xsimd::floor(x.lanes)); }
 template <class T> Pack<T> ceil(Pack<T> x) { return with_sign_of(x, xsimd::ceil(x.lanes)); }

@@ -21,6 +21,9 @@ concept Literal = Number<std::remove_cvref_t<T>>;
 template <class T>
 concept TensorLike = std::convertible_to<T, Tensor>;
 
+template <class R>
+concept RealRange = std::ranges::range<R> && std::same_as<std::ranges::range_value_t<R>, Real>;
+
 /// Operands of which at least one is a tensor; without one the call is not meant for xtape.
 template <class... T>
 concept Operands = (IsTensor<T> || ...) && (TensorLike<T> && ...);
@@ -42,15 +45,20 @@ class Operand {
       : tensor_(detail::handle_of(x.tensor)), borrowed_(true), dying_(true) {}
   template <detail::Number T>
   Operand(T number) : tensor_(number), literal_(true) {}
+  template <std::same_as<Real> T>
+  Operand(const T& number) : tensor_(number), literal_(true) {}
   template <class T>
-    requires(detail::TensorLike<T> && !detail::IsTensor<T> && !detail::Literal<T>)
+    requires(detail::TensorLike<T> && !detail::IsTensor<T> && !detail::Literal<T> &&
+             !detail::IsReal<T>)
   Operand(T&& convertible)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
       : Operand(static_cast<Tensor>(std::forward<T>(convertible))) {}
-  template <detail::Number T>
+  template <class T>
+    requires(detail::Number<T> || detail::IsReal<T>)
   Operand(detail::Braces<T> list) : Operand(Tensor(list)) {}
   template <detail::Number T>
   Operand(detail::Braces<detail::Braces<T>> list) : Operand(Tensor(list)) {}
 
+  Operand(Operand&& other) noexcept = default;
   Operand(const Operand&) = delete;
   Operand& operator=(const Operand&) = delete;
   [[gnu::always_inline]] ~Operand() {
@@ -63,9 +71,14 @@ class Operand {
   [[nodiscard]] const Tensor& operator*() const { return tensor_; }
   const Tensor* operator->() const { return &tensor_; }
   [[nodiscard]] bool is_literal() const { return literal_; }
-  /// Whether the op may write its result over the elements, if nobody else holds them.
-  [[nodiscard]] bool is_dying() const { return dying_; }
+  /// Whether the op may write its result over the elements, since nobody else will see them.
+  [[nodiscard]] bool is_writable() const {
+    const detail::Handle& handle = detail::handle_of(tensor_);
+    return dying_ && handle.is_array() && kernels::is_writable(*handle.node);
+  }
 
+  /// Makes it a constant. A tensor that it borrows keeps its own id.
+  void forget_id() { detail::handle_of(tensor_).set_id(0); }
   /// The tensor, which this operand then no longer holds.
   Tensor take() { return borrowed_ ? tensor_ : std::move(tensor_); }
   /// The same for the array of one that is not inline.
@@ -98,10 +111,17 @@ class TensorList {
  public:
   TensorList() = default;
   template <detail::TensorLike... T>
-    requires(sizeof...(T) > 1 || (detail::IsTensor<T> && ...))
+    requires(sizeof...(T) > 1 || ((detail::IsTensor<T> || detail::IsReal<T>) && ...))
   TensorList(T&&... tensors) {  // NOLINT(bugprone-forwarding-reference-overload): constrained.
     owned_.reserve(sizeof...(T));
-    (owned_.emplace_back(std::forward<T>(tensors)), ...);
+    (add(std::forward<T>(tensors)), ...);
+    tensors_ = owned_;
+  }
+  template <detail::RealRange R>
+  TensorList(const R& reals) {
+    for (const Real& x : reals) {
+      add(x);
+    }
     tensors_ = owned_;
   }
   template <std::ranges::range R>
@@ -123,10 +143,22 @@ class TensorList {
   [[nodiscard]] const Tensor* end() const { return begin() + size(); }
   [[nodiscard]] std::size_t size() const { return tensors_.size(); }
   const Tensor& operator[](std::size_t i) const { return tensors_[i]; }
+  /// Whether making the list gave some `Real`s a new slot, on which nothing can depend.
+  [[nodiscard]] bool has_new_slots() const { return has_new_slots_; }
 
  private:
+  template <class T>
+  void add(T&& x) {
+    if constexpr (detail::IsReal<T>) {
+      has_new_slots_ = has_new_slots_ || x.parts().is_shared();
+    }
+    has_new_slots_ = has_new_slots_ || detail::RealRange<std::remove_cvref_t<T>>;
+    owned_.emplace_back(std::forward<T>(x));
+  }
+
   kernels::PoolVector<Tensor> owned_;
   std::span<const Tensor> tensors_;
+  bool has_new_slots_ = false;
 };
 
 }  // namespace xtape

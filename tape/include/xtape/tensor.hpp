@@ -10,6 +10,7 @@
 #include <xtape/detail/subscript.hpp>
 #include <xtape/dtype.hpp>
 #include <xtape/errors.hpp>
+#include <xtape/real.hpp>
 #include <xtape/shape.hpp>
 
 namespace xtape {
@@ -24,12 +25,16 @@ class Selection;
 Handle& handle_of(Tensor& x);
 const Handle& handle_of(const Tensor& x);
 
-// Indexing is an op, and so is defined with the others.
+// Indexing and packing are ops, and so are defined with the others.
+Tensor pack_reals(std::span<const Real> elements);
+Tensor pack_reals(std::span<const Real> elements, const Shape& shape);
+Tensor pack_reals(Braces<Braces<Real>> rows);
 Handle read_element(const Tensor& x, std::span<const Index> coordinates);
 Tensor read_subscripts(const Tensor& x, std::span<const Subscript> subscripts);
 
 /// The elements as `dtype`, contiguous, for code that the tape cannot follow.
 kernels::Array leave_tape(const Tensor& x, DType dtype, bool one_element);
+bool is_true(const Tensor& condition);
 
 }  // namespace detail
 
@@ -47,6 +52,9 @@ class Tensor : detail::lookup::Anchor {
       handle_.tag = detail::kInlineFloat;
     } else if constexpr (std::floating_point<T>) {
       handle_.as_double = static_cast<double>(value);
+    } else if (is_small(value)) {
+      handle_.as_integer = {static_cast<std::int32_t>(std::real(value)), dtype_of<T>};
+      handle_.tag = detail::kInlineInteger;
     } else {
       handle_.node = kernels::scalar_array(value).detach();
       handle_.tag = detail::kArray;
@@ -70,6 +78,22 @@ class Tensor : detail::lookup::Anchor {
     requires((std::is_arithmetic_v<T> && ...) && (std::integral<T> || ...) &&
              (std::same_as<T, double> || ...))
   Tensor(T... values) : Tensor(detail::Braces<double>{static_cast<double>(values)...}) {}
+
+  /// A float64 scalar, vector or matrix of `Real`s, with their gradients. Braces may mix them with
+  /// numbers.
+  template <std::same_as<Real> T>
+  Tensor(const T& x) : handle_(detail::handle_of_real(x.parts())) {}
+  template <std::same_as<Real> T>
+  Tensor(const std::vector<T>& elements) : Tensor(detail::pack_reals(elements)) {}
+  template <std::same_as<Real> T>
+  Tensor(detail::Braces<T> list)
+      : Tensor(detail::pack_reals(std::span(list.begin(), list.size()))) {}
+  template <class... T>
+    requires((detail::IsReal<T> || ...) && (std::is_arithmetic_v<T> || ...) &&
+             ((detail::IsReal<T> || std::is_arithmetic_v<T>) && ...))
+  Tensor(const T&... elements) : Tensor(detail::Braces<Real>{Real(elements)...}) {}
+  template <std::same_as<Real> T>
+  Tensor(detail::Braces<detail::Braces<T>> rows) : Tensor(detail::pack_reals(rows)) {}
 
   /// A vector with a copy of `values`.
   template <detail::Number T>
@@ -108,6 +132,9 @@ class Tensor : detail::lookup::Anchor {
     if (handle_.is_array()) {
       return handle_.node->dtype;
     }
+    if (handle_.kind() == detail::kInlineInteger) {
+      return handle_.as_integer.dtype;
+    }
     return handle_.kind() == detail::kInlineFloat ? DType::float32 : DType::float64;
   }
   /// The extent of each axis.
@@ -141,7 +168,10 @@ class Tensor : detail::lookup::Anchor {
   }
 
   /// Whether the one element is not zero. More or fewer elements throw ShapeError.
-  explicit operator bool() const;
+  explicit operator bool() const {
+    return handle_.tag == detail::kInlineInteger ? handle_.as_integer.value != 0
+                                                 : detail::is_true(*this);
+  }
 
   /// Reads by integers, `xt::range`, `xt::all()`, `xt::newaxis()` and `xt::ellipsis()`.
   template <detail::Subscriptable... S>
@@ -166,6 +196,15 @@ class Tensor : detail::lookup::Anchor {
 
   static const Shape kScalarShape;
 
+  template <class T>
+  static bool is_small(T value) {
+    if constexpr (std::integral<T>) {
+      return std::in_range<std::int32_t>(+value);
+    } else {
+      return false;
+    }
+  }
+
   static detail::Handle handle_for(kernels::Array array) {
     detail::Handle handle;
     if (array.rank() > 0 || !is_real(array.dtype())) {
@@ -189,6 +228,9 @@ class Tensor : detail::lookup::Anchor {
 
   mutable detail::Handle handle_;  // Watching a tensor gives it an id, but keeps its value.
 };
+
+/// The elements of a real tensor, in row-major order, with their gradients.
+std::vector<Real> reals(const Tensor& x);
 
 /// Prints as xtensor does, with the middle of a large tensor left out.
 std::ostream& operator<<(std::ostream& out, const Tensor& x);

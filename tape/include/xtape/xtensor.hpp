@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 #include <vector>
+#include <xtape/kernels/shapes.hpp>
 #include <xtape/tensor.hpp>
 #include <xtensor/containers/xarray.hpp>
 
@@ -25,6 +26,16 @@ struct Xtensor {
   template <class E>
   static kernels::Array to_array(E&& expression) {
     using Plain = std::remove_cvref_t<E>;
+    if constexpr (requires {
+                    typename Plain::allocator_type;
+                    expression.storage().size();
+                    requires std::same_as<Plain, typename Plain::temporary_type>;
+                  }) {
+      if (const Shape shape = expression.shape();
+          std::cmp_less(expression.storage().size(), kernels::checked_size(shape))) {
+        fail_moved_from(shape);
+      }
+    }
     if constexpr (!kAdoptable<Plain>) {
       return Xtensor<Stored>::to_array(xt::xarray<Stored, kRowMajor>(std::forward<E>(expression)));
     } else if constexpr (std::same_as<E, Plain>) {
@@ -44,6 +55,16 @@ struct Xtensor {
     std::ranges::transform(flat.elements<Stored>(), result.data(),
                            [](Stored element) { return static_cast<T>(element); });
     return result;
+  }
+};
+
+template <>
+struct Xtensor<Real> {
+  template <class E>
+  static Tensor to_array(const E& expression) {
+    const std::vector<Real> elements(expression.template begin<xt::layout_type::row_major>(),
+                                     expression.template end<xt::layout_type::row_major>());
+    return pack_reals(elements, expression.shape());
   }
 };
 

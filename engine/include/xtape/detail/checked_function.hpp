@@ -40,7 +40,8 @@ ListFunction over_values(const F& f, const X&... x) {
   return [&, arguments = std::optional<Arguments>()](std::span<const Tensor> values) mutable {
     auto next = values.begin();
     arguments = Arguments{with_values_of(x, *next++)...};
-    auto result = std::apply(f, std::move(*arguments));
+    auto result = std::apply(
+        [&](auto&... each) { return call_with_tensors(f, std::move(each)...); }, *arguments);
     using Result = decltype(result);
     if constexpr (Checkable<Result>) {
       return std::vector<Tensor>{values_of(result)};

@@ -11,13 +11,31 @@
 // stay in registers; all else goes into the library.
 namespace xtape::detail {
 
-static_assert(kernels::rules::All::kSize <= 1U << (64 - (2 * Entry::kSlotBits)));
+static_assert(kernels::rules::OfTensors::kSize <= Entry::kAliasRule);
 
 /// The name of the op in a row of the table.
 const char* rule_name(std::size_t row);
 
 Handle apply_rule(std::size_t row, Operand x);
 Handle apply_rule(std::size_t row, Operand a, Operand b);
+
+/// `chain(factor, slope)` in ops, for the slope of a row for one operand, at the operands and the
+/// result in `values`.
+Tensor times_slope(std::size_t row, std::size_t operand, const std::array<Tensor, 3>& values,
+                   Tensor factor, bool is_gate);
+
+/// Parameters that take a `Real`, a number, or either.
+template <bool TakesReal, bool TakesNumber>
+struct Given {
+  template <class T>
+    requires((TakesReal && IsReal<T>) || (TakesNumber && Arithmetic<T>))
+  Given(const T& x) : real(x) {}
+
+  Real real;
+};
+using GivenReal = Given<true, false>;
+using GivenNumber = Given<false, true>;
+using GivenRealOrNumber = Given<true, true>;
 
 template <class T>
 concept MaybeScalar =
@@ -34,22 +52,12 @@ template <MaybeScalar T>
   }
 }
 
-template <const auto& R>
-[[gnu::always_inline]] inline double scalar_value(double a, [[maybe_unused]] double b) {
-  if constexpr (R.kArity == 1) {
-    return R.value(a);
-  } else {
-    return R.value(a, b);
+/// An integer tensor that the compiler can see, as in `Tensor(2) * x`, is as good as a number.
+[[gnu::always_inline]] inline Handle beside(Handle own, Handle other) {
+  if (__builtin_constant_p(own.tag) && own.tag == kInlineInteger && other.kind() == kInlineDouble) {
+    return {.as_double = static_cast<double>(own.as_integer.value)};
   }
-}
-
-template <const auto& R, std::size_t Operand>
-[[gnu::always_inline]] inline double scalar_partial(double a, double b, double y) {
-  if constexpr (Operand >= R.kArity) {
-    return 0;
-  } else {
-    return kernels::rules::slope_at<R, Operand>(a, b, y);
-  }
+  return own;
 }
 
 /// The slot of a float64 scalar that `end` holds. For anything else it is past the last.
@@ -63,8 +71,11 @@ template <MaybeScalar T>
 template <const auto& R, class A, class B>
 [[gnu::always_inline]] inline bool try_flat(const A& first, const B& second, Handle& y) {
   TapeEnd& end = *thread_state.flat;
-  const Handle a = scalar_handle(first);
-  const Handle b = scalar_handle(second);
+  const Handle a = R.kArity == 1 || Literal<B>
+                       ? scalar_handle(first)
+                       : beside(scalar_handle(first), scalar_handle(second));
+  const Handle b =
+      Literal<A> ? scalar_handle(second) : beside(scalar_handle(second), scalar_handle(first));
   const std::uint64_t a_slot = flat_slot(end, first);
   const std::uint64_t b_slot = flat_slot(end, second);
   // The hints make the tracked case one straight run of code.
@@ -72,9 +83,11 @@ template <const auto& R, class A, class B>
   const bool tracks_b = __builtin_expect(b_slot < end.count, 1) != 0;
   if ((tracks_a || tracks_b) && (tracks_a || a.tag == 0) && (tracks_b || b.tag == 0) &&
       end.has_room()) [[likely]] {
-    const double value = scalar_value<R>(a.as_double, b.as_double);
-    const double da = tracks_a ? scalar_partial<R, 0>(a.as_double, b.as_double, value) : 0;
-    const double db = tracks_b ? scalar_partial<R, 1>(a.as_double, b.as_double, value) : 0;
+    const double value = kernels::rules::scalar_value<R>(a.as_double, b.as_double);
+    const double da =
+        tracks_a ? kernels::rules::scalar_slope<R, 0>(a.as_double, b.as_double, value) : 0;
+    const double db =
+        tracks_b ? kernels::rules::scalar_slope<R, 1>(a.as_double, b.as_double, value) : 0;
     y.as_double = value;
     y.tag = end.append_flat(tracks_a ? static_cast<Slot>(a_slot) : 0, da,
                             tracks_b ? static_cast<Slot>(b_slot) : 0, db, kernels::rules::kRow<R>);
@@ -83,15 +96,15 @@ template <const auto& R, class A, class B>
     }
     return true;
   }
-  if ((a.tag | b.tag | thread_state.detour) != 0) {
+  if ((a.tag | b.tag) != 0 || thread_state.is_observed()) {
     return false;
   }
-  y.as_double = scalar_value<R>(a.as_double, b.as_double);
+  y.as_double = kernels::rules::scalar_value<R>(a.as_double, b.as_double);
   return true;
 }
 
 template <const auto& R, class X>
-[[gnu::always_inline]] inline Tensor apply(X&& x) {
+[[gnu::always_inline]] inline Tensor elementwise(X&& x) {
   if constexpr (MaybeScalar<X>) {
     if (Handle y; try_flat<R>(x, 0.0, y)) [[likely]] {
       return Tensor(y);
@@ -101,7 +114,7 @@ template <const auto& R, class X>
 }
 
 template <const auto& R, class A, class B>
-[[gnu::always_inline]] inline Tensor apply(A&& a, B&& b) {
+[[gnu::always_inline]] inline Tensor elementwise(A&& a, B&& b) {
   if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
     if (Handle y; try_flat<R>(a, b, y)) [[likely]] {
       return Tensor(y);

@@ -5,28 +5,49 @@
 
 // Arithmetic and the elementwise functions. Operands broadcast as in NumPy, and one may be a
 // number or an xtensor expression. The buffer of a temporary operand is reused for the result.
+// Each function also takes `Real`s, and then gives one.
 namespace xtape {
 
 // The templates forward as xtensor's do and are more constrained, and so win over them.
-#define XTAPE_UNARY(function, rule)                                 \
-  template <class X>                                                \
-    requires detail::IsTensor<X>                                    \
-  [[gnu::always_inline]] inline Tensor function(X&& x) {            \
-    return detail::apply<kernels::rules::rule>(std::forward<X>(x)); \
+#define XTAPE_UNARY(function, rule)                                       \
+  template <class X>                                                      \
+    requires detail::IsTensor<X>                                          \
+  [[gnu::always_inline]] inline Tensor function(X&& x) {                  \
+    return detail::elementwise<kernels::rules::rule>(std::forward<X>(x)); \
   }
 
-#define XTAPE_BINARY(function, rule)                                                    \
-  template <class A, class B>                                                           \
-    requires detail::Operands<A, B>                                                     \
-  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                         \
-    return detail::apply<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
+#define XTAPE_BINARY(function, rule)                                                          \
+  template <class A, class B>                                                                 \
+    requires detail::Operands<A, B>                                                           \
+  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                               \
+    return detail::elementwise<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
+  }
+
+// A `Real` comes in through a conversion, so that a user's own template of the same name wins.
+#define XTAPE_UNARY_FUNCTION(function, rule)        \
+  XTAPE_UNARY(function, rule)                       \
+  template <class = void>                           \
+  XTAPE_INLINE Real function(detail::GivenReal x) { \
+    return Real::of<kernels::rules::rule>(x.real);  \
+  }
+
+#define XTAPE_BINARY_FUNCTION(function, rule)                                    \
+  XTAPE_BINARY(function, rule)                                                   \
+  template <class = void>                                                        \
+  XTAPE_INLINE Real function(detail::GivenReal a, detail::GivenRealOrNumber b) { \
+    return Real::of<kernels::rules::rule>(a.real, b.real);                       \
+  }                                                                              \
+  template <class = void>                                                        \
+  XTAPE_INLINE Real function(detail::GivenNumber a, detail::GivenReal b) {       \
+    return Real::of<kernels::rules::rule>(a.real, b.real);                       \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it takes `Tensor& operator` for an expression.
-#define XTAPE_COMPOUND(symbol, rule)                                                            \
-  template <detail::TensorLike B>                                                               \
-  [[gnu::always_inline]] inline Tensor& operator symbol(Tensor& a, B&& b) {                     \
-    return a = detail::apply<kernels::rules::rule>(detail::Overwritten{a}, std::forward<B>(b)); \
+#define XTAPE_COMPOUND(symbol, rule)                                             \
+  template <detail::TensorLike B>                                                \
+  [[gnu::always_inline]] inline Tensor& operator symbol(Tensor& a, B&& b) {      \
+    return a = detail::elementwise<kernels::rules::rule>(detail::Overwritten{a}, \
+                                                         std::forward<B>(b));    \
   }
 
 // NOLINTEND(bugprone-macro-parentheses)
@@ -56,93 +77,95 @@ XTAPE_COMPOUND(*=, kMul)
 XTAPE_COMPOUND(/=, kDiv)
 
 /// |x|, with gradient 0 at 0. That of a complex number is real.
-XTAPE_UNARY(abs, kAbs)
+XTAPE_UNARY_FUNCTION(abs, kAbs)
 /// `abs`, under the name that generic code may use.
-XTAPE_UNARY(fabs, kAbs)
+XTAPE_UNARY_FUNCTION(fabs, kAbs)
 /// -1, 0 or 1.
-XTAPE_UNARY(sign, kSign)
+XTAPE_UNARY_FUNCTION(sign, kSign)
 /// Rounds down.
-XTAPE_UNARY(floor, kFloor)
+XTAPE_UNARY_FUNCTION(floor, kFloor)
 /// Rounds up.
-XTAPE_UNARY(ceil, kCeil)
+XTAPE_UNARY_FUNCTION(ceil, kCeil)
 /// Rounds to the nearest whole number, and halves to the even one.
-XTAPE_UNARY(round, kRound)
+XTAPE_UNARY_FUNCTION(round, kRound)
 /// x².
-XTAPE_UNARY(square, kSquare)
+XTAPE_UNARY_FUNCTION(square, kSquare)
 /// 1 / x.
-XTAPE_UNARY(reciprocal, kReciprocal)
+XTAPE_UNARY_FUNCTION(reciprocal, kReciprocal)
 /// √x.
-XTAPE_UNARY(sqrt, kSqrt)
+XTAPE_UNARY_FUNCTION(sqrt, kSqrt)
 /// 1 / √x.
-XTAPE_UNARY(rsqrt, kRsqrt)
+XTAPE_UNARY_FUNCTION(rsqrt, kRsqrt)
 /// eˣ.
-XTAPE_UNARY(exp, kExp)
+XTAPE_UNARY_FUNCTION(exp, kExp)
 /// eˣ - 1, accurate near 0.
-XTAPE_UNARY(expm1, kExpm1)
+XTAPE_UNARY_FUNCTION(expm1, kExpm1)
 /// The natural logarithm.
-XTAPE_UNARY(log, kLog)
+XTAPE_UNARY_FUNCTION(log, kLog)
 /// log(1 + x), accurate near 0.
-XTAPE_UNARY(log1p, kLog1p)
+XTAPE_UNARY_FUNCTION(log1p, kLog1p)
 /// The logarithm to base 2.
-XTAPE_UNARY(log2, kLog2)
+XTAPE_UNARY_FUNCTION(log2, kLog2)
 /// The logarithm to base 10.
-XTAPE_UNARY(log10, kLog10)
+XTAPE_UNARY_FUNCTION(log10, kLog10)
 /// The sine.
-XTAPE_UNARY(sin, kSin)
+XTAPE_UNARY_FUNCTION(sin, kSin)
 /// The cosine.
-XTAPE_UNARY(cos, kCos)
+XTAPE_UNARY_FUNCTION(cos, kCos)
 /// The tangent.
-XTAPE_UNARY(tan, kTan)
+XTAPE_UNARY_FUNCTION(tan, kTan)
 /// The inverse sine.
-XTAPE_UNARY(asin, kAsin)
+XTAPE_UNARY_FUNCTION(asin, kAsin)
 /// The inverse cosine.
-XTAPE_UNARY(acos, kAcos)
+XTAPE_UNARY_FUNCTION(acos, kAcos)
 /// The inverse tangent.
-XTAPE_UNARY(atan, kAtan)
+XTAPE_UNARY_FUNCTION(atan, kAtan)
 /// The hyperbolic sine.
-XTAPE_UNARY(sinh, kSinh)
+XTAPE_UNARY_FUNCTION(sinh, kSinh)
 /// The hyperbolic cosine.
-XTAPE_UNARY(cosh, kCosh)
+XTAPE_UNARY_FUNCTION(cosh, kCosh)
 /// The hyperbolic tangent.
-XTAPE_UNARY(tanh, kTanh)
+XTAPE_UNARY_FUNCTION(tanh, kTanh)
 /// The inverse hyperbolic sine.
-XTAPE_UNARY(asinh, kAsinh)
+XTAPE_UNARY_FUNCTION(asinh, kAsinh)
 /// The inverse hyperbolic cosine.
-XTAPE_UNARY(acosh, kAcosh)
+XTAPE_UNARY_FUNCTION(acosh, kAcosh)
 /// The inverse hyperbolic tangent.
-XTAPE_UNARY(atanh, kAtanh)
+XTAPE_UNARY_FUNCTION(atanh, kAtanh)
 /// The error function.
-XTAPE_UNARY(erf, kErf)
+XTAPE_UNARY_FUNCTION(erf, kErf)
 /// 1 - erf(x), accurate for large x.
-XTAPE_UNARY(erfc, kErfc)
+XTAPE_UNARY_FUNCTION(erfc, kErfc)
 /// log |Γ(x)|.
-XTAPE_UNARY(lgamma, kLgamma)
+XTAPE_UNARY_FUNCTION(lgamma, kLgamma)
 /// 1 / (1 + e⁻ˣ).
-XTAPE_UNARY(sigmoid, kSigmoid)
+XTAPE_UNARY_FUNCTION(sigmoid, kSigmoid)
 /// max(x, 0), with gradient 0 at 0.
-XTAPE_UNARY(relu, kRelu)
+XTAPE_UNARY_FUNCTION(relu, kRelu)
 /// log(1 + eˣ).
-XTAPE_UNARY(softplus, kSoftplus)
+XTAPE_UNARY_FUNCTION(softplus, kSoftplus)
 
 /// aᵇ.
-XTAPE_BINARY(pow, kPow)
+XTAPE_BINARY_FUNCTION(pow, kPow)
 /// The larger, or NaN if either is. At a tie the gradient goes to `a`.
-XTAPE_BINARY(maximum, kMaximum)
+XTAPE_BINARY_FUNCTION(maximum, kMaximum)
 /// The smaller, or NaN if either is. At a tie the gradient goes to `a`.
-XTAPE_BINARY(minimum, kMinimum)
+XTAPE_BINARY_FUNCTION(minimum, kMinimum)
 /// √(a² + b²), without overflow.
-XTAPE_BINARY(hypot, kHypot)
+XTAPE_BINARY_FUNCTION(hypot, kHypot)
 /// The angle of the point (b, a).
-XTAPE_BINARY(atan2, kAtan2)
+XTAPE_BINARY_FUNCTION(atan2, kAtan2)
 /// a * b, but 0 wherever `a` is 0, even if `b` is infinite or NaN.
-XTAPE_BINARY(mul_no_nan, kMulNoNan)
+XTAPE_BINARY_FUNCTION(mul_no_nan, kMulNoNan)
 /// The derivative of `lgamma` at `b` of order `a + 1`, for a whole number `a`.
-XTAPE_BINARY(polygamma, kPolygamma)
+XTAPE_BINARY_FUNCTION(polygamma, kPolygamma)
 /// The cross-entropy of the labels `a` with `sigmoid(b)`, stable for any logits `b`.
-XTAPE_BINARY(sigmoid_cross_entropy_with_logits, kCrossEntropy)
+XTAPE_BINARY_FUNCTION(sigmoid_cross_entropy_with_logits, kCrossEntropy)
 
 #undef XTAPE_UNARY
 #undef XTAPE_BINARY
+#undef XTAPE_UNARY_FUNCTION
+#undef XTAPE_BINARY_FUNCTION
 #undef XTAPE_COMPOUND
 
 }  // namespace xtape

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <xtape/tensor.hpp>
+#include <xtape/operand.hpp>
 
 // Linear algebra on the real, square matrices in the last two axes; the axes before them are a
 // batch. A singular or indefinite matrix throws NumericsError.
@@ -13,7 +13,7 @@ Tensor triangular_solve(const Tensor& a, const Tensor& b, bool lower = true);
 /// The inverse.
 Tensor inverse(const Tensor& a);
 
-/// The determinant. That of a singular matrix is zero, and only its gradient throws.
+/// The determinant. That of a singular matrix is zero, and its gradient is the cofactors.
 Tensor det(const Tensor& a);
 
 /// The result of `slogdet`.
@@ -34,7 +34,26 @@ struct Eigenpairs {
   Tensor vectors;  ///< In columns, each with its largest component positive.
 };
 
-/// The eigenvalues and eigenvectors of (A + Aᵀ)/2.
+/// The eigenvalues and eigenvectors of (A + Aᵀ)/2. The vectors of equal eigenvalues have no
+/// derivative, and asking for one throws NumericsError; `matrix_function` has no such trouble.
 Eigenpairs eigh(const Tensor& a);
+
+/// The result of `svd`.
+struct SvdFactors {
+  Tensor u;
+  Tensor s;  ///< Descending.
+  Tensor vh;
+};
+
+/// The thin decomposition u diag(s) vh, of matrices that need not be square. The vectors of equal
+/// singular values have no derivative, and asking for one throws NumericsError.
+SvdFactors svd(Operand a);
+
+/// The pseudo-inverse. Singular values up to `cutoff` times the largest count as zero, and the
+/// derivative is that among matrices of the same rank.
+Tensor pinv(Operand a, double cutoff = 1e-15);
+
+/// The shortest x that minimises |a x - b|, for a vector or matrices `b`.
+Tensor lstsq(Operand a, Operand b);
 
 }  // namespace xtape

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <utility>
-#include <xtape/operand.hpp>
+#include <xtape/detail/pointwise.hpp>
 
 // Comparisons and logical ops, which give bool tensors, and the ops that choose by them.
 namespace xtape {
@@ -21,7 +21,38 @@ enum class Relation : std::uint8_t {
   logical_xor,
 };
 
-Tensor relate(Relation relation, Operand a, Operand b);
+Tensor relate_arrays(Relation relation, Operand a, Operand b);
+
+template <class T>
+constexpr bool is_related(Relation relation, T a, T b) {
+  switch (relation) {
+    case Relation::equal: return a == b;
+    case Relation::not_equal: return a != b;
+    case Relation::less: return a < b;
+    case Relation::less_equal: return a <= b;
+    case Relation::greater: return a > b;
+    case Relation::greater_equal: return a >= b;
+    case Relation::logical_and: return a != 0 && b != 0;
+    case Relation::logical_or: return a != 0 || b != 0;
+    default: return (a != 0) != (b != 0);
+  }
+}
+
+/// Float64 scalars are compared inline, and so are the bools that this gives.
+template <class A, class B>
+[[gnu::always_inline]] inline Tensor relate(Relation relation, A&& a, B&& b) {
+  if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
+    const Handle x = scalar_handle(a);
+    const Handle y = scalar_handle(b);
+    if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_observed()) [[likely]] {
+      return is_related(relation, x.as_double, y.as_double);
+    }
+    if (x.tag == kInlineInteger && y.tag == kInlineInteger && !thread_state.is_observed()) {
+      return is_related(relation, x.as_integer.value, y.as_integer.value);
+    }
+  }
+  return relate_arrays(relation, std::forward<A>(a), std::forward<B>(b));
+}
 
 /// The result of `!x`. It makes `!!x` a plain bool, which Catch2's assertions rely on.
 struct Negation : Tensor {
@@ -33,7 +64,7 @@ struct Negation : Tensor {
 #define XTAPE_RELATION(function, relation)                                                     \
   template <class A, class B>                                                                  \
     requires detail::Operands<A, B>                                                            \
-  Tensor function(A&& a, B&& b) {                                                              \
+  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                                \
     return detail::relate(detail::Relation::relation, std::forward<A>(a), std::forward<B>(b)); \
   }
 #define XTAPE_RELATION_AND_OPERATOR(function, symbol) \

@@ -33,7 +33,7 @@ struct SingularValues {
   Array v_transposed;
 };
 
-/// The thin decomposition of one float64 matrix, which is not empty and need not be square.
+/// The thin decomposition, in float64, of matrices that need not be square.
 SingularValues svd(const Array& a);
 
 }  // namespace xtape::kernels

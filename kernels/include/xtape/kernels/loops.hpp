@@ -11,10 +11,9 @@
 // The loops of the elementwise rules, for each dtype and instruction set.
 namespace xtape::kernels {
 
-/// The gradient of one operand.
+/// The slope for one operand.
 struct SlopeLoop {
-  /// `sum + factor * slope`, over the inputs `sum`, `factor` and then what the slope reads.
-  /// A zero factor adds zero, whatever the slope.
+  /// `sum + chain(factor, slope)`, over the inputs `sum`, `factor` and then what the slope reads.
   Loop add = nullptr;
   std::uint8_t reads = 0;  ///< As in `rules::Slope`.
   bool is_one = false;
@@ -32,7 +31,7 @@ using Fold = void (*)(Index count, void* out, const void* input);
 
 /// The loops for float32 or float64.
 struct RealLoops {
-  std::array<RuleLoops, rules::All::kSize> rules;
+  std::array<RuleLoops, rules::Vectorised::kSize> rules;
   std::array<Fold, 4> folds;
 };
 
@@ -62,12 +61,13 @@ std::vector<std::string_view> available_instruction_sets();
 
 void use_instruction_set(std::string_view name);
 
-/// A rule's value for an integer or complex dtype of its domain. For bool, `add` and `maximum`
-/// mean "or", and `mul` and `minimum` "and".
+/// A rule's value where it has no SIMD loop, for a dtype of its domain. For bool, `add` and
+/// `maximum` mean "or", and `mul` and `minimum` "and".
 Loop plain_value_loop(std::size_t row, DType dtype);
 
 inline Loop value_loop(std::size_t row, DType dtype) {
-  return is_real(dtype) ? real_loops(dtype).rules[row].value : plain_value_loop(row, dtype);
+  return is_real(dtype) && row < rules::Vectorised::kSize ? real_loops(dtype).rules[row].value
+                                                          : plain_value_loop(row, dtype);
 }
 
 /// Adds `source`, broadcast, to a view of the same dtype.

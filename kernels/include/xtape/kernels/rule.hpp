@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <type_traits>
 #include <xtape/dtype.hpp>
 
@@ -34,13 +33,16 @@ struct Slope {
   F function;
   /// Where a gate's slope is zero it passes nothing on, not even an infinite factor.
   bool gate = false;
+  /// Whether a single number's slope is given the result too, which costs nothing there.
+  bool peeks = false;
 };
 template <class F>
 Slope(unsigned, F) -> Slope<F>;
-template <class F>
-Slope(unsigned, F, bool) -> Slope<F>;
+template <class F, class... Flags>
+Slope(unsigned, F, bool, Flags...) -> Slope<F>;
 
 inline constexpr bool kGate = true;
+inline constexpr bool kPeeks = true;
 
 template <class Value, class SlopeA, class SlopeB = Unread>
 struct Rule {
@@ -78,8 +80,9 @@ template <const auto& R, std::size_t Operand, class T>
 auto slope_at(const T& a, [[maybe_unused]] const T& b, const T& y) {
   constexpr auto kSlope = slope_of<R, Operand>();
   if constexpr (R.kArity == 1) {
-    return kSlope.function(read_if<(kSlope.reads & kA) != 0>(a),
-                           read_if<(kSlope.reads & kY) != 0>(y));
+    return kSlope.function(
+        read_if<(kSlope.reads & kA) != 0>(a),
+        read_if < (kSlope.reads & kY) != 0 || (kSlope.peeks && std::is_same_v<T, double>) > (y));
   } else {
     return kSlope.function(read_if<(kSlope.reads & kA) != 0>(a),
                            read_if<(kSlope.reads & kB) != 0>(b),
@@ -87,13 +90,35 @@ auto slope_at(const T& a, [[maybe_unused]] const T& b, const T& y) {
   }
 }
 
+template <const auto& R>
+[[gnu::always_inline]] constexpr double scalar_value(double a, [[maybe_unused]] double b) {
+  if constexpr (R.kArity == 1) {
+    return R.value(a);
+  } else {
+    return R.value(a, b);
+  }
+}
+
+template <const auto& R, std::size_t Operand>
+[[gnu::always_inline]] inline double scalar_slope(double a, double b, double y) {
+  if constexpr (Operand >= R.kArity) {
+    return 0;
+  } else {
+    return slope_at<R, Operand>(a, b, y);
+  }
+}
+
 template <const auto&... Rules>
 struct List {
+  template <const auto&... More>
+  using With = List<Rules..., More...>;
+
   static constexpr std::size_t kSize = sizeof...(Rules);
 
-  static constexpr std::size_t index_of(std::string_view name) {
+  template <const auto& R>
+  static constexpr std::size_t index_of() {
     std::size_t index = 0;
-    static_cast<void>(((name != Rules.name && ++index > 0) && ...));
+    static_cast<void>(((!std::is_same_v<decltype(R), decltype(Rules)> && ++index > 0) && ...));
     return index;
   }
 

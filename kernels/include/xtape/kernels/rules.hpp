@@ -1,14 +1,13 @@
 #pragma once
 
-#include <bit>
-#include <cstdint>
 #include <numbers>
 #include <xtape/kernels/rule.hpp>
 #include <xtape/kernels/scalar_math.hpp>
 
 // The table of elementwise functions: each one's value and slopes, written once. Instantiated
-// with `double` they give the scalar record, with SIMD packs the forward and fused backward
-// loops, and with tensors the closure that serves higher derivatives.
+// with `double` they serve single numbers, with SIMD packs the loops, and with tensors
+// the slopes that have derivatives in turn. No slope is formed by a difference that cancels, as
+// 1 - y² would for tanh; where even its own slope would cancel, it is a row of its own.
 namespace xtape::kernels::rules {
 
 using enum Domain;
@@ -30,12 +29,19 @@ T signum(T x) {
 
 template <class T>
 T product_unless_zero(T a, T b) {
-  return select(a == T(0), T(0), a * b);
+  return select(is_zero(a), T(0), a * b);
 }
 
-/// The test is on the bits, since under a user's `-ffast-math` the compiler would drop it.
-inline double product_unless_zero(double a, double b) {
-  return (std::bit_cast<std::uint64_t>(a) << 1U) == 0 ? 0 : a * b;
+template <class T>
+T product_of_nonzero(T a, T b) {
+  return select(is_zero(a) || is_zero(b), T(0), a * b);
+}
+
+/// One step of the chain rule, in either direction. A zero adjoint or tangent gives zero even
+/// where the slope is infinite, so that a branch that is not taken cannot make a gradient NaN.
+template <class T>
+auto chain(const T& factor, const T& slope, bool is_gate) {
+  return is_gate ? product_of_nonzero(factor, slope) : product_unless_zero(factor, slope);
 }
 
 /// Never takes the exponential of a large number.
@@ -43,6 +49,52 @@ template <class T>
 T logistic(T x) {
   const T decay = exp(-abs(x));
   return select(x >= T(0), T(1), decay) / (1 + decay);
+}
+
+template <class T>
+T sech_squared(T x) {
+  const T decay = exp(-2 * abs(x));
+  return 4 * decay / ((1 + decay) * (1 + decay));
+}
+
+auto tanh_slope(const auto& x, Unread /*y*/) { return sech_squared(x); }
+inline double tanh_slope(double x, double y) {
+  return abs(y) < 0.85 ? 1 - (y * y) : sech_squared(x);
+}
+
+template <class T>
+auto logistic_slope(const T& x, Unread /*y*/) {
+  return 0.25 * sech_squared(T(0.5 * x));
+}
+inline double logistic_slope(double x, double y) { return y * (y < 0.85 ? 1 - y : logistic(-x)); }
+
+template <class T>
+T one_less_square(T x) {
+  return (T(1) - x) * (T(1) + x);
+}
+
+template <class T>
+T lorentzian(T x) {
+  return T(1) / (T(1) + (x * x));
+}
+
+/// exp(-x²). The leading part of `x` has an exact square, so no rounding is magnified.
+template <class T>
+T gaussian(T x) {
+  const T leading = nearbyint(64 * smaller(abs(x), T(30))) / 64;
+  return exp(-(leading * leading)) * exp((leading - abs(x)) * (leading + abs(x)));
+}
+
+/// a / `length`, where that is the length of (a, b); and 0 at the origin.
+template <class T>
+T direction(T a, T /*b*/, T length) {
+  return select(is_zero(a), T(0), a / length);
+}
+
+/// y log a, the slope of y = aᵇ in b. Where y is zero, all its own slopes are too.
+template <class T>
+T exponent_slope(T a, T y) {
+  return y * log(select(is_zero(y), T(1), a));
 }
 
 inline constexpr double kTwoOverRootPi = 2 * std::numbers::inv_sqrtpi;
@@ -89,29 +141,29 @@ inline constexpr Rule kCos{"cos", floating, [](auto x) { return cos(x); },
 inline constexpr Rule kTan{"tan", floating, [](auto x) { return tan(x); },
     Slope{kY, [](auto, auto y) { return 1 + y * y; }}};
 inline constexpr Rule kAsin{"asin", floating, [](auto x) { return asin(x); },
-    Slope{kA, [](auto x, auto) { return 1 / sqrt((1 - x) * (1 + x)); }}};
+    Slope{kA, [](auto x, auto) { return 1 / sqrt(one_less_square(x)); }}};
 inline constexpr Rule kAcos{"acos", floating, [](auto x) { return acos(x); },
-    Slope{kA, [](auto x, auto) { return -1 / sqrt((1 - x) * (1 + x)); }}};
+    Slope{kA, [](auto x, auto) { return -1 / sqrt(one_less_square(x)); }}};
 inline constexpr Rule kAtan{"atan", floating, [](auto x) { return atan(x); },
-    Slope{kA, [](auto x, auto) { return 1 / (1 + x * x); }}};
+    Slope{kA, [](auto x, auto) { return lorentzian(x); }}};
 
 inline constexpr Rule kSinh{"sinh", floating, [](auto x) { return sinh(x); },
     Slope{kA, [](auto x, auto) { return cosh(x); }}};
 inline constexpr Rule kCosh{"cosh", floating, [](auto x) { return cosh(x); },
     Slope{kA, [](auto x, auto) { return sinh(x); }}};
 inline constexpr Rule kTanh{"tanh", floating, [](auto x) { return tanh(x); },
-    Slope{kY, [](auto, auto y) { return 1 - y * y; }}};
+    Slope{kA, [](auto x, auto y) { return tanh_slope(x, y); }, !kGate, kPeeks}};
 inline constexpr Rule kAsinh{"asinh", real, [](auto x) { return asinh(x); },
     Slope{kA, [](auto x, auto) { return 1 / hypot(x, 1.0); }}};
 inline constexpr Rule kAcosh{"acosh", floating, [](auto x) { return acosh(x); },
     Slope{kA, [](auto x, auto) { return 1 / (sqrt(x - 1) * sqrt(x + 1)); }}};
 inline constexpr Rule kAtanh{"atanh", floating, [](auto x) { return atanh(x); },
-    Slope{kA, [](auto x, auto) { return 1 / ((1 - x) * (1 + x)); }}};
+    Slope{kA, [](auto x, auto) { return 1 / one_less_square(x); }}};
 
 inline constexpr Rule kErf{"erf", real, [](auto x) { return erf(x); },
-    Slope{kA, [](auto x, auto) { return kTwoOverRootPi * exp(-(x * x)); }}};
+    Slope{kA, [](auto x, auto) { return kTwoOverRootPi * gaussian(x); }}};
 inline constexpr Rule kErfc{"erfc", real, [](auto x) { return erfc(x); },
-    Slope{kA, [](auto x, auto) { return -kTwoOverRootPi * exp(-(x * x)); }}};
+    Slope{kA, [](auto x, auto) { return -kTwoOverRootPi * gaussian(x); }}};
 inline constexpr Rule kLgamma{"lgamma", real, [](auto x) { return log_gamma(x); },
     Slope{kA, [](auto x, auto) { return polygamma_of(0.0, x); }}};
 inline constexpr Rule kPolygamma{"polygamma", real, [](auto n, auto x) { return polygamma_of(n, x); },
@@ -119,7 +171,7 @@ inline constexpr Rule kPolygamma{"polygamma", real, [](auto n, auto x) { return 
     Slope{kA | kB, [](auto n, auto x, auto) { return polygamma_of(n + 1, x); }}};
 
 inline constexpr Rule kSigmoid{"sigmoid", real, [](auto x) { return logistic(x); },
-    Slope{kY, [](auto, auto y) { return y * (1 - y); }}};
+    Slope{kA, [](auto x, auto y) { return logistic_slope(x, y); }, !kGate, kPeeks}};
 inline constexpr Rule kRelu{"relu", ordered, []<class T>(T x) { return larger(T(0), x); },
     Slope{kY, [](auto, auto y) { return signum(y); }, kGate}};
 inline constexpr Rule kSoftplus{"softplus", real,
@@ -130,7 +182,7 @@ inline constexpr Rule kCrossEntropy{"sigmoid_cross_entropy_with_logits", real,
       return product_unless_zero(at_least(x, T(0)) - label, x) + log1p(exp(-abs(x)));
     },
     Slope{kB, [](auto, auto x, auto) { return -x; }},
-    Slope{kA | kB, [](auto label, auto x, auto) { return logistic(x) - label; }}};
+    Slope{kA | kB, []<class T>(T label, T x, auto) { return (1 - label) * logistic(x) - label * logistic(T(-x)); }}};
 
 inline constexpr Rule kAdd{"add", number, [](auto a, auto b) { return a + b; }, kPlusOne, kPlusOne};
 inline constexpr Rule kSub{"sub", number, [](auto a, auto b) { return a - b; }, kPlusOne, kMinusOne};
@@ -143,8 +195,8 @@ inline constexpr Rule kMulNoNan{"mul_no_nan", number, [](auto a, auto b) { retur
     kSecondOperand,
     Slope{kA, [](auto a, auto, auto) { return a; }, kGate}};
 inline constexpr Rule kPow{"pow", number, [](auto a, auto b) { return pow(a, b); },
-    Slope{kA | kB, [](auto a, auto b, auto) { return product_unless_zero(b, pow(a, b - 1)); }},
-    Slope{kA | kY, [](auto a, auto, auto y) { return product_unless_zero(y, log(a)); }}};
+    Slope{kA | kB, [](auto a, auto b, auto) { return power_slope(a, b); }},
+    Slope{kA | kY, [](auto a, auto, auto y) { return exponent_slope(a, y); }}};
 inline constexpr Rule kMaximum{"maximum", ordered, [](auto a, auto b) { return larger(a, b); },
     Slope{kA | kB, [](auto a, auto b, auto) { return at_least(a, b); }, kGate},
     Slope{kA | kB, [](auto a, auto b, auto) { return 1 - at_least(a, b); }, kGate}};
@@ -152,21 +204,72 @@ inline constexpr Rule kMinimum{"minimum", ordered, [](auto a, auto b) { return s
     Slope{kA | kB, [](auto a, auto b, auto) { return at_least(b, a); }, kGate},
     Slope{kA | kB, [](auto a, auto b, auto) { return 1 - at_least(b, a); }, kGate}};
 inline constexpr Rule kHypot{"hypot", real, [](auto a, auto b) { return hypot(a, b); },
-    Slope{kA | kY, [](auto a, auto, auto y) { return product_unless_zero(a, 1 / y); }},
-    Slope{kB | kY, [](auto, auto b, auto y) { return product_unless_zero(b, 1 / y); }}};
+    Slope{kA | kB | kY, [](auto a, auto b, auto y) { return direction(a, b, y); }},
+    Slope{kA | kB | kY, [](auto a, auto b, auto y) { return direction(b, a, y); }}};
 inline constexpr Rule kAtan2{"atan2", real, [](auto a, auto b) { return atan2(a, b); },
     Slope{kA | kB, [](auto a, auto b, auto) { const auto r = hypot(a, b); return b / r / r; }},
     Slope{kA | kB, [](auto a, auto b, auto) { const auto r = hypot(a, b); return -a / r / r; }}};
+
+// The rest are not ops, but parts of the slopes above.
+inline constexpr Rule kSechSquared{"sech_squared", real, [](auto x) { return sech_squared(x); },
+    Slope{kA | kY, [](auto x, auto y) { return -2 * tanh(x) * y; }}};
+inline constexpr Rule kGatedProduct{"mul", number, [](auto a, auto b) { return product_of_nonzero(a, b); },
+    Slope{kB, kSecondOperand.function, kGate}, Slope{kA, kFirstOperand.function, kGate}};
+inline constexpr Rule kOneLessSquare{"one_less_square", floating, [](auto x) { return one_less_square(x); },
+    Slope{kA, [](auto x, auto) { return -2 * x; }}};
+inline constexpr Rule kLorentzian{"lorentzian", floating, [](auto x) { return lorentzian(x); },
+    Slope{kA | kY, [](auto x, auto y) { return -2 * y * product_unless_zero(y, x); }}};
+inline constexpr Rule kGaussian{"gaussian", real, [](auto x) { return gaussian(x); },
+    Slope{kA | kY, [](auto x, auto y) { return -2 * product_unless_zero(y, x); }}};
+inline constexpr Rule kDirection{"direction", real, [](auto a, auto b) { return direction(a, b, hypot(a, b)); },
+    Slope{kA | kB, []<class T>(T a, T b, auto) { const T r(hypot(a, b)), c(direction(b, a, r)); return product_unless_zero(c, c / r); }},
+    Slope{kA | kB | kY, []<class T>(T a, T b, T y) { const T r(hypot(a, b)); return -product_unless_zero(y, direction(b, a, r) / r); }}};
+
+// These are the functions of <cmath> that only `Real` has.
+inline constexpr Slope kIfFirstWins{kA | kY, [](auto a, auto, auto y) { return at_equal(a, y); }, kGate};
+inline constexpr Slope kIfSecondWins{kA | kY, [](auto a, auto, auto y) { return 1 - at_equal(a, y); }, kGate};
+inline constexpr Slope kLessQuotient{kA | kB | kY, [](auto a, auto b, auto y) { return -floor((a - y) / b + 0.5); }};
+inline constexpr Rule kFabs{"abs", real, [](double x) { return std::fabs(x); }, kAbs.slope_a};
+inline constexpr Rule kTrunc{"trunc", real, [](double x) { return std::trunc(x); }, kFlat};
+inline constexpr Rule kRoundAway{"round", real, [](double x) { return std::round(x); }, kFlat};
+inline constexpr Rule kLogb{"logb", real, [](double x) { return std::logb(x); }, kFlat};
+inline constexpr Rule kCbrt{"cbrt", real, [](double x) { return std::cbrt(x); },
+    Slope{kY, [](auto, auto y) { return 1 / (3 * y * y); }}};
+inline constexpr Rule kExp2{"exp2", real, [](double x) { return std::exp2(x); },
+    Slope{kY, [](auto, auto y) { return std::numbers::ln2 * y; }}};
+inline constexpr Rule kTgamma{"tgamma", real, [](double x) { return std::tgamma(x); },
+    Slope{kA | kY, [](auto x, auto y) { return y * polygamma_of(0.0, x); }}};
+inline constexpr Rule kFmax{"fmax", real, [](double a, double b) { return std::fmax(a, b); }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kFmin{"fmin", real, [](double a, double b) { return std::fmin(a, b); }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kStdMax{"std::max", real, [](double a, double b) { return a < b ? b : a; }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kStdMin{"std::min", real, [](double a, double b) { return b < a ? b : a; }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kFmod{"fmod", real, [](double a, double b) { return std::fmod(a, b); }, kPlusOne, kLessQuotient};
+inline constexpr Rule kRemainder{"remainder", real, [](double a, double b) { return std::remainder(a, b); }, kPlusOne, kLessQuotient};
+inline constexpr Rule kNextafter{"nextafter", real, [](double a, double b) { return std::nextafter(a, b); }, kPlusOne, kFlat};
+inline constexpr Rule kCopysign{"copysign", real, [](double a, double b) { return std::copysign(a, b); },
+    Slope{kA | kY, [](auto a, auto, auto y) { return signum(a) * signum(y); }}, kFlat};
+inline constexpr Rule kFdim{"fdim", real, [](double a, double b) { return std::fdim(a, b); },
+    Slope{kY, [](auto, auto, auto y) { return signum(y); }}, Slope{kY, [](auto, auto, auto y) { return -signum(y); }}};
+inline constexpr Rule kLdexp{"ldexp", real, [](double a, double n) { return std::ldexp(a, static_cast<int>(n)); },
+    Slope{kB, [](auto, auto n, auto) { return pow(2.0, n); }}, kFlat};
 // clang-format on
 
-using All = List<kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSquare, kReciprocal, kSqrt, kRsqrt,
+/// The rules that are ops on tensors.
+using Ops = List<kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSquare, kReciprocal, kSqrt, kRsqrt,
                  kExp, kExpm1, kLog, kLog1p, kLog2, kLog10, kSin, kCos, kTan, kAsin, kAcos, kAtan,
                  kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kErf, kErfc, kLgamma, kPolygamma,
                  kSigmoid, kRelu, kSoftplus, kCrossEntropy, kAdd, kSub, kMul, kDiv, kMulNoNan, kPow,
                  kMaximum, kMinimum, kHypot, kAtan2>;
+/// The rules that have SIMD loops.
+using Vectorised = Ops::With<kSechSquared, kGatedProduct>;
+/// The rules that a tensor can meet.
+using OfTensors = Vectorised::With<kOneLessSquare, kLorentzian, kGaussian, kDirection>;
+using All =
+    OfTensors::With<kFabs, kTrunc, kRoundAway, kLogb, kCbrt, kExp2, kTgamma, kFmax, kFmin, kStdMax,
+                    kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>;
 
 /// A rule's row in the table.
 template <const auto& R>
-inline constexpr std::size_t kRow = All::index_of(R.name);
+inline constexpr std::size_t kRow = All::index_of<R>();
 
 }  // namespace xtape::kernels::rules

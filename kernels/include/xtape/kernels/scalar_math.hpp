@@ -1,7 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <complex>
+#include <cstdint>
 #include <xtape/dtype.hpp>
 
 // The vocabulary of the elementwise rules, for single numbers. SIMD packs and tensors bring
@@ -28,8 +30,29 @@ T select(bool condition, T chosen, T otherwise) {
 /// 1 where `a >= b`, and otherwise 0.
 inline double at_least(double a, double b) { return a >= b ? 1 : 0; }
 
+inline double at_equal(double a, double b) { return a == b ? 1 : 0; }
+
+template <class T>
+auto is_zero(T x) {
+  return x == T(0);
+}
+
+/// The test is on the bits, since under a user's `-ffast-math` the compiler would drop it.
+inline bool is_zero(double x) { return (std::bit_cast<std::uint64_t>(x) << 1U) == 0; }
+
 /// log |Γ(x)|. Unlike `std::lgamma` it writes no global, and so is safe on any thread.
-double log_gamma(double x);
+inline double log_gamma(double x) {
+  int sign = 0;
+  return ::lgamma_r(x, &sign);
+}
+
+/// b aᵇ⁻¹. Where `b - 1` would round, the power of a very large or small `a` would magnify that.
+inline double power_slope(double a, double b) {
+  if (is_zero(b)) {
+    return 0;
+  }
+  return (b - 1) + 1 == b || !std::isnormal(a) ? b * std::pow(a, b - 1) : b * std::pow(a, b) / a;
+}
 
 /// The derivative of `log_gamma` of order `n + 1`.
 double polygamma_of(double n, double x);

@@ -19,6 +19,7 @@ template <class T>
 using Braces = std::initializer_list<T>;
 
 [[noreturn]] void fail_ragged(const Shape& shape, Index axis, std::size_t found);
+[[noreturn]] void fail_moved_from(const Shape& shape);
 
 template <class T>
 void measure_braces(const Braces<T>& list, Shape& shape) {

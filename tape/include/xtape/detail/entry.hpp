@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 #include <xtape/detail/handle.hpp>
+#include <xtape/kernels/rules.hpp>
 
 namespace xtape::detail {
 
@@ -25,6 +26,10 @@ struct Entry {
   static constexpr Slot kLeaf = (Slot{1} << kSlotBits) - 1;
   static constexpr Slot kOutput = kLeaf - 1;
   static constexpr Slot kElement = kLeaf - 2;
+
+  /// In place of a row of the elementwise table, for a flat entry that a `Real` or `watch` made.
+  static constexpr std::size_t kRealRule = 63;
+  static constexpr std::size_t kAliasRule = 62;
 
   struct Description {
     Record* record;
@@ -58,6 +63,12 @@ struct Entry {
   [[nodiscard]] bool is_flat() const { return second() < kElement; }
   [[nodiscard]] bool is_element() const { return second() == kElement; }
   [[nodiscard]] bool is_described() const { return second() > kElement; }
+  /// Whether a zero partial passes nothing on, not even an infinite factor.
+  [[nodiscard]] bool is_gate(std::size_t operand) const {
+    return rule() >= kernels::rules::OfTensors::kSize
+               ? rule() == kRealRule
+               : kernels::rules::OfTensors::is_gate(rule(), operand);
+  }
   /// Whether the value was watched, not computed.
   [[nodiscard]] bool is_leaf() const {
     return second() == kLeaf || (first() == 0 && second() == 0);

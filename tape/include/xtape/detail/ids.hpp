@@ -1,11 +1,24 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <xtape/detail/handle.hpp>
 
 // Ids are never reused. The id space is cut into lanes; an open tape has one to itself, and takes
 // up its ids where the lane's last tape left off. So one comparison tells whether an id, from any
 // thread, belongs to a tape that is still open.
 namespace xtape::detail {
+
+inline constexpr unsigned kLaneShift = 52;
+inline constexpr std::size_t kLaneCount = std::size_t{1} << (64 - kLaneShift);
+inline constexpr Tag kLaneSpan = Tag{1} << kLaneShift;
+
+struct alignas(64) Lane {
+  std::atomic<Tag> first_live;  ///< Counted from the start of the lane.
+  std::atomic<bool> taken;
+};
+
+extern constinit std::array<Lane, kLaneCount> lanes;
 
 /// Claims a free lane, and returns an unused id in it, which is not 0.
 Tag open_lane();
@@ -14,6 +27,8 @@ Tag open_lane();
 void close_lane(Tag next_id) noexcept;
 
 /// Whether `id` belongs to an open tape of any thread.
-bool is_live(Tag id);
+inline bool is_live(Tag id) {
+  return id % kLaneSpan > lanes[id / kLaneSpan].first_live.load(std::memory_order_relaxed);
+}
 
 }  // namespace xtape::detail

@@ -4,22 +4,28 @@
 
 namespace xtape::detail {
 
-/// What the sweep must know of an op's closure.
-enum class Gradient : std::uint8_t {
+/// How a sweep must treat an op's records.
+enum class SweepPolicy : std::uint8_t {
   plain,
-  fallible,    ///< It may throw on valid records, so the sweep must stay repeatable until then.
+  fallible,    ///< Its rules may throw, so the sweep must stay repeatable until it has passed.
   collective,  ///< Other processes take part, so it is always recorded and always replayed.
-  none,        ///< The op's results are constants.
+  none,        ///< The op's results are constants, and it is never recorded.
 };
 
+/// What a user calls: the name in errors, profiles and overrides. A primitive does its work.
 struct Op {
   const char* name;
-  Gradient gradient;
+  SweepPolicy policy = SweepPolicy::plain;
 };
+
+/// Whether a user's own op may have a built-in op's name. New ops allow it, since programs may
+/// have taken the name already.
+enum class Name : std::uint8_t { reserved, shared };
 
 /// An op of the library's own, which registers itself. Define one with `XTAPE_OP`.
 struct BuiltinOp : Op {
-  explicit BuiltinOp(const char* op_name, Gradient kind = Gradient::plain) noexcept;
+  explicit BuiltinOp(const char* op_name, SweepPolicy sweep_policy = SweepPolicy::plain,
+                     Name claim = Name::reserved) noexcept;
 };
 
 }  // namespace xtape::detail
@@ -28,6 +34,9 @@ struct BuiltinOp : Op {
 /// a static link the order would otherwise be that of the object files.
 #define XTAPE_INITIALISE_FIRST [[gnu::init_priority(101)]]
 
-/// Defines `variable` as a built-in op, from its name and, unless that is plain, its `Gradient`.
+/// Defines `variable` as a built-in op, from the arguments of `BuiltinOp`. The first form reserves
+/// the name, and the second shares it.
 #define XTAPE_OP(variable, ...) \
   XTAPE_INITIALISE_FIRST const xtape::detail::BuiltinOp variable(__VA_ARGS__)
+#define XTAPE_SHARED_OP(variable, name, policy) \
+  XTAPE_OP(variable, name, xtape::detail::SweepPolicy::policy, xtape::detail::Name::shared)

@@ -2,69 +2,48 @@
 
 #include <array>
 #include <span>
-#include <utility>
 #include <xtape/detail/entry.hpp>
 #include <xtape/detail/op.hpp>
-#include <xtape/detail/sink.hpp>
 #include <xtape/kernels/loops.hpp>
+#include <xtape/tensor.hpp>
 
 namespace xtape::detail {
 
-/// An op's gradient, with the values that it saved.
-class Closure {
- public:
-  Closure() = default;
-  Closure(const Closure&) = delete;
-  Closure& operator=(const Closure&) = delete;
-  virtual ~Closure() = default;
+class Primitive;
 
-  /// `cotangents` has one for each output, and is the closure's to consume.
-  virtual void backward(std::span<Tensor> cotangents, Sink& sink) const = 0;
-};
-
-/// Holds a lambda that takes either its one cotangent or a span of them.
-template <class F>
-class LambdaClosure final : public Closure {
- public:
-  explicit LambdaClosure(F function) : function_(std::move(function)) {}
-
-  void backward(std::span<Tensor> cotangents, Sink& sink) const override {
-    if constexpr (std::invocable<const F&, Tensor, Sink&>) {
-      function_(std::move(cotangents[0]), sink);
-    } else {
-      function_(cotangents, sink);
-    }
-  }
-
- private:
-  F function_;
-};
-
-/// The closure of an elementwise op. On real arrays it also offers its gradient as fused loops,
-/// which a sweep that is not being recorded may run instead.
-class PointwiseClosure : public Closure {
- public:
-  PointwiseClosure(Tensor&& a, Tensor&& b, Tensor&& y)
-      : saved{std::move(a), std::move(b), std::move(y)} {}
-
-  /// Bit i of a slope's `reads` stands for `saved[i]`.
-  std::array<Tensor, 3> saved;
-  const kernels::RuleLoops* loops = nullptr;
-  /// For each input, whether its shape is not the result's.
-  std::array<bool, 2> broadcast{};
-  /// Whether each saved value is a scalar, or contiguous and of the result's shape, which is small.
-  bool aligned = false;
-};
-
-/// One call of an op. It lies in the arena, as do its inputs' slots and its closure.
+/// One call of a primitive. It lies in the tape's arena, as does all that it points to.
 struct Record {
-  const Op* op;
-  Closure* closure;  ///< Null once the sweep has freed it.
+  Op op;
+  const Primitive* primitive;  ///< Null once the sweep has freed it and what it saved.
   Record* previous;
   std::span<const Slot> inputs;
+  /// The inputs and then the outputs, of which those that no rule reads are left empty. It is null
+  /// if none is read.
+  Tensor* saved;
   Slot first_output;
   Slot output_count;
-  bool pointwise;  ///< Whether `closure` is a `PointwiseClosure` with loops.
+
+  /// For an elementwise op on real arrays: its slopes as fused loops, which a sweep that is not
+  /// itself recorded runs in place of the primitive's rule.
+  const kernels::RuleLoops* loops = nullptr;
+  /// For each of its inputs, whether the shape is not the result's.
+  std::array<bool, 2> is_broadcast{};
+  /// Whether each saved value is a scalar, or contiguous and of the result's shape, which is small.
+  bool is_aligned = false;
+
+  /// A value that an elementwise slope reads, by the number of its bit in `rules::Slope::reads`.
+  [[nodiscard]] const Tensor& read_by_slope(std::size_t bit) const {
+    return saved[std::min(bit, inputs.size())];
+  }
+};
+
+/// The values of a scalar op that ran under nested tapes. Its flat entry has the partials only as
+/// numbers; from these, a recorded sweep can compute them by ops that have derivatives in turn.
+struct ScalarCall {
+  Slot slot;
+  std::uint8_t row;
+  DType dtype;
+  std::array<double, 3> values;  ///< The operands, and the result.
 };
 
 }  // namespace xtape::detail

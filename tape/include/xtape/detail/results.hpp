@@ -28,17 +28,48 @@ std::vector<Tensor> to_list(R result) {
   }
 }
 
+/// A `Real`, or a vector of them, if `R` is that; and otherwise the tensor.
+template <class R>
+auto from_tensor(Tensor x) {
+  if constexpr (IsReal<R>) {
+    return Real(x);
+  } else if constexpr (std::same_as<R, std::vector<Real>>) {
+    return reals(x);
+  } else {
+    return x;
+  }
+}
+
 /// The inverse of `to_list`.
 template <class R>
 auto from_list(std::vector<Tensor> list) {
   if constexpr (TupleLike<R>) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return R{std::move(list[I])...};
+      return R{from_tensor<std::tuple_element_t<I, R>>(std::move(list[I]))...};
     }(std::make_index_sequence<std::tuple_size_v<R>>());
   } else if constexpr (TensorLike<R>) {
-    return Tensor(std::move(list[0]));
+    return from_tensor<R>(std::move(list[0]));
   } else {
     return list;
+  }
+}
+
+/// A tensor that becomes whichever of these a parameter takes.
+struct AnyForm {
+  const Tensor& x;
+
+  operator const Tensor&() const { return x; }
+  operator Real() const { return Real(x); }
+  operator std::vector<Real>() const { return reals(x); }
+};
+
+/// Calls `f` with tensors if it takes them, and otherwise converts them to its `Real`s.
+template <class F, class... X>
+decltype(auto) call_with_tensors(F& f, X&&... x) {
+  if constexpr (std::invocable<F&, X...>) {
+    return std::invoke(f, std::forward<X>(x)...);
+  } else {
+    return f(AnyForm{x}...);
   }
 }
 
@@ -46,7 +77,7 @@ auto from_list(std::vector<Tensor> list) {
 template <std::size_t N, class F>
 auto call_with_list(F& f, [[maybe_unused]] std::span<const Tensor> list) {
   return [&]<std::size_t... I>(std::index_sequence<I...>) {
-    return f(list[I]...);
+    return call_with_tensors(f, list[I]...);
   }(std::make_index_sequence<N>());
 }
 

@@ -6,7 +6,7 @@
 namespace xtape::detail {
 
 /// One link in a thread's stack of tapes and pauses. The innermost that still counts decides
-/// whether ops are recorded, and in which session.
+/// whether ops are recorded, and in which storage.
 class Scope {
  public:
   enum class Kind : std::uint8_t {
@@ -16,7 +16,7 @@ class Scope {
     orphaned,  ///< A tape that has outlived a scope around it, and counts no longer.
   };
 
-  /// A tape joins the session that is recording, or else opens one.
+  /// A tape joins the storage that is recording, or else opens one.
   /// A pause tells `captures`, if given, of the tracked tensors that ops use within it.
   explicit Scope(Kind kind, Captures* captures = nullptr);
   Scope(const Scope&) = delete;
@@ -26,13 +26,13 @@ class Scope {
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] Scope* outer() const { return outer_; }
   /// Null unless this is an open tape.
-  [[nodiscard]] Session* session() const { return session_; }
+  [[nodiscard]] TapeStorage* storage() const { return storage_; }
   [[nodiscard]] Captures* captures() const { return captures_; }
   [[nodiscard]] bool is_on_this_thread() const { return thread_ == &thread_state; }
-  /// Whether an open tape around this one shares its session.
+  /// Whether an open tape around this one shares its storage.
   [[nodiscard]] bool is_enclosed() const;
 
-  /// Makes a tape count no longer. The last to leave a session closes it.
+  /// Makes a tape count no longer. The last to leave a storage closes it.
   void retire(Kind kind) noexcept;
 
  private:
@@ -40,7 +40,7 @@ class Scope {
   Captures* captures_;
   ThreadState* thread_ = &thread_state;
   Scope* outer_ = thread_state.innermost_scope;
-  Session* session_ = nullptr;
+  TapeStorage* storage_ = nullptr;
 };
 
 }  // namespace xtape::detail

@@ -7,7 +7,14 @@
 
 namespace xtape::detail {
 
-/// Where a closure puts the gradients of its op's inputs. Each call does nothing for an input
+/// `kernels::Rows`, with the numbers in a tensor, so that they can be an op's input.
+struct RowChoice {
+  Tensor numbers;
+  Index first_axis = 0;
+  Index last_axis = 1;
+};
+
+/// Where a `vjp` puts the gradients of its op's inputs. Each call does nothing for an input
 /// that is not wanted, and converts the gradient to the input's dtype.
 class Sink {
  public:
@@ -26,7 +33,7 @@ class Sink {
   /// Adds the gradient of one window of the input.
   virtual void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) = 0;
   /// Adds the gradient of some rows of the input.
-  virtual void add_at(std::size_t input, const kernels::Rows& rows, Tensor gradient) = 0;
+  virtual void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) = 0;
   /// Adds a whole gradient, except within a window.
   virtual void add_except(std::size_t input, const kernels::Window& window, Tensor gradient) = 0;
 };

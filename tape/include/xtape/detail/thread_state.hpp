@@ -7,30 +7,51 @@ namespace xtape::detail {
 class Captures;
 class Observer;
 class Scope;
-class Session;
+class TapeStorage;
 
-/// Has no room, and so is never written.
+/// Holds no id and has no room, and so is never written.
 extern constinit TapeEnd closed_end;
 
 /// What the open scopes of one thread amount to. `refresh_thread_state` derives it from them.
 struct ThreadState {
-  /// Where scalar ops append flat entries, or `closed_end` if they may not.
+  /// Where inline code may append scalar entries: the recording tape, or else `closed_end`.
   TapeEnd* flat = &closed_end;
-  /// `kKindBits` while there are observers, which sends every op down the general path.
-  Tag detour = 0;
-  Session* recording = nullptr;
+  TapeStorage* recording = nullptr;
+  /// Where to note the values of a paused tape that ops use.
   Captures* captures = nullptr;
+  /// The name of the composition whose parts are running, which their records take.
+  const char* composition = nullptr;
   /// Whether the user has asked for nothing to be recorded.
   bool paused = false;
   /// Set whenever the elements of a tracked tensor are read by code that is not an op.
   bool left_tape = false;
+  /// Whether an op or one of its rules is running. It is kept only while there are observers.
+  bool within_op = false;
 
   Scope* innermost_scope = nullptr;
   Observer* innermost_observer = nullptr;
+
+  /// Observers must see every op, so while there is one, no op takes a fast path.
+  [[nodiscard]] bool is_observed() const { return innermost_observer != nullptr; }
 };
 
 extern constinit thread_local ThreadState thread_state;
 
 void refresh_thread_state();
+
+/// Gives a variable another value for as long as it lives.
+template <class T>
+class Setting {
+ public:
+  Setting(T& variable, std::type_identity_t<T> value)
+      : variable_(variable), before_(std::exchange(variable, value)) {}
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
 
 }  // namespace xtape::detail

@@ -6,15 +6,20 @@
 // A tensor's value, apart from its place on the tape.
 namespace xtape::detail {
 
-inline kernels::Array value_of(const Tensor& x) {
+/// The rank-0 array of an inline handle.
+kernels::Array boxed(Handle handle);
+
+/// The elements, for code on which no result depends, such as an observer's.
+inline kernels::Array peek(const Tensor& x) {
   const Handle& handle = handle_of(x);
-  if (handle.is_array()) {
-    kernels::retain(handle.node);
-    return kernels::Array(handle.node);
+  if (!handle.is_array()) {
+    return boxed(handle);
   }
-  return handle.kind() == kInlineFloat ? kernels::scalar_array(handle.as_float)
-                                       : kernels::scalar_array(handle.as_double);
+  kernels::retain(handle.node);
+  return kernels::Array(handle.node);
 }
+
+inline kernels::Array value_of(const Tensor& x) { return peek(x); }
 
 /// Takes the tensor's reference, so that its elements may become writable.
 inline kernels::Array take_value(Tensor& x) {
@@ -22,7 +27,7 @@ inline kernels::Array take_value(Tensor& x) {
   return handle.is_array() ? kernels::Array(std::exchange(handle, {}).node) : value_of(x);
 }
 
-/// Valid for as long as `x` stays where it is.
+/// For an array or a real scalar. It is valid for as long as `x` stays where it is.
 inline kernels::Source source_of(const Tensor& x) {
   const Handle& handle = handle_of(x);
   return handle.is_array() ? kernels::Source(*handle.node) : kernels::Source(&handle.as_double);

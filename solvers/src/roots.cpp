@@ -1,5 +1,5 @@
 #include <cmath>
-#include <xtape/detail/call.hpp>
+#include <xtape/detail/apply.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/implicit.hpp>
 #include <xtape/ops.hpp>
@@ -10,7 +10,7 @@ namespace {
 using kernels::fail;
 
 constexpr Index kMostUnknowns = 4096;
-constexpr detail::Op kImplicit{"implicit", detail::Gradient::fallible};
+constexpr detail::Op kImplicit{"implicit", detail::SweepPolicy::fallible};
 
 /// The relative change below which one more step of Newton's reaches the precision of `x`.
 double nearly_converged(const Tensor& x) { return x.dtype() == DType::float32 ? 1e-4 : 1e-9; }
@@ -74,17 +74,16 @@ class Equation {
 };
 
 /// `x`, whose derivatives are right up to `order`; a higher one throws.
+struct OrderLimit : detail::Linear {
+  static constexpr unsigned kReads = detail::kInput0;
+  int order;
+
+  static Tensor eval(const Tensor& x) { return x; }
+  static void vjp(Tensor g, detail::Sink& sink) { sink.add(0, std::move(g)); }
+};
+
 Tensor limited_to(const Tensor& x, int order) {
-  detail::Call call(kImplicit, x);
-  return call.record(x, [order, x = call.save(x)](Tensor g, detail::Sink& sink) {
-    if (const detail::Session* session = detail::thread_state.recording;
-        session != nullptr && session->open_tapes > order) {
-      detail::mark_unrecorded({&g, 1}, {g, x},
-                              "find_root: it ran before the inner Tape was opened, and so has no "
-                              "derivative of this order");
-    }
-    sink.add(0, std::move(g));
-  });
+  return detail::apply(kImplicit, OrderLimit{.order = order}, x);
 }
 
 Tensor solve_implicitly(const Function& residual, const Tensor& guess, const char* caller) {
@@ -98,8 +97,8 @@ Tensor solve_implicitly(const Function& residual, const Tensor& guess, const cha
   }
   // A recorded chord step of length zero leaves the value alone, and makes one more order of its
   // derivatives exact. No sweep can ask for more orders than there are open tapes.
-  const detail::Session* session = detail::thread_state.recording;
-  const int order = session == nullptr ? 1 : session->open_tapes;
+  const detail::TapeStorage* storage = detail::thread_state.recording;
+  const int order = storage == nullptr ? 1 : storage->open_tapes;
   for (int i = 0; i < order; ++i) {
     const Tensor r = equation(x);
     x -= equation.solve_slopes(slopes, r - stop_gradient(r));

@@ -21,18 +21,18 @@ namespace xtape::detail::lookup {
 #define XTAPE_RETURNS(call) \
   ->decltype(call) { return call; }
 
-#define XTAPE_OUTRANK_FOR(name, Reference) \
-  template <class = void>                  \
+#define XTAPE_OVERLOAD_FOR(name, Reference) \
+  template <class = void>                   \
   auto name(Reference x) XTAPE_RETURNS(xtape::name(x))
 
-#define XTAPE_OUTRANK_WITH_ARGUMENTS_FOR(name, Reference)                           \
+#define XTAPE_OVERLOAD_WITH_ARGUMENTS_FOR(name, Reference)                          \
   template <class A>                                                                \
   auto name(Reference x, A&& a)                                                     \
       XTAPE_RETURNS(xtape::name(x, std::forward<A>(a))) template <class A, class B> \
       auto name(Reference x, A&& a, B&& b)                                          \
           XTAPE_RETURNS(xtape::name(x, std::forward<A>(a), std::forward<B>(b)))
 
-#define XTAPE_OUTRANK_WITH_BRACES_FOR(name, Reference)      \
+#define XTAPE_OVERLOAD_WITH_BRACES_FOR(name, Reference)     \
   template <Integral I, std::size_t N>                      \
   Tensor name(Reference x, const I(&list)[N]) {             \
     return xtape::name(x, Dims(list));                      \
@@ -45,16 +45,16 @@ namespace xtape::detail::lookup {
 #define XTAPE_FOR_EACH_REFERENCE(macro, name) \
   macro(name, Tensor&) macro(name, const Tensor&) macro(name, Tensor&&)
 
-#define XTAPE_OUTRANK(name) XTAPE_FOR_EACH_REFERENCE(XTAPE_OUTRANK_FOR, name)
-#define XTAPE_OUTRANK_WITH_ARGUMENTS(name) \
-  XTAPE_FOR_EACH_REFERENCE(XTAPE_OUTRANK_WITH_ARGUMENTS_FOR, name)
-#define XTAPE_OUTRANK_WITH_AXES(name) \
-  XTAPE_OUTRANK(name)                 \
-  XTAPE_OUTRANK_WITH_ARGUMENTS(name)  \
-  XTAPE_FOR_EACH_REFERENCE(XTAPE_OUTRANK_WITH_BRACES_FOR, name)
+#define XTAPE_OVERLOAD(name) XTAPE_FOR_EACH_REFERENCE(XTAPE_OVERLOAD_FOR, name)
+#define XTAPE_OVERLOAD_WITH_ARGUMENTS(name) \
+  XTAPE_FOR_EACH_REFERENCE(XTAPE_OVERLOAD_WITH_ARGUMENTS_FOR, name)
+#define XTAPE_OVERLOAD_WITH_AXES(name) \
+  XTAPE_OVERLOAD(name)                 \
+  XTAPE_OVERLOAD_WITH_ARGUMENTS(name)  \
+  XTAPE_FOR_EACH_REFERENCE(XTAPE_OVERLOAD_WITH_BRACES_FOR, name)
 
 // The second argument of `pad` is nested braces, from which nothing is deduced.
-#define XTAPE_OUTRANK_PAD_FOR(name, Reference)                      \
+#define XTAPE_OVERLOAD_PAD_FOR(name, Reference)                     \
   template <Integral I, std::size_t N, class... Fill>               \
   Tensor name(Reference x, const I(&pairs)[N][2], Fill&&... fill) { \
     Paddings paddings;                                              \
@@ -64,36 +64,36 @@ namespace xtape::detail::lookup {
     return xtape::name(x, paddings, std::forward<Fill>(fill)...);   \
   }
 
-XTAPE_OUTRANK_WITH_AXES(sum)
-XTAPE_OUTRANK_WITH_AXES(mean)
-XTAPE_OUTRANK_WITH_AXES(prod)
-XTAPE_OUTRANK_WITH_AXES(norm)
-XTAPE_OUTRANK_WITH_AXES(squeeze)
-XTAPE_OUTRANK_WITH_AXES(transpose)
-XTAPE_OUTRANK(all)
-XTAPE_OUTRANK(any)
-XTAPE_OUTRANK(conj)
-XTAPE_OUTRANK(cumsum)
-XTAPE_OUTRANK(diag)
-XTAPE_OUTRANK(imag)
-XTAPE_OUTRANK(real)
-XTAPE_OUTRANK(unique)
-XTAPE_OUTRANK_WITH_ARGUMENTS(cumsum)
-XTAPE_OUTRANK_WITH_ARGUMENTS(expand_dims)
-XTAPE_OUTRANK_WITH_ARGUMENTS(split)
-XTAPE_OUTRANK_WITH_ARGUMENTS(tile)
-XTAPE_FOR_EACH_REFERENCE(XTAPE_OUTRANK_WITH_BRACES_FOR, tile)
-XTAPE_FOR_EACH_REFERENCE(XTAPE_OUTRANK_PAD_FOR, pad)
+XTAPE_OVERLOAD_WITH_AXES(sum)
+XTAPE_OVERLOAD_WITH_AXES(mean)
+XTAPE_OVERLOAD_WITH_AXES(prod)
+XTAPE_OVERLOAD_WITH_AXES(norm)
+XTAPE_OVERLOAD_WITH_AXES(squeeze)
+XTAPE_OVERLOAD_WITH_AXES(transpose)
+XTAPE_OVERLOAD(all)
+XTAPE_OVERLOAD(any)
+XTAPE_OVERLOAD(conj)
+XTAPE_OVERLOAD(cumsum)
+XTAPE_OVERLOAD(diag)
+XTAPE_OVERLOAD(imag)
+XTAPE_OVERLOAD(real)
+XTAPE_OVERLOAD(unique)
+XTAPE_OVERLOAD_WITH_ARGUMENTS(cumsum)
+XTAPE_OVERLOAD_WITH_ARGUMENTS(expand_dims)
+XTAPE_OVERLOAD_WITH_ARGUMENTS(split)
+XTAPE_OVERLOAD_WITH_ARGUMENTS(tile)
+XTAPE_FOR_EACH_REFERENCE(XTAPE_OVERLOAD_WITH_BRACES_FOR, tile)
+XTAPE_FOR_EACH_REFERENCE(XTAPE_OVERLOAD_PAD_FOR, pad)
 // NOLINTEND(bugprone-macro-parentheses, modernize-avoid-c-arrays)
 
-#undef XTAPE_OUTRANK_PAD_FOR
-#undef XTAPE_OUTRANK_WITH_AXES
-#undef XTAPE_OUTRANK_WITH_ARGUMENTS
-#undef XTAPE_OUTRANK
+#undef XTAPE_OVERLOAD_PAD_FOR
+#undef XTAPE_OVERLOAD_WITH_AXES
+#undef XTAPE_OVERLOAD_WITH_ARGUMENTS
+#undef XTAPE_OVERLOAD
 #undef XTAPE_FOR_EACH_REFERENCE
-#undef XTAPE_OUTRANK_WITH_BRACES_FOR
-#undef XTAPE_OUTRANK_WITH_ARGUMENTS_FOR
-#undef XTAPE_OUTRANK_FOR
+#undef XTAPE_OVERLOAD_WITH_BRACES_FOR
+#undef XTAPE_OVERLOAD_WITH_ARGUMENTS_FOR
+#undef XTAPE_OVERLOAD_FOR
 #undef XTAPE_RETURNS
 
 }  // namespace xtape::detail::lookup

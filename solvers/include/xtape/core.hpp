@@ -10,6 +10,8 @@
 #include <xtape/ops.hpp>
 #include <xtape/optimizers.hpp>
 #include <xtape/profiler.hpp>
+#include <xtape/real_complex.hpp>
+#include <xtape/real_math.hpp>
 #include <xtape/registry.hpp>
 #include <xtape/runtime.hpp>
 #include <xtape/solvers.hpp>

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+#include <xtape/detail/primitive.hpp>
+#include <xtape/tape.hpp>
+
+namespace xtape::detail {
+
+/// A tape on which one function is recorded, to be swept many times and in either direction. The
+/// sweeps are recorded only if a tape of the caller's is open around it.
+class Linearisation {
+ public:
+  /// Makes one direction's tangents, one for each source.
+  using Seeds = std::function<std::vector<Tangent>(Index direction)>;
+
+  [[nodiscard]] Tape& tape() { return tape_; }
+  [[nodiscard]] TapeStorage& storage() const { return *tape_.scope_.storage(); }
+  [[nodiscard]] Slot first_slot() const { return tape_.first_slot_; }
+  [[nodiscard]] bool is_recorded() const { return tape_.is_inner_; }
+  /// Whether some op's rules are a user's, or may throw or communicate.
+  [[nodiscard]] bool has_fallible_ops() const;
+
+  /// Watches an alias of `x`, makes it the next source, and returns it. It stays where it is.
+  const Tensor& add_source(const Tensor& x);
+
+  /// The sources' gradients.
+  std::vector<Tensor> pull_back(std::span<const Tensor> cotangents);
+  /// The targets' tangents: all those of one direction, then those of the next.
+  std::vector<Tensor> push_forward(Index directions, const Seeds& seeds);
+
+  std::deque<Tensor> sources;
+  std::vector<Tensor> targets;
+
+ private:
+  Tape tape_{persistent};
+};
+
+}  // namespace xtape::detail

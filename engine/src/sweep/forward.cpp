@@ -1,0 +1,219 @@
+#include "forward.hpp"
+
+#include <cmath>
+#include <xtape/detail/moves.hpp>
+#include <xtape/kernels/copy.hpp>
+#include <xtape/ops/conversions.hpp>
+#include <xtape/ops/elementwise.hpp>
+#include <xtape/ops/layout.hpp>
+
+#include "flat.hpp"
+
+namespace xtape::detail {
+
+ForwardSweep::ForwardSweep(const TapeStorage& storage, std::span<const Slot> sources,
+                           std::span<const Slot> targets, Slot first_slot, bool is_recorded)
+    : storage_(storage),
+      sources_(sources),
+      targets_(targets),
+      plan_(storage, targets, sources, first_slot),
+      below_(plan_.floor() - 1),
+      is_recorded_(is_recorded),
+      last_uses_(plan_.size() + 1),
+      places_(plan_.size() + 1) {
+  find_last_uses();
+}
+
+void ForwardSweep::find_last_uses() {
+  const auto use = [this](Slot slot, Slot by) {
+    Slot& last = last_uses_[place(slot)];
+    last = std::max(last, by);
+  };
+  for (const Slot target : targets_) {
+    use(target, Entry::kLeaf);
+  }
+  for (Slot slot = plan_.top(); slot > below_; --slot) {
+    const Entry& entry = storage_.entry(slot);
+    const bool is_needed = last_uses_[place(slot)] != 0;
+    if (is_needed && (is_recorded_ || !entry.is_real_scalar())) {
+      places_[place(slot)] = place_count_++;
+    }
+    if (const Record* record = entry.record()) {
+      const auto outputs =
+          std::span(last_uses_)
+              .subspan(place(slot), std::min(record->output_count, plan_.top() - slot + 1));
+      if (plan_.must_replay(*record) || std::ranges::any_of(outputs, std::identity())) {
+        use(slot, slot);
+        places_[place(slot)] = is_needed ? places_[place(slot)] : place_count_++;
+        for (const Slot input : record->inputs) {
+          use(input, slot);
+        }
+      }
+    } else if (is_needed && !entry.is_described()) {
+      use(entry.first(), slot);
+      use(entry.is_flat() ? entry.second() : 0, slot);
+    }
+  }
+}
+
+std::vector<Tangent> ForwardSweep::run(std::span<const Tangent> seeds, std::size_t directions) {
+  directions_ = directions;
+  width_ = directions == 1 ? 1 : kMostDirections;
+  numbers_.assign(is_recorded_ ? 0 : last_uses_.size() * width_, 0);
+  tangents_.assign(place_count_ * width_, std::nullopt);
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    if (const Tangent& seed = seeds[i]) {
+      add(sources_[i / directions], i % directions, *seed);
+    }
+  }
+  for (Slot slot = plan_.floor(); slot <= plan_.top(); ++slot) {
+    const Entry& entry = storage_.entry(slot);
+    if (entry.is_flat() && !is_recorded_) {
+      slot = width_ == 1 ? pass_numbers<1>(slot) : pass_numbers<kMostDirections>(slot);
+    } else if (last_uses_[place(slot)] == 0) {
+      continue;
+    } else if (const Record* record = entry.record()) {
+      pass_record(*record);
+    } else if (!entry.is_described()) {
+      is_recorded_ ? pass_by_ops(slot) : pass_element(slot);
+    }
+  }
+  std::vector<Tangent> results;
+  results.reserve(targets_.size() * directions);
+  for (const Slot target : targets_) {
+    for (std::size_t k = 0; k < directions; ++k) {
+      results.push_back(get(target, k));
+    }
+  }
+  return results;
+}
+
+Tangent ForwardSweep::get(Slot slot, std::size_t direction) {
+  if (slot <= below_) {
+    return std::nullopt;
+  }
+  if (!is_number(slot)) {
+    return tangent(slot, direction);
+  }
+  const double number = numbers(slot)[direction];
+  return number == 0 ? Tangent() : real_scalar(number, storage_.entry(slot).dtype());
+}
+
+void ForwardSweep::add(Slot slot, std::size_t direction, Tensor term) {
+  if (slot <= below_ || slot > plan_.top() || last_uses_[place(slot)] == 0) {
+    return;
+  }
+  const Entry& entry = storage_.entry(slot);
+  if (term.dtype() != entry.dtype()) {
+    term = cast(term, entry.dtype());
+  }
+  if (is_number(slot)) {
+    numbers(slot)[direction] += handle_of(term).scalar();
+  } else if (is_floating(entry.dtype())) {
+    if (!entry.has_shape(term.shape())) {
+      term = broadcast_to(term, entry.shape());
+    }
+    Tangent& sum = tangent(slot, direction);
+    sum = sum ? *std::move(sum) + std::move(term) : std::move(term);
+  }
+}
+
+/// Passes flat entries, as far as the end of their chunk. Returns the last.
+template <std::size_t Width>
+Slot ForwardSweep::pass_numbers(Slot slot) {
+  const Slot last = std::min(plan_.top(), slot | (TapeStorage::kChunkEntries - 1));
+  double* const all = numbers_.data();
+  const Slot below = below_;
+  for (const Entry* entry = &storage_.entry(slot); slot <= last && entry->is_flat();
+       ++slot, ++entry) {
+    const double* a = all + ((std::max(entry->first(), below) - below) * Width);
+    const double* b = all + ((std::max(entry->second(), below) - below) * Width);
+    std::array<double, Width> sums;
+    double check = 0;
+    for (std::size_t k = 0; k < Width; ++k) {
+      sums[k] = (a[k] * entry->partials[0]) + (b[k] * entry->partials[1]);
+      check += sums[k];
+    }
+    if (std::isnan(check)) [[unlikely]] {
+      for (std::size_t k = 0; k < Width; ++k) {
+        sums[k] = through_flat(*entry, 0, a[k]) + through_flat(*entry, 1, b[k]);
+      }
+    }
+    double* y = all + ((slot - below) * Width);
+    for (std::size_t k = 0; k < Width; ++k) {
+      y[k] += sums[k];
+    }
+  }
+  return slot - 1;
+}
+
+void ForwardSweep::pass_by_ops(Slot slot) {
+  const Entry& entry = storage_.entry(slot);
+  for (std::size_t k = 0; k < directions_; ++k) {
+    if (const Tangent t = get(entry.first(), k); t && entry.is_flat()) {
+      add(slot, k, through_flat(storage_, slot, 0, *t));
+    } else if (t) {
+      add(slot, k,
+          read_window(*t, kernels::Window::element(kernels::unravel(entry.offset, t->shape()))));
+    }
+    if (const Tangent t = entry.is_flat() ? get(entry.second(), k) : std::nullopt) {
+      add(slot, k, through_flat(storage_, slot, 1, *t));
+    }
+  }
+}
+
+void ForwardSweep::pass_element(Slot slot) {
+  const Entry& entry = storage_.entry(slot);
+  for (std::size_t k = 0; k < directions_ && entry.first() > below_; ++k) {
+    if (Tangent& t = tangent(entry.first(), k)) {
+      if (handle_of(*t).node->layout != kernels::Layout::contiguous) {
+        compact(*t);
+      }
+      const kernels::Node& node = *handle_of(*t).node;
+      numbers(slot)[k] += node.dtype == DType::float64
+                              ? reinterpret_cast<const double*>(node.data)[entry.offset]
+                              : reinterpret_cast<const float*>(node.data)[entry.offset];
+    }
+  }
+}
+
+void ForwardSweep::pass_record(const Record& record) {
+  const std::size_t count = record.inputs.size();
+  kernels::PoolVector<Tangent> given(count * directions_);
+  for (std::size_t k = 0; k < directions_; ++k) {
+    for (std::size_t i = 0; i < count; ++i) {
+      given[(k * count) + i] = get(record.inputs[i], k);
+    }
+  }
+  // A tangent that nothing else holds can be changed in place.
+  for (const Slot input : record.inputs) {
+    if (input > below_ && last_uses_[place(input)] == record.first_output && !is_number(input)) {
+      std::fill_n(&tangent(input, 0), directions_, std::nullopt);
+    }
+  }
+  const UserCode outside_sweep;  // So that errors name the record's op.
+  const kernels::OpName name(record.op.name);
+  const Setting within(thread_state.within_op, true);
+  for (std::size_t k = 0; k < directions_; ++k) {
+    const Tangents t = std::span(given).subspan(k * count, count);
+    if (!plan_.must_replay(record) && std::ranges::none_of(t, &Tangent::has_value)) {
+      continue;
+    }
+    plan_.require_replayable(record);
+    Results results;
+    const bool has_rule = record.primitive->jvp(Call(storage_, record), t, results);
+    if (!has_rule) {
+      results.set(transposed_vjp(storage_, record, std::span(given).subspan(k * count)));
+    }
+    for (std::size_t i = 0; Tensor& y : results.all()) {
+      add(record.first_output + static_cast<Slot>(i % record.output_count),
+          k + (i / record.output_count), std::move(y));
+      ++i;
+    }
+    if (!has_rule) {
+      break;
+    }
+  }
+}
+
+}  // namespace xtape::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <vector>
+#include <xtape/detail/primitive.hpp>
+
+#include "plan.hpp"
+
+namespace xtape::detail {
+
+/// The walk up the tape, which carries tangents in a few directions at a time.
+class ForwardSweep {
+ public:
+  static constexpr std::size_t kMostDirections = 4;
+
+  /// If `is_recorded`, all tangents are computed by ops, which an enclosing tape records.
+  ForwardSweep(const TapeStorage& storage, std::span<const Slot> sources,
+               std::span<const Slot> targets, Slot first_slot, bool is_recorded);
+
+  /// `seeds` has the tangents of the first source in each direction, then those of the second, and
+  /// so on. It returns those of the targets likewise, in float64 for a scalar that is flat.
+  std::vector<Tangent> run(std::span<const Tangent> seeds, std::size_t directions);
+
+ private:
+  void find_last_uses();
+  [[nodiscard]] bool is_number(Slot slot) const {
+    return !is_recorded_ && storage_.entry(slot).is_real_scalar();
+  }
+  [[nodiscard]] double* numbers(Slot slot) { return &numbers_[place(slot) * width_]; }
+  [[nodiscard]] Tangent& tangent(Slot slot, std::size_t direction) {
+    return tangents_[(places_[place(slot)] * width_) + direction];
+  }
+  /// All slots below the floor share the first place, which holds no tangent.
+  [[nodiscard]] std::size_t place(Slot slot) const { return std::max(slot, below_) - below_; }
+
+  Tangent get(Slot slot, std::size_t direction);
+  void add(Slot slot, std::size_t direction, Tensor term);
+  template <std::size_t Width>
+  Slot pass_numbers(Slot slot);
+  void pass_by_ops(Slot slot);
+  void pass_element(Slot slot);
+  void pass_record(const Record& record);
+
+  const TapeStorage& storage_;
+  std::span<const Slot> sources_;
+  std::span<const Slot> targets_;
+  Plan plan_;
+  Slot below_;
+  bool is_recorded_;
+  /// For each slot, the last one that needs its tangent; or 0 if it leads to no target.
+  kernels::PoolVector<Slot> last_uses_;
+  /// For each slot whose tangents are tensors, where they are.
+  kernels::PoolVector<Slot> places_;
+  Slot place_count_ = 1;
+
+  std::size_t directions_ = 0;
+  std::size_t width_ = 0;
+  kernels::PoolVector<double> numbers_;
+  kernels::PoolVector<Tangent> tangents_;
+};
+
+/// The tangents of a record whose primitive has no `jvp`, found from its `vjp`. `tangents` has
+/// those of all inputs for one direction after another, and so has the result for the outputs.
+std::vector<Tensor> transposed_vjp(const TapeStorage& storage, const Record& record,
+                                   std::span<const Tangent> tangents);
+
+}  // namespace xtape::detail

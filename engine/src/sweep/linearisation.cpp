@@ -1,0 +1,72 @@
+#include <xtape/derivatives.hpp>
+#include <xtape/detail/linearisation.hpp>
+#include <xtape/kernels/copy.hpp>
+#include <xtape/kernels/fail.hpp>
+#include <xtape/ops/conversions.hpp>
+
+#include "forward.hpp"
+
+namespace xtape::detail {
+
+bool Linearisation::has_fallible_ops() const {
+  for (const Record* record = storage().last_record();
+       record != nullptr && record->first_output >= first_slot(); record = record->previous) {
+    if (record->op.policy != SweepPolicy::plain) {
+      return true;
+    }
+  }
+  return false;
+}
+
+const Tensor& Linearisation::add_source(const Tensor& x) {
+  Tensor& source = sources.emplace_back(x);
+  watch_aliases(tape_, {&source, 1});
+  return source;
+}
+
+std::vector<Tensor> Linearisation::pull_back(std::span<const Tensor> cotangents) {
+  std::optional<NoGrad> pause;
+  if (!is_recorded()) {
+    pause.emplace();
+  }
+  return tape_.gradient(targets, sources, cotangents);
+}
+
+std::vector<Tensor> Linearisation::push_forward(Index directions, const Seeds& seeds) {
+  std::vector<Slot> source_slots;
+  std::vector<Slot> target_slots;
+  for (const Tensor& x : sources) {
+    source_slots.push_back(tape_.slot_of_source(storage(), x, source_slots.size()));
+  }
+  for (const Tensor& y : targets) {
+    target_slots.push_back(slot_of(&storage(), y));
+  }
+  std::optional<NoGrad> pause;
+  if (!is_recorded()) {
+    pause.emplace();
+  }
+  const kernels::OpName name("jvp");
+  ForwardSweep sweep(storage(), source_slots, target_slots, first_slot(), is_recorded());
+  std::vector<Tensor> results;
+  for (Index first = 0; first < directions; first += ForwardSweep::kMostDirections) {
+    const auto count =
+        std::min(ForwardSweep::kMostDirections, static_cast<std::size_t>(directions - first));
+    std::vector<Tangent> given(sources.size() * count);
+    for (std::size_t k = 0; k < count; ++k) {
+      for (std::size_t i = 0; Tangent& seed : seeds(first + static_cast<Index>(k))) {
+        given[(i++ * count) + k] = std::move(seed);
+      }
+    }
+    const std::vector<Tangent> found = sweep.run(given, count);
+    for (std::size_t k = 0; k < count; ++k) {
+      for (std::size_t i = 0; const Tensor& y : targets) {
+        const Tangent& t = found[(i++ * count) + k];
+        results.push_back(t ? cast(*t, y.dtype())
+                            : Tensor(kernels::uniform_zeros(y.dtype(), y.shape())));
+      }
+    }
+  }
+  return results;
+}
+
+}  // namespace xtape::detail

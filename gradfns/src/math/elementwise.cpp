@@ -1,0 +1,165 @@
+#include "elementwise.hpp"
+
+#include <xtape/ops/reductions.hpp>
+
+#include "aligned.hpp"
+
+namespace xtape::detail {
+namespace {
+
+namespace rules = kernels::rules;
+
+/// Casts the operands to the one dtype that the rule computes in.
+[[gnu::noinline]] void promote_operands(const RuleRow& row, Operand& a, Operand& b) {
+  const kernels::OpName name(row.op.name);
+  DType dtype = common_dtype(a, b);
+  if (!rules::has_complex(row.domain)) {
+    require_not_complex(dtype, "an operand");
+  }
+  if (!rules::has_integers(row.domain)) {
+    dtype = floating(dtype);
+  } else if (dtype == DType::boolean) {
+    dtype = DType::int32;
+  }
+  if (&row == &kRuleTable[rules::kRow<rules::kPow>] && is_integer(dtype) &&
+      any(*b < 0).item<bool>()) {
+    fail<NumericsError>("an integer has no negative powers, but the exponent of shape ", b->shape(),
+                        " holds ", min(*b), "; cast the base to a floating dtype");
+  }
+  for (Operand* operand : {&a, &b}) {
+    const Handle& handle = handle_of(**operand);
+    if (handle.tag == kInlineInteger && is_real(dtype)) {
+      operand->replace(real_scalar(handle.as_integer.value, dtype));
+    } else if ((*operand)->dtype() != dtype) {
+      operand->replace(cast(**operand, dtype));
+    }
+  }
+}
+
+/// An op on real scalars of one dtype, which needs at most a flat entry.
+Tensor apply_to_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
+  const RuleRow& row = op.rule();
+  const kernels::OpName name(row.op.name);
+  TapeStorage* storage = thread_state.recording;
+  const std::array<Slot, 2> slots{slot_of(storage, a), row.arity == 2 ? slot_of(storage, b) : 0};
+  const double first = handle_of(a).scalar();
+  const double second = handle_of(b).scalar();
+  Tensor y = real_scalar(row.value(first, second), a.dtype());
+  if ((slots[0] | slots[1]) == 0) {
+    return y;
+  }
+  const double result = handle_of(y).scalar();
+  const auto partial = [&](std::size_t i) {
+    return slots[i] == 0 ? 0 : row.slopes[i].of_numbers(first, second, result);
+  };
+  storage->reserve_entry();
+  if (storage->depth > 1) {
+    storage->scalar_calls.push_back({storage->size(), op.row, a.dtype(), {first, second, result}});
+  }
+  handle_of(y).set_id(storage->append_flat(slots[0], partial(0), slots[1], partial(1),
+                                           op.is_real_code ? Entry::kRealRule : op.row));
+  return y;
+}
+
+template <std::same_as<Operand>... T>
+Tensor apply_promoted(Elementwise op, T&... each) {
+  const OperandList<sizeof...(T)> x{&each...};
+  if (handle_of(**x.front()).is_real_scalar() && handle_of(**x.back()).is_real_scalar() &&
+      !thread_state.is_observed()) {
+    return apply_to_scalars(op, **x.front(), **x.back());
+  }
+  return apply(op.rule().op, op, std::move(each)...);
+}
+
+Handle release(Tensor y) { return std::exchange(handle_of(y), {}); }
+
+template <std::same_as<Operand>... T>
+Handle run(std::size_t row, T&... each);
+
+template <std::same_as<Operand>... T>
+[[gnu::noinline]] Handle run_unaligned(std::size_t row, T&... each) {
+  const OperandList<sizeof...(T)> x{&each...};
+  if (const DType dtype = (*x.front())->dtype(); !is_real(dtype) || dtype != (*x.back())->dtype()) {
+    promote_operands(kRuleTable[row], *x.front(), *x.back());
+    if (is_real((*x.front())->dtype())) {
+      return run(row, each...);
+    }
+  }
+  return release(apply_promoted({.row = static_cast<std::uint8_t>(row)}, each...));
+}
+
+template <std::same_as<Operand>... T>
+[[gnu::noinline]] Handle run(std::size_t row, T&... each) {
+  const OperandList<sizeof...(T)> x{&each...};
+  const kernels::Node* model = aligned_model(handle_of(**x.front()), handle_of(**x.back()));
+  return model != nullptr && row < rules::Vectorised::kSize && !thread_state.is_observed()
+             ? run_aligned(row, x, *model)
+             : run_unaligned(row, each...);
+}
+
+}  // namespace
+
+Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x) {
+  std::array<kernels::Source, kernels::kMaxLoopInputs> sources;
+  std::array<Array, kernels::kMaxLoopInputs> boxes;
+  const Shape* shape = &x[0]->shape();
+  Shape common;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const bool is_boxed = handle_of(*x[i]).kind() == kInlineInteger;
+    sources[i] = is_boxed ? kernels::Source(boxes[i] = value_of(*x[i])) : source_of(*x[i]);
+    if (shape->empty()) {
+      shape = &x[i]->shape();
+    } else if (x[i]->rank() > 0 && x[i]->shape() != *shape) {
+      shape = &(common = kernels::broadcast_shapes(*shape, x[i]->shape()));
+    }
+  }
+  const auto spare = std::ranges::find_if(x, [&](const Operand& each) {
+    return each.is_writable() && each->dtype() == dtype && each->shape() == *shape &&
+           !kernels::is_small_view(*handle_of(*each).node);
+  });
+  Array out = spare != x.end() ? value_of(**spare) : Array(dtype, *shape);
+  kernels::map_into(loop, out.node(), std::span(sources.data(), x.size()));
+  return out;
+}
+
+Tensor Elementwise::add_term(const Call& call, std::size_t operand, Tangent sum,
+                             Tensor factor) const {
+  const RuleSlope& slope = rule().slopes[operand];
+  const auto is_read = [&](std::size_t bit) { return ((slope.reads >> bit) & 1U) != 0; };
+  const Record& record = call.record();
+  if (record.loops != nullptr && slope.reads != 0 && thread_state.recording == nullptr) {
+    kernels::PoolVector<Operand> x;
+    x.reserve(kernels::kMaxLoopInputs);
+    x.emplace_back(std::move(sum).value_or(real_scalar(0, factor.dtype())));
+    x.emplace_back(std::move(factor));
+    for (std::size_t bit = 0; bit < 3; ++bit) {
+      if (is_read(bit)) {
+        x.emplace_back(record.read_by_slope(bit));
+      }
+    }
+    return apply({rule().op.name, SweepPolicy::none},
+                 AddSlope{.loop = record.loops->slopes[operand].add}, std::span(x));
+  }
+  std::array<Tensor, 3> values;
+  for (std::size_t bit = 0; bit < 3; ++bit) {
+    values[bit] = is_read(bit) ? record.read_by_slope(bit) : Tensor();
+  }
+  Tensor term = times_slope(row, operand, values, std::move(factor), slope.is_gate || is_real_code);
+  return sum ? *std::move(sum) + std::move(term) : term;
+}
+
+Handle apply_rule(std::size_t row, Operand x) {
+  if (row == rules::kRow<rules::kAbs> && is_complex(x->dtype())) {
+    return release(magnitude(kRuleTable[row].op, *x));
+  }
+  return run(row, x);
+}
+
+Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b); }
+
+Tensor apply_rule_of_real(std::size_t row, Operand a, Operand b) {
+  const Elementwise op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
+  return op.rule().arity == 1 ? apply_promoted(op, a) : apply_promoted(op, a, b);
+}
+
+}  // namespace xtape::detail

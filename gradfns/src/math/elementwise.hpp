@@ -1,0 +1,79 @@
+#pragma once
+
+#include <xtape/detail/pointwise.hpp>
+#include <xtape/kernels/loops.hpp>
+#include <xtape/ops/conversions.hpp>
+#include <xtape/ops/elementwise.hpp>
+
+#include "../checks.hpp"
+#include "rule_table.hpp"
+
+namespace xtape::detail {
+
+/// Runs a loop over operands that broadcast, into the buffer of a dying one if it can.
+Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x);
+
+/// `sum + chain(factor, slope)` in one loop. It has no rules, and so serves only while nothing
+/// records. Its inputs are those of `kernels::SlopeLoop::add`.
+struct AddSlope : Constant {
+  kernels::Loop loop;
+
+  [[nodiscard]] Array eval(std::span<Operand> x) const {
+    return map_operands(loop, x[1]->dtype(), x);
+  }
+};
+
+/// A row of the elementwise table, on operands of one dtype.
+struct Elementwise : Nonlinear {
+  std::uint8_t row;
+  /// In `Real` code every slope is a gate, since a pending factor of zero must act as one.
+  bool is_real_code = false;
+
+  [[nodiscard]] const RuleRow& rule() const { return kRuleTable[row]; }
+
+  [[nodiscard]] unsigned reads(unsigned tracked) const {
+    const unsigned values = ((tracked & kInput0) != 0 ? rule().slopes[0].reads : 0U) |
+                            ((tracked & kInput1) != 0 ? rule().slopes[1].reads : 0U);
+    return (values & (kInput0 | kInput1)) | ((values & kernels::rules::kY) != 0 ? kOutputs : 0);
+  }
+
+  [[nodiscard]] const kernels::RuleLoops* fused_slopes(DType dtype) const {
+    return is_real(dtype) && row < kernels::rules::Vectorised::kSize && !is_real_code
+               ? &kernels::real_loops(dtype).rules[row]
+               : nullptr;
+  }
+
+  [[nodiscard]] Tensor eval(std::span<Operand> x) const {
+    const Handle& a = handle_of(*x.front());
+    const Handle& b = handle_of(*x.back());
+    const DType dtype = x[0]->dtype();
+    if (a.is_real_scalar() && b.is_real_scalar()) {
+      return real_scalar(rule().value(a.scalar(), b.scalar()), dtype);
+    }
+    return map_operands(kernels::value_loop(row, dtype), dtype, x);
+  }
+
+  void vjp(const Call& call, const Tensor& g, Sink& sink) const {
+    for (std::size_t i = 0; i < call.input_count(); ++i) {
+      if (sink.wants(i)) {
+        sink.add(i, conj(add_term(call, i, std::nullopt, conj(g))));
+      }
+    }
+  }
+
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    Tangent sum;
+    for (std::size_t i = 0; i < t.size(); ++i) {
+      if (t[i]) {
+        sum = add_term(call, i, std::move(sum), *std::move(t[i]));
+      }
+    }
+    return std::move(sum).value_or(Tensor());
+  }
+
+  /// `sum + chain(factor, slope)`, for the slope in one operand.
+  [[nodiscard]] Tensor add_term(const Call& call, std::size_t operand, Tangent sum,
+                                Tensor factor) const;
+};
+
+}  // namespace xtape::detail

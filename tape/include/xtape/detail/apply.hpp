@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <span>
+#include <utility>
+#include <xtape/detail/primitive.hpp>
+#include <xtape/kernels/fail.hpp>
+
+// The one way onto the tape for arrays. Nothing else knows how to save, record and observe.
+namespace xtape::detail {
+
+void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                     Results& results);
+
+/// Runs a primitive as a call of `op`, and records it if an input is tracked.
+template <class P>
+auto apply(const Op& op, P primitive, std::span<Operand> inputs) {
+  Results results;
+  apply_primitive(op, PrimitiveOf<P>(std::move(primitive)), inputs, results);
+  if constexpr (kHasListResult<P>) {
+    return results.take_list();
+  } else {
+    return results.take_one();
+  }
+}
+
+template <class P, std::convertible_to<Operand>... X>
+auto apply(const Op& op, P primitive, X&&... x) {
+  std::array<Operand, sizeof...(X)> inputs{Operand(std::forward<X>(x))...};
+  return apply(op, std::move(primitive), std::span<Operand>(inputs));
+}
+
+/// The same, with a list of inputs.
+template <class P>
+auto apply_to_list(const Op& op, P primitive, std::span<const Tensor> list) {
+  kernels::PoolVector<Operand> inputs(list.begin(), list.end());
+  return apply(op, std::move(primitive), std::span(inputs));
+}
+
+template <class F>
+struct Computed : Constant {
+  F eval;
+};
+
+/// Runs an op that has no gradient, and so is only the function `eval`.
+template <class F, class... X>
+auto compute(const Op& op, F eval, X&&... x) {
+  return apply(Op{op.name, SweepPolicy::none}, Computed<F>{.eval = std::move(eval)},
+               std::forward<X>(x)...);
+}
+
+void compose_observed(const Op& op, std::span<const Tensor* const> inputs,
+                      const std::function<void()>& body, Results& results);
+
+/// Runs an op that is made of others, so that errors, profiles and overrides see only its name.
+/// `body` computes the result from `inputs`.
+template <class Body, std::same_as<Tensor>... X>
+auto compose(const Op& op, const Body& body, const X&... inputs) {
+  const kernels::OpName name(op.name);
+  if (!thread_state.is_observed()) [[likely]] {
+    const Setting within(thread_state.composition, kernels::running_op);
+    return body();
+  }
+  Results results;
+  compose_observed(
+      op, std::array<const Tensor*, sizeof...(X)>{&inputs...}, [&] { results.set(body()); },
+      results);
+  if constexpr (std::same_as<decltype(body()), Tensor>) {
+    return results.take_one();
+  } else {
+    return results.take_list();
+  }
+}
+
+/// Gives a view contiguous storage of its own. It stays the same value on the tape.
+void compact(Tensor& view);
+
+/// While it lives the user's own code runs, so errors and observers name the ops that it calls.
+class UserCode {
+  Setting<const char*> op_{kernels::running_op, nullptr};
+  Setting<const char*> composition_{thread_state.composition, nullptr};
+  Setting<bool> within_op_{thread_state.within_op, false};
+};
+
+}  // namespace xtape::detail

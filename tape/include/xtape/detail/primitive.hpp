@@ -1,0 +1,238 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+#include <xtape/detail/sink.hpp>
+#include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/value.hpp>
+#include <xtape/operand.hpp>
+
+// A primitive is a small struct with an op's attributes, derived from one of the bases below, and
+// with these rules side by side:
+//
+//   eval(x...)              The result. Each `x` may be taken as an `Array`, a `Tensor` or an
+//                           `Operand&`, or all of them as a span of operands. It may branch on
+//                           values and call ops; nothing in it is recorded.
+//   vjp([call,] g, sink)    Gives `sink` the gradients of the inputs, for the cotangent `g`.
+//   jvp(call, t)            The tangent of the result, for the tangents `t` of the inputs.
+//
+// With several results, `eval` and `jvp` return a list, and `g` is a span. `vjp` and `jvp` are
+// written in ops, so that they have derivatives themselves.
+namespace xtape::detail {
+
+/// The bits of `kReads`. The seventh bit stands for all inputs from there on.
+inline constexpr unsigned kInput0 = 1;
+inline constexpr unsigned kInput1 = 2;
+inline constexpr unsigned kInput2 = 4;
+inline constexpr unsigned kAllInputs = 127;
+inline constexpr unsigned kOutputs = 128;
+
+constexpr unsigned input_bit(std::size_t input) { return 1U << std::min<std::size_t>(input, 6); }
+
+struct Nonlinear {
+  /// What the rules read, and so what the tape saves. A primitive may define
+  /// `reads(tracked inputs)` instead.
+  static constexpr unsigned kReads = 0;
+  /// Whether each element's rounding error goes with the size of the whole result, not its own.
+  static constexpr bool kRoundsAsWhole = false;
+};
+/// Linear in its first input, with any others saved. Unless it has a `jvp`, it is its own.
+struct Linear : Nonlinear {};
+/// Each element of its result is an element of an input, or zero.
+struct Move : Linear {};
+/// Its results have no gradient, and so it has only `eval`.
+struct Constant : Nonlinear {};
+
+/// Nothing stands for zeros.
+using Tangent = std::optional<Tensor>;
+/// One for each input, in its shape and dtype. At least one is present, and a rule may consume
+/// them.
+using Tangents = std::span<Tangent>;
+
+/// A recorded call, as its rules see it.
+class Call {
+ public:
+  Call(const TapeStorage& storage, const Record& record) : storage_(storage), record_(record) {}
+
+  [[nodiscard]] const Op& op() const { return record_.op; }
+  [[nodiscard]] std::size_t input_count() const { return record_.inputs.size(); }
+  [[nodiscard]] std::size_t output_count() const { return record_.output_count; }
+  /// Only what the primitive says that it reads is there.
+  [[nodiscard]] const Tensor& input(std::size_t i = 0) const { return record_.saved[i]; }
+  [[nodiscard]] const Tensor& output(std::size_t i = 0) const { return input(input_count() + i); }
+  [[nodiscard]] std::span<const Tensor> inputs() const { return {record_.saved, input_count()}; }
+  [[nodiscard]] std::span<const Tensor> outputs() const { return {&output(), output_count()}; }
+
+  [[nodiscard]] Shape output_shape(Slot i = 0) const { return output_entry(i).shape(); }
+  [[nodiscard]] DType output_dtype(Slot i = 0) const { return output_entry(i).dtype(); }
+  [[nodiscard]] const Record& record() const { return record_; }
+
+ private:
+  [[nodiscard]] const Entry& output_entry(Slot i) const {
+    return storage_.entry(record_.first_output + i);
+  }
+
+  const TapeStorage& storage_;
+  const Record& record_;
+};
+
+/// One tensor, or a list of any length.
+class Results {
+ public:
+  void set(Tensor one) { one_ = std::move(one); }
+  void set(std::vector<Tensor> list) { list_ = std::move(list); }
+
+  [[nodiscard]] std::span<Tensor> all() { return list_ ? *list_ : std::span(&one_, 1); }
+  [[nodiscard]] Tensor take_one() { return std::move(one_); }
+  [[nodiscard]] std::vector<Tensor> take_list() {
+    return list_ ? std::move(*list_) : std::vector{take_one()};
+  }
+
+ private:
+  Tensor one_;
+  std::optional<std::vector<Tensor>> list_;
+};
+
+/// Any primitive, behind one interface.
+class Primitive {
+ public:
+  struct Properties {
+    bool is_linear;
+    bool rounds_as_whole;
+  };
+
+  virtual ~Primitive() = default;
+
+  virtual void eval(std::span<Operand> inputs, Results& results) const = 0;
+  /// `cotangents` has one for each output, and is the rule's to consume.
+  virtual void vjp(const Call& call, std::span<Tensor> cotangents, Sink& sink) const = 0;
+  /// A result may have any dtype, and any shape that broadcasts to its output's. Returns false if
+  /// the primitive has no such rule.
+  virtual bool jvp(const Call& call, Tangents tangents, Results& results) const = 0;
+
+  [[nodiscard]] virtual unsigned reads(unsigned tracked) const = 0;
+  [[nodiscard]] virtual Properties properties() const = 0;
+  /// How many of its `count` inputs are the op's own, and not results that it is attached to.
+  [[nodiscard]] virtual std::size_t arity(std::size_t count) const = 0;
+  /// For a primitive that changes only a window of its first input: that window.
+  [[nodiscard]] virtual const kernels::Window* changed_window() const = 0;
+  /// For an elementwise primitive with a result of this dtype: its slopes as loops, if it has any.
+  [[nodiscard]] virtual const kernels::RuleLoops* fused_slopes(DType dtype) const = 0;
+  [[nodiscard]] virtual const Primitive* copy_into(Arena& arena) const = 0;
+};
+
+/// Applies a linear primitive to the tangent of its first input.
+void apply_to_tangent(const Primitive& primitive, const Call& call, Tangents tangents,
+                      Results& results);
+
+/// An input of `eval`, which becomes the type that the parameter has.
+struct EvalInput {
+  Operand& operand;
+
+  operator Operand&() const { return operand; }
+  operator const Tensor&() const { return *operand; }
+  operator kernels::Array() const { return value_of(*operand); }
+};
+
+template <class P>
+auto evaluate(const P& p, std::span<Operand> x) {
+  using X = EvalInput;
+  if constexpr (requires { p.eval(x); }) {
+    return p.eval(x);
+  } else if constexpr (requires { p.eval(X{x[0]}); }) {
+    return p.eval(X{x[0]});
+  } else if constexpr (requires { p.eval(X{x[0]}, X{x[1]}); }) {
+    return p.eval(X{x[0]}, X{x[1]});
+  } else {
+    return p.eval(X{x[0]}, X{x[1]}, X{x[2]});
+  }
+}
+
+template <class P>
+inline constexpr bool kHasListResult =
+    std::same_as<decltype(evaluate(std::declval<const P&>(), {})), std::vector<Tensor>>;
+
+/// The interface for the struct `P`.
+template <class P>
+class PrimitiveOf final : public Primitive {
+ public:
+  explicit PrimitiveOf(P&& definition) : p_(std::move(definition)) {}
+
+  void eval(std::span<Operand> inputs, Results& results) const override {
+    results.set(evaluate(p_, inputs));
+  }
+
+  void vjp(const Call& call, std::span<Tensor> cotangents, Sink& sink) const override {
+    const auto run = [&](auto&& g) {
+      if constexpr (requires { p_.vjp(std::forward<decltype(g)>(g), sink); }) {
+        p_.vjp(std::forward<decltype(g)>(g), sink);
+      } else if constexpr (!std::derived_from<P, Constant>) {
+        p_.vjp(call, std::forward<decltype(g)>(g), sink);
+      }
+    };
+    if constexpr (kHasListResult<P>) {
+      run(cotangents);
+    } else {
+      run(std::move(cotangents[0]));
+    }
+  }
+
+  bool jvp(const Call& call, Tangents tangents, Results& results) const override {
+    if constexpr (requires { p_.jvp(call, tangents, results); }) {
+      return p_.jvp(call, tangents, results);  // It decides at run time whether it has a rule.
+    } else if constexpr (requires { &P::jvp; }) {
+      results.set(p_.jvp(call, tangents));
+    } else if constexpr (!std::derived_from<P, Constant>) {
+      static_assert(std::derived_from<P, Linear>, "a primitive that is not linear needs a jvp");
+      apply_to_tangent(*this, call, tangents, results);
+    }
+    return true;
+  }
+
+  [[nodiscard]] unsigned reads(unsigned tracked) const override {
+    if constexpr (requires { &P::reads; }) {
+      return p_.reads(tracked);
+    } else {
+      return P::kReads;
+    }
+  }
+
+  [[nodiscard]] Properties properties() const override {
+    return {.is_linear = std::derived_from<P, Linear>, .rounds_as_whole = P::kRoundsAsWhole};
+  }
+
+  [[nodiscard]] std::size_t arity(std::size_t count) const override {
+    if constexpr (requires { p_.arity; }) {
+      return p_.arity;
+    } else {
+      return count;
+    }
+  }
+
+  [[nodiscard]] const kernels::Window* changed_window() const override {
+    if constexpr (requires { p_.changed; }) {
+      return &p_.changed;
+    } else {
+      return nullptr;
+    }
+  }
+
+  [[nodiscard]] const kernels::RuleLoops* fused_slopes(
+      [[maybe_unused]] DType dtype) const override {
+    if constexpr (requires { &P::fused_slopes; }) {
+      return p_.fused_slopes(dtype);
+    } else {
+      return nullptr;
+    }
+  }
+
+  [[nodiscard]] const Primitive* copy_into(Arena& arena) const override {
+    return new (arena.allocate<PrimitiveOf>()) PrimitiveOf(*this);
+  }
+
+ private:
+  P p_;
+};
+
+}  // namespace xtape::detail

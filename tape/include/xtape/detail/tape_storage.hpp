@@ -1,0 +1,198 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <xtape/detail/arena.hpp>
+#include <xtape/detail/ids.hpp>
+#include <xtape/detail/record.hpp>
+#include <xtape/detail/thread_state.hpp>
+
+namespace xtape::detail {
+
+/// The entries and records of a tape. `Tape`s that are opened within each other share one, which
+/// lives until the last of them is done.
+class TapeStorage : public TapeEnd {
+ public:
+  static constexpr Slot kChunkEntries = 1024;
+
+  TapeStorage();
+  TapeStorage(const TapeStorage&) = delete;
+  TapeStorage& operator=(const TapeStorage&) = delete;
+  ~TapeStorage();
+
+  static void* operator new(std::size_t bytes) { return kernels::allocate_block(bytes); }
+  static void operator delete(void* block) { kernels::free_block(block, sizeof(TapeStorage)); }
+
+  /// The number of slots, with slot 0.
+  [[nodiscard]] Slot size() const { return static_cast<Slot>(count); }
+  [[nodiscard]] Tag id_of(Slot slot) const { return base + (Tag{slot} * kIdStep); }
+  /// Entries never move. Those of one chunk are adjacent.
+  [[nodiscard]] Entry& entry(Slot slot) const {
+    return chunks_[slot / kChunkEntries][slot % kChunkEntries];
+  }
+
+  /// Makes sure that there is room for one entry.
+  void reserve_entry() {
+    if (!has_room()) [[unlikely]] {
+      grow();
+    }
+  }
+
+  /// After this, an entry of any rank can be appended without fail, and so can the record of an
+  /// elementwise op.
+  void reserve_output() {
+    constexpr std::size_t kEnough = 512;
+    reserve_entry();
+    arena.reserve(kEnough);
+  }
+
+  /// Appends an entry for the output of a primitive, and returns its id.
+  Tag append_output(const Tensor& y) {
+    reserve_entry();
+    return describe(y.dtype(), y.shape(), y.size(), Entry::kOutput, nullptr);
+  }
+
+  /// Appends an entry for a value that depends on nothing, and returns its id.
+  Tag append_leaf(const Tensor& x) {
+    reserve_entry();
+    const Tag id = handle_of(x).is_array()
+                       ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf, nullptr)
+                       : append_flat(0, 0, 0, 0, 0);
+    ++leaves_;
+    has_array_leaves_ = has_array_leaves_ || handle_of(x).is_array();
+    return id;
+  }
+
+  /// Takes over a record, whose outputs were the last entries to be appended.
+  void add_record(Record& record) {
+    record.previous = std::exchange(last_record_, &record);
+    entry(record.first_output).description.record = &record;
+    ++live_records_;
+    extra_outputs_ += record.output_count - 1;
+    if (record.op.policy != SweepPolicy::plain) [[unlikely]] {
+      note_special(record);
+    }
+  }
+
+  /// After `reserve_output`, appends the one output of a plain record, and takes that over.
+  [[gnu::always_inline]] Tag append_with_record(const kernels::Node& y, Record& record) {
+    record.previous = std::exchange(last_record_, &record);
+    ++live_records_;
+    return describe(y.dtype, y.shape, y.size, Entry::kOutput, &record);
+  }
+
+  /// Frees a record's primitive, and what it saved.
+  void free_record(Record& record) noexcept {
+    destroy_contents(record);
+    --live_records_;
+  }
+  static void destroy_contents(Record& record) noexcept;
+
+  /// The last record, if its outputs start at `first` or later.
+  [[nodiscard]] Record* last_record(Slot first = 0) const {
+    return last_record_ != nullptr && last_record_->first_output >= first ? last_record_ : nullptr;
+  }
+
+  /// The values of the scalar op that made this slot, if they were kept.
+  [[nodiscard]] const ScalarCall* scalar_call(Slot slot) const;
+  /// The slot of which this one is an alias, or 0.
+  [[nodiscard]] Slot aliased_by(Slot slot) const;
+
+  /// The slot that stands here for a value of a paused tape, or 0.
+  [[nodiscard]] Slot imported(Tag id) const;
+  /// Gives such a value a leaf here, unless it has one. It keeps its own id.
+  Slot import(const Tensor& x);
+
+  /// Counts the storage of a saved array, unless it is counted already.
+  void count_saved(kernels::Node& array) {
+    kernels::Node& owner = array.owner != nullptr ? *array.owner : array;
+    // A checkpoint's tape leaves out what the tape around it has counted.
+    if (const Tag by = owner.counted_by.load(std::memory_order_relaxed);
+        by != id_of(1) && !(imports_captures && is_live(by))) {
+      owner.counted_by.store(id_of(1), std::memory_order_relaxed);
+      saved_bytes_ += static_cast<std::size_t>(owner.size * kernels::item_size(owner.dtype));
+    }
+  }
+
+  /// Notes that an inner tape, such as a checkpoint's, held `inner` bytes beside these.
+  void count_inner_peak(std::size_t inner) { peak_ = std::max(peak_, bytes() + inner); }
+
+  [[nodiscard]] Slot leaves() const { return leaves_; }
+  /// Whether any entry is not flat.
+  [[nodiscard]] bool has_arrays() const { return has_array_leaves_ || last_record_ != nullptr; }
+  /// The first slot whose rules may throw, or a slot past all others.
+  [[nodiscard]] Slot first_fallible() const { return first_fallible_; }
+  [[nodiscard]] std::span<const Slot> collectives() const { return collectives_; }
+  [[nodiscard]] std::size_t op_count() const { return size() - 1 - leaves_ - extra_outputs_; }
+  [[nodiscard]] std::size_t saved_bytes() const { return saved_bytes_; }
+  [[nodiscard]] std::size_t bytes() const {
+    return (size() * sizeof(Entry)) + (scalar_calls.size() * sizeof(ScalarCall)) +
+           arena.used_bytes() + saved_bytes_;
+  }
+  [[nodiscard]] std::size_t peak_bytes() const { return std::max(peak_, bytes()); }
+
+  /// The ids that a checkpoint's first run gave out, on a tape that has since been dropped.
+  struct DroppedIds {
+    Tag first;
+    std::span<const Slot> causes;  ///< The checkpoint's inputs.
+  };
+
+  Arena arena;
+  /// How many `Tape`s, not yet spent, share this.
+  int open_tapes = 0;
+  /// How many of them may still differentiate an op that runs now.
+  int depth = 0;
+  /// Whether every value of a paused tape that an op uses is imported, as if it had been watched.
+  bool imports_captures = false;
+  kernels::PoolVector<ScalarCall> scalar_calls;  ///< In the order of their slots.
+  /// The slots that an inner tape's `watch` has made for values that were tracked already.
+  kernels::PoolVector<Slot> aliases;
+  std::map<Tag, DroppedIds> dropped_ids;  ///< By the id past the last.
+
+ private:
+  /// Appends a described entry, for which there is room.
+  [[gnu::always_inline]] Tag describe(DType dtype, const Shape& shape, Index size, Slot kind,
+                                      Record* record) {
+    if (shape.rank() > 1) {
+      cursor->description = {.record = record, .extents = store_extents(shape)};
+    } else {
+      cursor->description = {.record = record, .extent = size};
+    }
+    cursor->set_head(Entry::describe(shape.rank(), dtype), kind);
+    return advance();
+  }
+
+  const Index* store_extents(const Shape& shape);
+  void grow();
+  void note_special(const Record& record);
+
+  mutable std::size_t last_scalar_call_ = 0;  ///< A sweep asks for its neighbours next.
+  kernels::PoolVector<Entry*> chunks_;
+  kernels::PoolVector<Slot> collectives_;
+  std::unordered_map<Tag, Slot> imports_;
+  Record* last_record_ = nullptr;
+  std::size_t live_records_ = 0;
+  std::size_t saved_bytes_ = 0;
+  std::size_t peak_ = 0;
+  bool has_array_leaves_ = false;
+  Slot leaves_ = 0;
+  Slot extra_outputs_ = 0;
+  Slot first_fallible_ = Entry::kLeaf;
+};
+
+/// The slot of a tensor whose id `storage` does not hold. Throws if another thread's tape does.
+Slot slot_of_foreign(TapeStorage* storage, const Tensor& x);
+
+/// The slot of `x` in `storage`, which may be null, or 0 if it is a constant there.
+inline Slot slot_of(TapeStorage* storage, const Tensor& x) {
+  const Tag id = handle_of(x).id();
+  if (id == 0) {
+    return 0;
+  }
+  return storage != nullptr && storage->holds(id) ? storage->slot_of(id)
+                                                  : slot_of_foreign(storage, x);
+}
+
+}  // namespace xtape::detail

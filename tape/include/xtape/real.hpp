@@ -1,0 +1,254 @@
+#pragma once
+
+#include <bit>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <format>
+#include <functional>
+#include <istream>
+#include <limits>
+#include <ostream>
+#include <xtape/detail/ids.hpp>
+#include <xtape/detail/thread_state.hpp>
+
+// Unoptimised, a copy of the inline code at each operator would only slow the compiler.
+#ifdef __OPTIMIZE__
+#define XTAPE_INLINE [[gnu::always_inline]] inline
+#else
+#define XTAPE_INLINE inline
+#endif
+
+namespace xtape {
+
+/// Holds `Real` and the names of <cmath>, and no others. Argument-dependent lookup searches only
+/// here, so a user's own `sigmoid` or `square` template meets no rival.
+namespace detail::cmath {
+class Real;
+}
+
+using detail::cmath::Real;
+class Tensor;
+
+namespace detail {
+
+/// A `Real` is `value`, and its derivative is `factor` times that of the slot with this id. An op
+/// with one tracked operand only changes the factor, and writes no entry.
+struct RealParts {
+  /// Set in the id of a value that shares its operand's slot.
+  static constexpr Tag kShared = 1;
+
+  double value = 0;
+  double factor = 1;
+  Tag id = 0;
+
+  [[nodiscard]] bool is_shared() const { return (id & kShared) != 0; }
+};
+
+/// The library's own way to apply a row of the table, which also serves nested tapes and observers.
+/// It returns the id of the result, whose factor is 1.
+Tag apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b);
+
+/// Between a `Real` and a scalar tensor. A pending factor gets its entry on the way.
+RealParts real_of(const Tensor& x);
+Handle handle_of_real(const RealParts& x);
+
+/// Whether no tape, of any thread, and no observer has an interest in these ids.
+inline bool are_idle(Tag a, Tag b) {
+  return thread_state.innermost_scope == nullptr && !thread_state.is_observed() && !is_live(a) &&
+         !is_live(b);
+}
+
+/// It takes its arguments one by one, so that the caller can keep them in registers.
+[[gnu::noinline]] inline Tag apply_slowly(std::size_t row, double a, double a_factor, Tag a_id,
+                                          double b, double b_factor, Tag b_id) {
+  return are_idle(a_id, b_id) ? 0 : apply_to_reals(row, {a, a_factor, a_id}, {b, b_factor, b_id});
+}
+
+/// Whether a factor lies within 2^±128, and so can stay pending: no product with it will be NaN, or
+/// overflow much sooner than the derivative does. The test is on the bits, to survive -ffast-math.
+inline bool is_moderate(double factor) {
+  constexpr unsigned kExponentShift = 53;
+  constexpr std::uint64_t kLowest = std::uint64_t{1023 - 128} << kExponentShift;
+  return (std::bit_cast<std::uint64_t>(factor) << 1U) - kLowest < std::uint64_t{256}
+                                                                      << kExponentShift;
+}
+
+template <const auto& R>
+XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, double y) {
+  namespace rules = kernels::rules;
+  // No id in this range from the tape's base belongs to any other tape.
+  constexpr Tag kSpan = kIdStep << Entry::kSlotBits;
+  TapeEnd& end = *thread_state.flat;
+  const Tag a_offset = a.id - end.base;
+  const Tag b_offset = b.id - end.base;
+  const auto term = [&]<std::size_t I>(const RealParts& x, std::integral_constant<std::size_t, I>) {
+    return x.factor * rules::scalar_slope<R, I>(a.value, b.value, y);
+  };
+  constexpr std::integral_constant<std::size_t, 0> kFirst;
+  constexpr std::integral_constant<std::size_t, 1> kSecond;
+  // A slope of ±1 leaves a moderate factor moderate.
+  constexpr bool kKeepsSize = rules::kRow<R> == rules::kRow<rules::kAdd> ||
+                              rules::kRow<R> == rules::kRow<rules::kSub> ||
+                              rules::kRow<R> == rules::kRow<rules::kNeg>;
+  if (b.id == 0) {
+    if (const double factor = term(a, kFirst);
+        a_offset < kSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
+      return {y, factor, a.id | RealParts::kShared};
+    }
+  } else if (a.id == 0) {
+    if (const double factor = term(b, kSecond);
+        b_offset < kSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
+      return {y, factor, b.id | RealParts::kShared};
+    }
+  } else if ((a_offset | b_offset) < kSpan) [[likely]] {
+    const double first = term(a, kFirst);
+    const double second = term(b, kSecond);
+    if ((a_offset ^ b_offset) < kIdStep) {
+      if (is_moderate(first + second)) [[likely]] {
+        return {y, first + second, a.id | RealParts::kShared};
+      }
+    } else if (end.has_room()) [[likely]] {
+      return {y, 1,
+              end.append_flat(static_cast<Slot>(a_offset / kIdStep), first,
+                              static_cast<Slot>(b_offset / kIdStep), second, Entry::kRealRule)};
+    }
+  }
+  return {y, 1, apply_slowly(rules::kRow<R>, a.value, a.factor, a.id, b.value, b.factor, b.id)};
+}
+
+/// Applies a row of the elementwise table.
+template <const auto& R>
+XTAPE_INLINE constexpr RealParts apply_real(const RealParts& a, const RealParts& b = {}) {
+  const double y = kernels::rules::scalar_value<R>(a.value, b.value);
+  return (a.id | b.id) == 0 ? RealParts{.value = y} : apply_tracked<R>(a, b, y);
+}
+
+template <class T>
+concept Arithmetic =
+    std::is_arithmetic_v<T> || (std::is_enum_v<T> && std::convertible_to<T, double>);
+
+template <class T>
+concept IsReal = std::same_as<std::remove_cvref_t<T>, Real>;
+
+}  // namespace detail
+
+/// A `double` that a `Tape` can differentiate: the `T` of code that was written for `double`. It
+/// never becomes one implicitly, since that would lose its gradient.
+class detail::cmath::Real {
+ public:
+  constexpr Real() = default;
+  template <detail::Arithmetic T>
+  constexpr Real(T number) : parts_{.value = static_cast<double>(number)} {}
+  /// The one element of a real tensor, with its gradient.
+  template <std::derived_from<Tensor> T>
+  explicit Real(const T& tensor) : parts_(detail::real_of(tensor)) {}
+  /// For the library's own use.
+  constexpr explicit Real(detail::RealParts parts) : parts_(parts) {}
+
+  /// The number alone. The tape cannot follow it.
+  [[nodiscard]] constexpr double value() const { return parts_.value; }
+  /// The same.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  constexpr explicit operator T() const {
+    return static_cast<T>(value());
+  }
+
+  // clang-format off
+  XTAPE_INLINE friend constexpr Real operator+(const Real& x) { return x; }
+  XTAPE_INLINE friend constexpr Real operator-(const Real& x) { return of<kernels::rules::kNeg>(x); }
+  XTAPE_INLINE friend constexpr Real operator+(const Real& a, const Real& b) { return of<kernels::rules::kAdd>(a, b); }
+  XTAPE_INLINE friend constexpr Real operator-(const Real& a, const Real& b) { return of<kernels::rules::kSub>(a, b); }
+  XTAPE_INLINE friend constexpr Real operator*(const Real& a, const Real& b) { return of<kernels::rules::kMul>(a, b); }
+  XTAPE_INLINE friend constexpr Real operator/(const Real& a, const Real& b) { return of<kernels::rules::kDiv>(a, b); }
+  XTAPE_INLINE constexpr Real& operator+=(const Real& x) { return *this = *this + x; }
+  XTAPE_INLINE constexpr Real& operator-=(const Real& x) { return *this = *this - x; }
+  XTAPE_INLINE constexpr Real& operator*=(const Real& x) { return *this = *this * x; }
+  XTAPE_INLINE constexpr Real& operator/=(const Real& x) { return *this = *this / x; }
+  constexpr Real& operator++() { return *this += 1; }
+  constexpr Real& operator--() { return *this -= 1; }
+  constexpr Real operator++(int) { return std::exchange(*this, *this + 1); }
+  constexpr Real operator--(int) { return std::exchange(*this, *this - 1); }
+
+  XTAPE_INLINE friend constexpr bool operator==(const Real& a, const Real& b) { return is<std::equal_to<>>(a, b); }
+  XTAPE_INLINE friend constexpr bool operator<(const Real& a, const Real& b) { return is<std::less<>>(a, b); }
+  XTAPE_INLINE friend constexpr bool operator<=(const Real& a, const Real& b) { return is<std::less_equal<>>(a, b); }
+  XTAPE_INLINE friend constexpr bool operator>(const Real& a, const Real& b) { return b < a; }
+  XTAPE_INLINE friend constexpr bool operator>=(const Real& a, const Real& b) { return b <= a; }
+  // clang-format on
+  friend constexpr std::partial_ordering operator<=>(const Real& a, const Real& b) {
+    using Order = std::partial_ordering;
+    if (a < b) {
+      return Order::less;
+    }
+    if (b < a) {
+      return Order::greater;
+    }
+    return a == b ? Order::equivalent : Order::unordered;
+  }
+
+  template <class Char, class Traits>
+  friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
+                                                      const Real& x) {
+    return out << x.parts_.value;
+  }
+  template <class Char, class Traits>
+  friend std::basic_istream<Char, Traits>& operator>>(std::basic_istream<Char, Traits>& in,
+                                                      Real& x) {
+    // At the end of its input a stream leaves the number as it was.
+    if (const typename std::basic_istream<Char, Traits>::sentry ready(in); ready) {
+      x = {};
+      in >> x.parts_.value;
+    }
+    return in;
+  }
+
+  // The rest is for the library's own use.
+  [[nodiscard]] constexpr const detail::RealParts& parts() const { return parts_; }
+  template <const auto& R>
+  XTAPE_INLINE static constexpr Real of(const Real& a, const Real& b = {}) {
+    return Real(detail::apply_real<R>(a.parts_, b.parts_));
+  }
+
+ private:
+  template <class Comparison>
+  XTAPE_INLINE static constexpr bool is(const Real& a, const Real& b) {
+    return Comparison()(a.parts_.value, b.parts_.value);
+  }
+
+  detail::RealParts parts_;
+};
+
+}  // namespace xtape
+
+template <>
+class std::numeric_limits<xtape::Real> : public std::numeric_limits<double> {
+  using Double = std::numeric_limits<double>;
+
+ public:
+  static constexpr xtape::Real min() noexcept { return Double::min(); }
+  static constexpr xtape::Real max() noexcept { return Double::max(); }
+  static constexpr xtape::Real lowest() noexcept { return Double::lowest(); }
+  static constexpr xtape::Real epsilon() noexcept { return Double::epsilon(); }
+  static constexpr xtape::Real round_error() noexcept { return Double::round_error(); }
+  static constexpr xtape::Real infinity() noexcept { return Double::infinity(); }
+  static constexpr xtape::Real denorm_min() noexcept { return Double::denorm_min(); }
+  // NOLINTBEGIN(readability-identifier-naming): the standard's names.
+  static constexpr xtape::Real quiet_NaN() noexcept { return Double::quiet_NaN(); }
+  static constexpr xtape::Real signaling_NaN() noexcept { return Double::signaling_NaN(); }
+  // NOLINTEND(readability-identifier-naming)
+};
+
+template <>
+struct std::hash<xtape::Real> {
+  std::size_t operator()(const xtape::Real& x) const { return std::hash<double>()(x.value()); }
+};
+
+template <class Char>
+struct std::formatter<xtape::Real, Char> : std::formatter<double, Char> {
+  template <class Context>
+  auto format(const xtape::Real& x, Context& context) const {
+    return std::formatter<double, Char>::format(x.parts().value, context);
+  }
+};

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <cmath>
+#include <xtape/real.hpp>
+
+// The functions of <cmath> for `Real`, found by argument-dependent lookup. Each has the value that
+// the standard library gives for `double`. They are templates, so that only those that a program
+// uses are compiled.
+namespace xtape {
+namespace detail {
+
+template <class T>
+concept RealOrNumber = IsReal<T> || Arithmetic<T>;
+
+/// Arguments of which one at least is a `Real`.
+template <class... T>
+concept RealArguments = (IsReal<T> || ...) && (RealOrNumber<T> && ...);
+
+using Ternary = double (*)(double, double, double);
+
+/// `near`, with its derivatives, but with the value `exact(a, b, c)`, which differs by rounding.
+inline Real with_exact_value(const Real& near, Ternary exact, const Real& a, const Real& b,
+                             const Real& c) {
+  RealParts y = near.parts();
+  y.value = exact(a.parts().value, b.parts().value, c.parts().value);
+  return Real(y);
+}
+
+/// Applies a row whose result is one of its operands. Like a branch, that needs no entry.
+template <const auto& R>
+XTAPE_INLINE constexpr Real chosen_by(const Real& a, const Real& b) {
+  if ((a.parts().id | b.parts().id) != 0 && thread_state.is_observed()) [[unlikely]] {
+    return Real::of<R>(a, b);
+  }
+  const double value = R.value(a.parts().value, b.parts().value);
+  RealParts y = value == a.parts().value ? a.parts() : b.parts();
+  y.value = value;
+  return Real(y);
+}
+
+/// A question about `x`, whose answer is no `Real`.
+template <class Question>
+auto ask(const Real& x, Question question) {
+  return question(x.parts().value);
+}
+
+}  // namespace detail
+
+namespace detail::cmath {
+
+#define XTAPE_REAL_UNARY(function, rule)      \
+  template <std::same_as<Real> = Real>        \
+  XTAPE_INLINE Real function(const Real& x) { \
+    return Real::of<kernels::rules::rule>(x); \
+  }
+#define XTAPE_REAL_BINARY(function, rule)              \
+  template <class A, class B>                          \
+    requires detail::RealArguments<A, B>               \
+  XTAPE_INLINE Real function(const A& a, const B& b) { \
+    return Real::of<kernels::rules::rule>(a, b);       \
+  }
+#define XTAPE_REAL_QUESTION(function)                                 \
+  template <std::same_as<Real> = Real>                                \
+  auto function(const Real& x) {                                      \
+    return detail::ask(x, [](double v) { return std::function(v); }); \
+  }
+
+XTAPE_REAL_UNARY(acos, kAcos)
+XTAPE_REAL_UNARY(acosh, kAcosh)
+XTAPE_REAL_UNARY(asin, kAsin)
+XTAPE_REAL_UNARY(asinh, kAsinh)
+XTAPE_REAL_UNARY(atan, kAtan)
+XTAPE_REAL_UNARY(atanh, kAtanh)
+XTAPE_REAL_UNARY(cbrt, kCbrt)
+XTAPE_REAL_UNARY(ceil, kCeil)
+XTAPE_REAL_UNARY(cos, kCos)
+XTAPE_REAL_UNARY(cosh, kCosh)
+XTAPE_REAL_UNARY(erf, kErf)
+XTAPE_REAL_UNARY(erfc, kErfc)
+XTAPE_REAL_UNARY(exp, kExp)
+XTAPE_REAL_UNARY(exp2, kExp2)
+XTAPE_REAL_UNARY(expm1, kExpm1)
+XTAPE_REAL_UNARY(fabs, kFabs)
+XTAPE_REAL_UNARY(floor, kFloor)
+XTAPE_REAL_UNARY(lgamma, kLgamma)
+XTAPE_REAL_UNARY(log, kLog)
+XTAPE_REAL_UNARY(log10, kLog10)
+XTAPE_REAL_UNARY(log1p, kLog1p)
+XTAPE_REAL_UNARY(log2, kLog2)
+XTAPE_REAL_UNARY(logb, kLogb)
+XTAPE_REAL_UNARY(sin, kSin)
+XTAPE_REAL_UNARY(sinh, kSinh)
+XTAPE_REAL_UNARY(sqrt, kSqrt)
+XTAPE_REAL_UNARY(tan, kTan)
+XTAPE_REAL_UNARY(tanh, kTanh)
+XTAPE_REAL_UNARY(tgamma, kTgamma)
+XTAPE_REAL_UNARY(trunc, kTrunc)
+XTAPE_REAL_UNARY(abs, kFabs)
+XTAPE_REAL_UNARY(round, kRoundAway)
+XTAPE_REAL_UNARY(rint, kRound)
+XTAPE_REAL_UNARY(nearbyint, kRound)
+
+XTAPE_REAL_BINARY(atan2, kAtan2)
+XTAPE_REAL_BINARY(copysign, kCopysign)
+XTAPE_REAL_BINARY(fdim, kFdim)
+XTAPE_REAL_BINARY(fmod, kFmod)
+XTAPE_REAL_BINARY(hypot, kHypot)
+XTAPE_REAL_BINARY(nextafter, kNextafter)
+XTAPE_REAL_BINARY(pow, kPow)
+XTAPE_REAL_BINARY(remainder, kRemainder)
+
+XTAPE_REAL_QUESTION(fpclassify)
+XTAPE_REAL_QUESTION(ilogb)
+XTAPE_REAL_QUESTION(isfinite)
+XTAPE_REAL_QUESTION(isinf)
+XTAPE_REAL_QUESTION(isnan)
+XTAPE_REAL_QUESTION(isnormal)
+XTAPE_REAL_QUESTION(llrint)
+XTAPE_REAL_QUESTION(llround)
+XTAPE_REAL_QUESTION(lrint)
+XTAPE_REAL_QUESTION(lround)
+XTAPE_REAL_QUESTION(signbit)
+
+#undef XTAPE_REAL_UNARY
+#undef XTAPE_REAL_BINARY
+#undef XTAPE_REAL_QUESTION
+
+// clang-format off
+template <class A, class B> requires detail::RealArguments<A, B> Real fmax(const A& a, const B& b) { return detail::chosen_by<kernels::rules::kFmax>(a, b); }
+template <class A, class B> requires detail::RealArguments<A, B> Real fmin(const A& a, const B& b) { return detail::chosen_by<kernels::rules::kFmin>(a, b); }
+template <class A, class B> requires detail::RealArguments<A, B> bool isgreater(const A& a, const B& b) { return a > b; }
+template <class A, class B> requires detail::RealArguments<A, B> bool isgreaterequal(const A& a, const B& b) { return a >= b; }
+template <class A, class B> requires detail::RealArguments<A, B> bool isless(const A& a, const B& b) { return a < b; }
+template <class A, class B> requires detail::RealArguments<A, B> bool islessequal(const A& a, const B& b) { return a <= b; }
+template <class A, class B> requires detail::RealArguments<A, B> bool islessgreater(const A& a, const B& b) { return a < b || b < a; }
+template <class A, class B> requires detail::RealArguments<A, B> bool isunordered(const A& a, const B& b) { return isnan(Real(a)) || isnan(Real(b)); }
+// clang-format on
+
+template <std::same_as<Real> T>
+Real ldexp(const T& x, int exponent) {
+  return Real::of<kernels::rules::kLdexp>(x, exponent);
+}
+template <std::same_as<Real> T>
+Real scalbn(const T& x, int exponent) {
+  return ldexp(x, exponent);
+}
+template <std::same_as<Real> T>
+Real scalbln(const T& x, long exponent) {
+  constexpr long kBeyondAll = 1 << 16;
+  return ldexp(x, static_cast<int>(std::max(-kBeyondAll, std::min(exponent, kBeyondAll))));
+}
+template <std::same_as<Real> T>
+Real frexp(const T& x, int* exponent) {
+  *exponent = isfinite(x) && x != 0 ? ilogb(x) + 1 : 0;
+  return ldexp(x, -*exponent);
+}
+template <std::same_as<Real> T>
+Real modf(const T& x, Real* whole) {
+  const Real fraction = isinf(x) ? copysign(0.0, x) : fmod(x, 1);
+  *whole = trunc(x);
+  return fraction;
+}
+template <class A, class B>
+  requires detail::RealArguments<A, B>
+Real remquo(const A& a, const B& b, int* quotient) {
+  std::remquo(Real(a).value(), Real(b).value(), quotient);
+  return remainder(a, b);
+}
+template <std::same_as<Real> T>
+Real nexttoward(const T& x, long double to) {
+  const long double from = x.value();
+  return nextafter(x, from < to || to < from ? std::copysign(HUGE_VAL, to < from ? -1.0 : 1.0)
+                                             : static_cast<double>(to));
+}
+
+template <class A, class B, class C>
+  requires detail::RealArguments<A, B, C>
+Real fma(const A& a, const B& b, const C& c) {
+  const auto exact = [](double x, double y, double z) { return std::fma(x, y, z); };
+  return detail::with_exact_value((Real(a) * b) + c, exact, a, b, c);
+}
+template <class A, class B, class C>
+  requires detail::RealArguments<A, B, C>
+Real lerp(const A& a, const B& b, const C& t) {
+  const auto exact = [](double x, double y, double z) { return std::lerp(x, y, z); };
+  return detail::with_exact_value(((1 - Real(t)) * a) + (Real(t) * b), exact, a, b, t);
+}
+template <class A, class B, class C>
+  requires detail::RealArguments<A, B, C>
+Real hypot(const A& a, const B& b, const C& c) {
+  const auto exact = [](double x, double y, double z) { return std::hypot(x, y, z); };
+  // hypot(hypot(a, b), c) would have a false kink where a and b are zero, so the largest goes
+  // first.
+  const bool is_last_largest = abs(Real(c)) > fmax(abs(Real(a)), abs(Real(b)));
+  const Real near = is_last_largest ? hypot(hypot(Real(c), b), a) : hypot(hypot(Real(a), b), c);
+  return detail::with_exact_value(near, exact, a, b, c);
+}
+
+}  // namespace detail::cmath
+}  // namespace xtape

@@ -1,0 +1,161 @@
+#include <xtape/detail/apply.hpp>
+#include <xtape/detail/captures.hpp>
+#include <xtape/kernels/copy.hpp>
+
+#include "observation.hpp"
+
+namespace xtape::detail {
+namespace {
+
+/// `x`, for a record to keep. A view of a small part of its storage is copied, so that it neither
+/// pins the rest nor blocks a write to it.
+Tensor saved_copy(TapeStorage& storage, Tensor x) {
+  if (const Handle& handle = handle_of(x); handle.is_array()) {
+    if (kernels::is_small_view(*handle.node)) {
+      compact(x);
+    }
+    storage.count_saved(*handle.node);
+  }
+  return x;
+}
+
+void run_unrecorded(const Primitive& primitive, std::span<Operand> inputs, Results& results) {
+  for (Operand& input : inputs) {
+    input.forget_id();
+  }
+  primitive.eval(inputs, results);
+}
+
+/// Owns a record until the tape does.
+class PendingRecord {
+ public:
+  explicit PendingRecord(Record& record) : record_(&record) {}
+  PendingRecord(const PendingRecord&) = delete;
+  PendingRecord& operator=(const PendingRecord&) = delete;
+  ~PendingRecord() {
+    if (record_ != nullptr) {
+      TapeStorage::destroy_contents(*record_);
+    }
+  }
+
+  void hand_to(TapeStorage& storage) { storage.add_record(*std::exchange(record_, nullptr)); }
+
+ private:
+  Record* record_;
+};
+
+/// Makes room for the saved inputs and for `outputs` outputs, and keeps the inputs that are there.
+void make_room(TapeStorage& storage, Record& record, Slot outputs) {
+  auto* room = storage.arena.allocate<Tensor>(record.inputs.size() + outputs);
+  std::uninitialized_default_construct_n(room, record.inputs.size() + outputs);
+  if (record.saved != nullptr) {
+    std::move(record.saved, record.saved + record.inputs.size(), room);
+  }
+  record.saved = room;
+}
+
+Record* run_recorded(TapeStorage& storage, Record& record, unsigned reads,
+                     std::span<Operand> inputs, Results& results) {
+  PendingRecord pending(record);
+  // Saving comes first, since it is what keeps a needed input from being overwritten.
+  if (reads != 0) {
+    make_room(storage, record, 1);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if ((reads & input_bit(i)) != 0) {
+        record.saved[i] = saved_copy(storage, *inputs[i]);
+      }
+    }
+  }
+  storage.reserve_output();  // Once an input has been overwritten, nothing may fail.
+  run_unrecorded(*record.primitive, inputs, results);
+
+  const std::span<Tensor> outputs = results.all();
+  if (outputs.empty()) {
+    return nullptr;
+  }
+  if (reads != 0 && outputs.size() > 1) {
+    make_room(storage, record, static_cast<Slot>(outputs.size()));
+  }
+  record.first_output = storage.size();
+  record.output_count = static_cast<Slot>(outputs.size());
+  for (Tensor* saved = record.saved; Tensor& y : outputs) {
+    const Tag id = storage.append_output(y);
+    handle_of(y).set_id(is_floating(y.dtype()) ? id : 0);
+    if ((reads & kOutputs) != 0) {
+      (saved++)[inputs.size()] = saved_copy(storage, y);
+    }
+  }
+  if (handle_of(outputs[0]).is_array()) {
+    record.loops = record.primitive->fused_slopes(outputs[0].dtype());
+    for (std::size_t i = 0; record.loops != nullptr && i < inputs.size(); ++i) {
+      record.is_broadcast[i] = inputs[i]->shape() != outputs[0].shape();
+    }
+  }
+  pending.hand_to(storage);
+  return &record;
+}
+
+}  // namespace
+
+Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                       Results& results) {
+  TapeStorage* storage = thread_state.recording;
+  const bool is_collective = op.policy == SweepPolicy::collective;
+  if (is_collective && thread_state.captures != nullptr) {
+    thread_state.captures->note_collective();
+  }
+  unsigned tracked = 0;
+  std::array<Slot, 4> first_slots{};
+  for (std::size_t i = 0; i < inputs.size() && op.policy != SweepPolicy::none; ++i) {
+    const Slot slot = slot_of(storage, *inputs[i]);
+    tracked |= slot != 0 ? input_bit(i) : 0;
+    first_slots[std::min(i, first_slots.size() - 1)] = slot;
+  }
+  if (storage == nullptr || (tracked == 0 && !is_collective)) {
+    run_unrecorded(primitive, inputs, results);
+    return nullptr;
+  }
+  auto* slots = storage->arena.allocate<Slot>(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    slots[i] = inputs.size() <= first_slots.size() ? first_slots[i] : slot_of(storage, *inputs[i]);
+  }
+  auto* place = storage->arena.allocate<Record>();
+  auto* record = new (place) Record{
+      .op = {thread_state.composition != nullptr ? thread_state.composition : op.name, op.policy},
+      .primitive = primitive.copy_into(storage->arena),
+      .previous = nullptr,
+      .inputs = {slots, inputs.size()},
+      .saved = nullptr,
+      .first_output = 0,
+      .output_count = 1};
+  return run_recorded(*storage, *record, primitive.reads(tracked), inputs, results);
+}
+
+void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                     Results& results) {
+  const kernels::OpName name(op.name);
+  if (thread_state.is_observed()) [[unlikely]] {
+    apply_observed(op, primitive, inputs, results);
+  } else {
+    run_and_record(op, primitive, inputs, results);
+  }
+}
+
+void apply_to_tangent(const Primitive& primitive, const Call& call, Tangents tangents,
+                      Results& results) {
+  kernels::PoolVector<Operand> inputs;
+  inputs.reserve(tangents.size());
+  inputs.emplace_back(std::move(tangents[0]).value_or(Tensor()));
+  for (std::size_t i = 1; i < tangents.size(); ++i) {
+    inputs.emplace_back(call.input(i));
+  }
+  apply_primitive(call.op(), primitive, inputs, results);
+}
+
+void compact(Tensor& view) {
+  const Tag id = handle_of(view).id();
+  view = kernels::copy(peek(view));
+  handle_of(view).set_id(id);
+}
+
+}  // namespace xtape::detail

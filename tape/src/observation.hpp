@@ -1,0 +1,20 @@
+#pragma once
+
+#include <xtape/detail/observer.hpp>
+#include <xtape/detail/primitive.hpp>
+
+// The two halves of `apply_primitive`.
+namespace xtape::detail {
+
+/// When the next op began, if its results were computed before it is applied; otherwise zero.
+inline constinit thread_local Clock::time_point earlier_start;
+
+/// Runs a primitive. Returns its record, if it needs one.
+Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                       Results& results);
+
+/// The same, with the overrides and the events of this thread's observers.
+void apply_observed(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                    Results& results);
+
+}  // namespace xtape::detail
