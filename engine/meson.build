@@ -20,6 +20,23 @@ layers += static_library(
 )
 
 layers += static_library(
+  'programs',
+  files(
+    'src/program/compile.cpp',
+    'src/program/executable.cpp',
+    'src/program/fusion.cpp',
+    'src/program/lower.cpp',
+    'src/program/passes.cpp',
+    'src/program/program.cpp',
+    'src/program/schedule.cpp',
+    'src/program/trace.cpp',
+  ),
+  kwargs: layer,
+  include_directories: includes,
+  override_options: at_most_o2,
+)
+
+layers += static_library(
   'engine',
   files(
     'src/checker/checker.cpp',
@@ -35,6 +52,9 @@ layers += static_library(
     'src/derivatives/derivatives.cpp',
     'src/derivatives/matrix_function.cpp',
     'src/flattening.cpp',
+    'src/program/closed_function.cpp',
+    'src/program/replay.cpp',
+    'src/program/vmap.cpp',
     'src/sweep/dense_vjp.cpp',
     'src/tools/anomaly.cpp',
     'src/tools/call_site.cpp',

@@ -11,6 +11,7 @@ layers += static_library(
     'src/scope.cpp',
     'src/tape_storage.cpp',
     'src/tensor.cpp',
+    'src/tracer.cpp',
     'src/unrecorded.cpp',
     'src/user_op.cpp',
   ),

@@ -71,7 +71,7 @@ void Tape::watch_all(std::span<const Tensor> tensors) {
     }
     if (detail::Handle& handle = handle_of(const_cast<Tensor&>(x));
         !is_inner_ && !detail::is_live(handle.id())) {
-      handle.set_id(tape.append_leaf(x));  // The handle is mutable.
+      change_id(handle, tape.append_leaf(x));  // The handle is mutable.
     } else {
       track(tape, x);
     }
@@ -83,7 +83,7 @@ void Tape::watch_reals(std::span<Real> reals) {
   const kernels::OpName name("watch");
   for (Real& x : reals) {
     const double value = x.parts().value;
-    if (!is_inner_ && !detail::is_live(x.parts().id)) [[likely]] {
+    if (!is_inner_ && !thread_state.is_followed && !detail::is_live(x.parts().id)) [[likely]] {
       x = Real(detail::RealParts{.value = value, .id = tape.append_leaf(Tensor())});
     } else {
       const Tensor scalar = x;
@@ -97,7 +97,7 @@ void Tape::track(detail::TapeStorage& tape, const Tensor& x) {
   detail::Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
   const Slot next = tape.size();
   if (!detail::is_live(handle.id())) {
-    handle.set_id(tape.append_leaf(x));
+    change_id(handle, tape.append_leaf(x));
   } else if (!tape.holds(handle.id())) {
     slot_of(&tape, x);  // It refuses another thread's.
     tape.import(x);
@@ -106,7 +106,7 @@ void Tape::track(detail::TapeStorage& tape, const Tensor& x) {
     // keeps that from it, while the tapes around it see through to the old one.
     if (handle.is_real_scalar()) {
       tape.reserve_entry();
-      handle.set_id(tape.append_flat(slot, 1, 0, 0, detail::Entry::kAliasRule));
+      change_id(handle, tape.append_flat(slot, 1, 0, 0, detail::Entry::kAliasRule));
     } else {
       const detail::Setting recording(thread_state.recording, &tape);
       const detail::Setting hidden_from_observers(thread_state.within_op, true);
@@ -163,7 +163,7 @@ std::vector<double> Tape::gradient_in_reals(const Tensor& target, std::span<cons
   std::vector<double> numbers(sources.size());
   detail::TapeStorage& tape = storage("gradient");
   kernels::PoolVector<Slot> slots(sources.size());
-  bool is_plain = !is_inner_ && !options_.require_connected && !thread_state.is_observed() &&
+  bool is_plain = !is_inner_ && !options_.require_connected && !thread_state.is_followed &&
                   tape.aliases.empty();
   for (std::size_t i = 0; i < sources.size(); ++i) {
     is_plain &= tape.holds(sources[i].parts().id);
@@ -237,6 +237,9 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
     const detail::Setting sweeping(is_sweeping_, true);
     if (recorded) {
       const detail::LastSweep last(tape, !options_.persistent);
+      detail::sweep_recorded(request);
+    } else if (thread_state.is_tracing()) {
+      const NoGrad pause;
       detail::sweep_recorded(request);
     } else {
       detail::sweep_in_place(request);

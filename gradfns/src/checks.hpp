@@ -1,6 +1,7 @@
 #pragma once
 
 #include <xtape/detail/apply.hpp>
+#include <xtape/detail/batching.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/elementwise.hpp>
 
@@ -8,6 +9,7 @@
 namespace xtape {
 
 using detail::apply;
+using detail::Batch;
 using detail::BuiltinOp;
 using detail::Call;
 using detail::compose;
@@ -17,6 +19,7 @@ using detail::kInput0;
 using detail::kInput1;
 using detail::kOutputs;
 using detail::Linear;
+using detail::Lowering;
 using detail::Move;
 using detail::Nonlinear;
 using detail::Op;

@@ -135,16 +135,23 @@ Array uniform_zeros(DType dtype, const Shape& shape) {
   return broadcast_to(zeros(dtype, Shape()), shape);
 }
 
-Array cast(const Array& x, DType dtype) {
-  if (x.dtype() == dtype) {
-    return x;
-  }
-  const Loop loop = visit(x.dtype(), [&]<class From>() {
-    return visit(dtype, []<class To>() {
-      return loop_of<To, From>([](From element) { return convert<To>(element); });
+Loop cast_loop(DType from, DType to) {
+  return visit(from, [&]<class From>() {
+    return visit(to, []<class To>() -> Loop {
+      if constexpr (std::same_as<From, To>) {
+        return [](Index count, void* out, const void* const* inputs, unsigned repeated) {
+          constexpr Index kSize = sizeof(To);
+          copy_run(count, kSize, static_cast<std::byte*>(out), kSize, static_cast<const std::byte*>(inputs[0]), repeated != 0 ? 0 : kSize);
+        };
+      } else {
+        return loop_of<To, From>([](From element) { return convert<To>(element); });
+      }
     });
   });
-  return map(loop, dtype, x.shape(), {x});
+}
+
+Array cast(const Array& x, DType dtype) {
+  return x.dtype() == dtype ? x : map(cast_loop(x.dtype(), dtype), dtype, x.shape(), {x});
 }
 
 }  // namespace xtape::kernels

@@ -11,11 +11,12 @@ namespace {
 template <class T>
 Loop comparison_loop(Comparison comparison) {
   if constexpr (!detail::Complex<T>) {
-    if (comparison == Comparison::less) {
-      return loop_of<bool, T, T>(std::less<>());
-    }
-    if (comparison == Comparison::less_equal) {
-      return loop_of<bool, T, T>(std::less_equal<>());
+    switch (comparison) {
+      case Comparison::less: return loop_of<bool, T, T>(std::less<>());
+      case Comparison::less_equal: return loop_of<bool, T, T>(std::less_equal<>());
+      case Comparison::greater: return loop_of<bool, T, T>(std::greater<>());
+      case Comparison::greater_equal: return loop_of<bool, T, T>(std::greater_equal<>());
+      default: break;
     }
   }
   return comparison == Comparison::equal ? loop_of<bool, T, T>(std::equal_to<>())
@@ -47,24 +48,33 @@ Array to_real(const Array& x, F f) {
 
 }  // namespace
 
-Array compare(Comparison comparison, const Array& a, const Array& b) {
-  const Loop loop = visit(a.dtype(), [&]<class T>() { return comparison_loop<T>(comparison); });
-  return map(loop, DType::boolean, broadcast_shapes(a.shape(), b.shape()), {a, b});
+Loop comparison_loop(Comparison comparison, DType dtype) {
+  return visit(dtype, [&]<class T>() { return comparison_loop<T>(comparison); });
 }
 
-Array has_property(Property property, const Array& x) {
-  const Loop loop = visit(x.dtype(), [&]<class T>() { return property_loop<T>(property); });
-  return map(loop, DType::boolean, x.shape(), {x});
+Loop property_loop(Property property, DType dtype) {
+  return visit(dtype, [&]<class T>() { return property_loop<T>(property); });
 }
 
-Array where(const Array& condition, const Array& chosen, const Array& otherwise) {
-  const Loop loop = visit(chosen.dtype(), []<class T>() {
+Loop choice_loop(DType dtype) {
+  return visit(dtype, []<class T>() {
     // A choice by index has no branch to mispredict.
     return loop_of<T, bool, T, T>([](bool first, T a, T b) { return std::array{b, a}[first]; });
   });
+}
+
+Array compare(Comparison comparison, const Array& a, const Array& b) {
+  return map(comparison_loop(comparison, a.dtype()), DType::boolean, broadcast_shapes(a.shape(), b.shape()), {a, b});
+}
+
+Array has_property(Property property, const Array& x) {
+  return map(property_loop(property, x.dtype()), DType::boolean, x.shape(), {x});
+}
+
+Array where(const Array& condition, const Array& chosen, const Array& otherwise) {
   const Shape shape =
       broadcast_shapes(condition.shape(), broadcast_shapes(chosen.shape(), otherwise.shape()));
-  return map(loop, chosen.dtype(), shape, {condition, chosen, otherwise});
+  return map(choice_loop(chosen.dtype()), chosen.dtype(), shape, {condition, chosen, otherwise});
 }
 
 Array imaginary_part(const Array& x) {

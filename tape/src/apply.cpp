@@ -134,10 +134,12 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
 void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                      Results& results) {
   const kernels::OpName name(op.name);
-  if (thread_state.is_observed()) [[unlikely]] {
+  if (!thread_state.is_followed) [[likely]] {
+    run_and_record(op, primitive, inputs, results);
+  } else if (thread_state.is_observed()) {
     apply_observed(op, primitive, inputs, results);
   } else {
-    run_and_record(op, primitive, inputs, results);
+    trace_and_record(op, primitive, inputs, results);
   }
 }
 

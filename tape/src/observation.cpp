@@ -101,12 +101,12 @@ void apply_observed(const Op& op, const Primitive& primitive, std::span<Operand>
     }
   }
   if (observation.is_overridden()) {
-    const auto run = [&] { run_and_record(op, primitive, inputs, results); };
+    const auto run = [&] { trace_and_record(op, primitive, inputs, results); };
     const Record* record = observation.run_overridden(run, results);
     observation.finish(record, results.all());
     return;
   }
-  const Record* record = run_and_record(op, primitive, inputs, results);
+  const Record* record = trace_and_record(op, primitive, inputs, results);
   if (primitive.changed_window() != nullptr) {
     observation.finish(record, std::array{observed_part(primitive, results.all()[0])});
   } else {

@@ -14,6 +14,9 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
                        Results& results);
 
 /// The same, with the overrides and the events of this thread's observers.
+/// The same, by way of the thread's tracers.
+Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results);
+
 void apply_observed(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                     Results& results);
 

@@ -29,8 +29,9 @@ void refresh_thread_state() {
   state.recording = recording;
   state.captures = scope != nullptr ? scope->captures() : nullptr;
   state.paused = scope != nullptr && recording == nullptr && state.captures == nullptr;
+  state.is_followed = state.is_observed() || state.is_tracing();
   // Under nested tapes a scalar op must also keep its values, which the library's own code does.
-  const bool flat = recording != nullptr && recording->depth == 1 && !state.is_observed();
+  const bool flat = recording != nullptr && recording->depth == 1 && !state.is_followed;
   state.flat = flat ? recording : &closed_end;
 }
 

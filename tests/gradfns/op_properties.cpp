@@ -144,6 +144,63 @@ TEST_CASE("each gradient is the adjoint of the reference's derivative") {
   });
 }
 
+TEST_CASE("each jvp is the adjoint of the vjp, recorded or not, and real or complex") {
+  for_each_call(8, [](const OpRow& row, const Arguments& drawn, Random& random) {
+    if (!has_gradient(row)) {
+      return;
+    }
+    const auto complex = [&](const Tensor& x) { return make_complex(x, random.values(x.shape(), 0.1, 0.5)); };
+    const Arguments arguments = (row.traits & kComplex) != 0 && random.coin() ? with_floating(drawn, complex) : drawn;
+    const auto direction = [](const Tensor& x) { return cos(3 * x); };
+    const auto along = [&](const Tensor& t) {
+      Tensor total = 0 * t;
+      const Tensors outputs = row.call(with_floating(arguments, [&](const Tensor& x) { return x + (t * direction(x)); }));
+      for (std::size_t k = 0; k < outputs.size(); ++k) {
+        total += real(sum(outputs[k] * random_normal(outputs[k].shape(), k)));
+      }
+      return total;
+    };
+    const Tensor backward = grad(along)(0.0);
+    CHECK_THAT(jvp(along, 0.0, 1.0), IsClose(backward, {.absolute = 1e-11}));
+    const Tape outer;
+    CHECK_THAT(jvp(along, 0.0, 1.0), IsClose(backward, {.absolute = 1e-11}));
+  });
+}
+
+TEST_CASE("each op and its gradient are the same compiled and under vmap, on new inputs") {
+  for_each_call(8, [](const OpRow& row, const Arguments& drawn, Random& random) {
+    const Arguments arguments = random.coin() ? drawn : with_floating(drawn, cast<float>);
+    // A mask says which inputs depend on the argument.
+    const auto mask = static_cast<unsigned>(random.between(1, 8));
+    const auto f = [&](const Tensor& t) {
+      Arguments moved = arguments;
+      for (std::size_t k = 0; Tensor& x : moved.x) {
+        if (((mask >> (k++ % 3)) & 1U) != 0 || mask == 8) {
+          x = is_floating(x.dtype()) ? x * cast(1 + (t * cos(x)), x.dtype()) : where(t > -1, x, x);
+        }
+      }
+      return std::pair(row.call(moved), has_gradient(row) ? gradients_of(row, moved) : Tensors());
+    };
+    const Tensor points = {0.0, 0.02, -0.03};
+    const auto compiled = compile(f);
+    const auto mapped = vmap(f)(points);
+    for (Index i = 0; i < points.size(); ++i) {
+      const auto [values, gradients] = f(points(i));
+      const auto replayed = compiled(points(i));
+      check_all_close(replayed.first, values);
+      check_all_close(replayed.second, gradients, {.absolute = 1e-6});
+      CHECK(std::ranges::equal(replayed.first, values, {}, &Tensor::dtype, &Tensor::dtype));
+      const auto example = [i](Tensors all) {
+        std::ranges::transform(all, all.begin(), [i](const Tensor& x) { return x(i); });
+        return all;
+      };
+      check_all_close(example(mapped.first), values, {.absolute = 1e-6});
+      check_all_close(example(mapped.second), gradients, {.absolute = 1e-6});
+    }
+    CHECK(compiled.stats().eager_calls == 0);
+  });
+}
+
 TEST_CASE("an op that is registered as having no gradient records nothing") {
   for_each_call(1, [](const OpRow& row, const Arguments& arguments, Random&) {
     if (!has_gradient(row)) {

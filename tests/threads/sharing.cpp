@@ -58,4 +58,23 @@ TEST_CASE("another thread's tape, and the tensors that it tracks, are refused") 
   }
 }
 
+TEST_CASE("threads share a compiled function") {
+  const auto f = grad([](const Tensor& x) { return x(0) > 0 ? sum(tanh(x) * x) : sum(exp(x)); });
+  const auto compiled = compile(f);
+  std::atomic<int> faults = 0;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(4);
+    for (int t = 0; t < 4; ++t) {
+      threads.emplace_back([&, t] {
+        for (int i = 0; i < 50; ++i) {
+          const Tensor x = random_normal({t % 2 == 0 ? 8 : 600}, i);
+          faults += describe_difference(compiled(x), f(x)).empty() ? 0 : 1;
+        }
+      });
+    }
+  }
+  CHECK(faults == 0);
+}
+
 }  // namespace xtape::testing

@@ -85,6 +85,20 @@ TEST_CASE("when any one allocation fails, nothing leaks and the next tape is rig
   CHECK(failures > 50);
 }
 
+TEST_CASE("a replay takes nothing from the heap") {
+  const auto step = compile(value_and_grad([](const Tensor& w) { return sum(tanh(matmul(w, w))) * w(0, 0); }));
+  for (const Index side : {3, 40}) {
+    const Tensor w = random_normal({side, side}, 1);
+    for (int i = 0; i < 3; ++i) {
+      step(w);
+    }
+    const long before = allocations;
+    step(w);
+    const long after = allocations;
+    CHECK(after == before);
+  }
+}
+
 TEST_CASE("a repeated step holds no more memory, and takes nothing from the heap") {
   Tensor w = {1.0, 2.0};
   Adam adam;

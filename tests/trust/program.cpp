@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <format>
 
+#include "features.hpp"
+
 namespace xtape::testing {
 namespace {
 
@@ -56,7 +58,7 @@ const std::vector<const OpRow*>& differentiable_rows() {
 
 }  // namespace
 
-Program::Program(std::uint64_t seed, std::string_view last_op) {
+Program::Program(std::uint64_t seed, std::string_view last_op) : seed_(seed) {
   std::span<const OpRow* const> rows = differentiable_rows();
   while (!last_op.empty() && rows.back()->name != last_op) {
     rows = rows.first(rows.size() - 1);
@@ -78,17 +80,21 @@ Program::Program(std::uint64_t seed, std::string_view last_op) {
                               r.between(0, 7) == 0});
       }
     }
-    std::ranges::copy(run(step, values), std::back_inserter(values));
+    std::ranges::copy(run(step, fed(step, values)), std::back_inserter(values));
     steps_.push_back(std::move(step));
   }
 }
 
-Tensors Program::run(const Step& step, const Tensors& values) {
+Tensors Program::fed(const Step& step, const Tensors& values) {
   Tensors x = step.arguments.x;
   for (const Feed& feed : step.feeds) {
     const Tensor value = feed.is_single ? values[feed.value] * Tensor{0.5F}(0) : values[feed.value];
     x[feed.argument] = (feed.is_free ? fit : nudge)(value, x[feed.argument]);
   }
+  return x;
+}
+
+Tensors Program::run(const Step& step, const Tensors& x) {
   const auto op = [&step](const Tensors& given) {
     Arguments arguments = step.arguments;
     arguments.x = given;
@@ -101,10 +107,19 @@ Tensors Program::run(const Step& step, const Tensors& values) {
   }
 }
 
-Tensors Program::operator()(std::span<const Tensor> inputs) const {
+Tensors Program::operator()(std::span<const Tensor> inputs) const { return run_all(inputs, run); }
+
+Tensors Program::with_features(std::span<const Tensor> inputs, std::string& log) const {
+  Random random(~seed_);
+  return run_all(inputs, [&](const Step& step, const Tensors& x) {
+    return run_in_feature(random, [&step](const Tensors& given) { return run(step, given); }, x, log);
+  });
+}
+
+Tensors Program::run_all(std::span<const Tensor> inputs, const std::function<Tensors(const Step&, const Tensors&)>& run_step) const {
   Tensors values(inputs.begin(), inputs.end());
   for (const Step& step : steps_) {
-    std::ranges::copy(run(step, values), std::back_inserter(values));
+    std::ranges::copy(run_step(step, fed(step, values)), std::back_inserter(values));
   }
   std::erase_if(values, std::not_fn(is_usable));
   return {values.back(), values[values.size() / 2]};

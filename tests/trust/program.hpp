@@ -16,6 +16,8 @@ class Program {
 
   [[nodiscard]] const Tensors& inputs() const { return inputs_; }
   [[nodiscard]] Tensors operator()(std::span<const Tensor> inputs) const;
+  /// The same function, with each step within random features, whose names are appended to `log`.
+  [[nodiscard]] Tensors with_features(std::span<const Tensor> inputs, std::string& log) const;
   /// The program as C++.
   [[nodiscard]] std::string code() const;
 
@@ -38,8 +40,11 @@ class Program {
     Wrapper wrapper;
   };
 
-  static Tensors run(const Step& step, const Tensors& values);
+  static Tensors fed(const Step& step, const Tensors& values);
+  static Tensors run(const Step& step, const Tensors& x);
+  Tensors run_all(std::span<const Tensor> inputs, const std::function<Tensors(const Step&, const Tensors&)>& run_step) const;
 
+  std::uint64_t seed_;
   Tensors inputs_;
   std::vector<Step> steps_;
 };

@@ -29,7 +29,7 @@ struct SweepRequest {
 /// Accumulates gradients in buffers, and records nothing.
 void sweep_in_place(const SweepRequest& request);
 
-/// Accumulates gradients with ops, which an enclosing tape records.
+/// Accumulates gradients with ops, which an enclosing tape or a tracer can follow.
 void sweep_recorded(const SweepRequest& request);
 
 /// During its last sweep a tape will differentiate nothing more, and so does not count in the

@@ -32,6 +32,7 @@ RowChoice matrix_diagonal_rows(const Shape& shape) {
 }
 
 struct Band : Move {
+  static constexpr bool kBroadcasts = true;
   Index lower;
   Index upper;
 

@@ -21,6 +21,7 @@ struct RowAxes {
   Index last;
 
   [[nodiscard]] RowChoice with(const Tensor& numbers) const { return {numbers, first, last}; }
+  [[nodiscard]] RowAxes behind_batch() const { return {first + 1, last + 1}; }
   [[nodiscard]] Rows rows(const Array& numbers) const {
     return {kernels::contiguous(numbers), first, last};
   }
@@ -36,6 +37,10 @@ struct Take : Move {
   void vjp(const Call& call, Tensor g, Sink& sink) const {
     sink.add_at(0, axes.with(call.input(1)), std::move(g));
   }
+  [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
+if (b.varies[1] == 0) { return apply(b.op, Take{.axes = axes.behind_batch()}, b.inputs[0], b.inputs[1]); }
+return b.varies[0] == 0 && axes.first == 0 ? std::optional(apply(b.op, *this, b.inputs[0], b.inputs[1])) : std::nullopt;
+  }
 };
 
 struct Scatter : Linear {
@@ -50,6 +55,10 @@ struct Scatter : Linear {
   }
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     sink.add(0, detail::take(g, axes.with(call.input(1))));
+  }
+  [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
+if (b.varies[1] != 0) { return std::nullopt; }
+return apply(b.op, Scatter{.axes = axes.behind_batch(), .shape = batched(b, shape)}, b.inputs[0], b.inputs[1]);
   }
 };
 
@@ -90,6 +99,11 @@ struct WriteRows : Linear {
     return kernels::uniform_zeros(
         call.output_dtype(),
         kernels::spliced(call.output_shape(), axes.first, axes.last, call.input(1).shape()));
+  }
+
+  [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
+if (b.varies[1] != 0) { return std::nullopt; }
+return apply(b.op, WriteRows{.axes = axes.behind_batch(), .adds = adds}, take_spread(b, 0), b.inputs[1], take_spread(b, 2));
   }
 };
 

@@ -14,13 +14,8 @@ XTAPE_OP(kStopGradient, "stop_gradient", SweepPolicy::none);
 XTAPE_OP(kConstant, "constant", SweepPolicy::none);
 XTAPE_OP(kCheckNumerics, "check_numerics", SweepPolicy::fallible);
 
-/// Whether a gradient passes is up to the op's policy.
-struct Identity : Move {
-  static Tensor eval(const Tensor& x) { return x; }
-  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
-};
-
 struct CheckNumerics : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   std::string message;
   const char* pass;
 
@@ -44,7 +39,7 @@ struct CheckNumerics : Nonlinear {
 
 }  // namespace
 
-Tensor detail::alias(const Op& op, const Tensor& x) { return apply(op, Identity(), x); }
+Tensor detail::alias(const Op& op, const Tensor& x) { return apply(op, detail::Identity(), x); }
 
 Tensor identity(const Tensor& x) { return detail::alias(kIdentity, x); }
 Tensor ref_identity(const Tensor& x) { return detail::alias(kRefIdentity, x); }

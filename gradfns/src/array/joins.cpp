@@ -75,6 +75,8 @@ struct Partition {
   Dims sizes;  ///< Empty if all are equal.
   bool drops_axis;
 
+  [[nodiscard]] Partition behind_batch() const { return {axis + 1, count, sizes, drops_axis}; }
+
   /// Calls `visit(i, window)` for each piece.
   template <class Visit>
   void each(const Shape& whole, const Visit& visit) const {
@@ -123,9 +125,19 @@ struct Join : Move {
     });
     return apply(call.op(), *this, std::span(x));
   }
+
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+std::vector<Tensor> pieces;
+for (std::size_t i = 0; i < b.inputs.size(); ++i) { pieces.push_back(take_spread(b, i)); }
+return detail::apply_to_list(b.op, Join{.parts = parts.behind_batch(), .shape = batched(b, shape)}, pieces);
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+return {.kind = Lowering::Kind::join, .axis = static_cast<std::uint8_t>(parts.axis)};
+  }
 };
 
 struct Cut : Move {
+  static constexpr auto kLowersTo = Lowering::Kind::view;
   Partition parts;
 
   [[nodiscard]] std::vector<Tensor> eval(const Array& x) const {
@@ -138,6 +150,9 @@ struct Cut : Move {
   void vjp(std::span<Tensor> g, Sink& sink) const {
     sink.add(0, detail::apply_to_list(parts.drops_axis ? kPack : kConcat,
                                       Join{.parts = parts, .shape = sink.shape(0)}, g));
+  }
+  [[nodiscard]] std::vector<Tensor> batch(const Batch& b) const {
+return apply(b.op, Cut{.parts = parts.behind_batch()}, b.inputs[0]);
   }
 };
 

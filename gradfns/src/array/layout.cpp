@@ -20,6 +20,7 @@ XTAPE_OP(kBroadcastTo, "broadcast_to");
 XTAPE_OP(kTile, "tile");
 
 struct Reshape : Move {
+  static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::reshape(x, shape); }
@@ -27,29 +28,44 @@ struct Reshape : Move {
     g = reshape(g, sink.shape(0));  // Drops the old handle, so that the sink may take the buffer.
     sink.add(0, std::move(g));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return reshape(b.inputs[0], batched(b, shape));
+  }
 };
 
 struct Transpose : Move {
+  static constexpr auto kLowersTo = Lowering::Kind::view;
   Dims order;
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::transpose(x, order); }
   void vjp(const Tensor& g, Sink& sink) const {
     sink.add(0, transpose(g, kernels::inverted(order)));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return transpose(b.inputs[0], kernels::joined({0}, detail::behind_batch(order)));
+  }
 };
 
 struct Reverse : Move {
+  static constexpr auto kLowersTo = Lowering::Kind::view;
   AxisSet axes;
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::reverse(x, axes); }
   void vjp(const Tensor& g, Sink& sink) const { sink.add(0, apply(kReverse, *this, g)); }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return apply(kReverse, Reverse{.axes = axes.after_one_more()}, b.inputs[0]);
+  }
 };
 
 struct Broadcast : Move {
+  static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::broadcast_to(x, shape); }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return broadcast_to(take_aligned(b, 0, shape.rank()), batched(b, shape));
+  }
 };
 
 struct ReverseSequence : Move {

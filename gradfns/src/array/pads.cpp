@@ -98,6 +98,10 @@ struct Pad : Move {
     return apply(call.op(), *this, std::move(t[0]).value_or(Tensor()),
                  std::move(t[1]).value_or(Tensor()));
   }
+  [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
+if (b.varies[1] != 0) { return std::nullopt; }
+return apply(b.op, Pad{.interior = batched(b, interior), .shape = batched(b, shape), .dtype = dtype}, b.inputs[0], b.inputs[1]);
+  }
 };
 
 struct MirrorPad : Move {

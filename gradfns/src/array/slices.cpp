@@ -14,6 +14,7 @@ XTAPE_OP(kStridedSlice, "strided_slice");
 XTAPE_OP(kStridedSliceGrad, "strided_slice_grad");
 
 struct Slice : Move {
+  static constexpr auto kLowersTo = Lowering::Kind::view;
   Window window;
 
   [[nodiscard]] Array eval(const Array& x) const {
@@ -23,6 +24,9 @@ struct Slice : Move {
                                                                        : std::move(y);
   }
   void vjp(Tensor g, Sink& sink) const { sink.add_slice(0, window, std::move(g)); }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::read_window(b.inputs[0], batched(b, window));
+  }
 };
 
 /// Whether `x(coordinates...)` is a real scalar that needs at most an element entry.
@@ -30,7 +34,7 @@ bool is_plain_element(const Tensor& x, std::size_t coordinates) {
   const detail::ThreadState& state = detail::thread_state;
   const detail::Handle& handle = detail::handle_of(x);
   return handle.is_array() && is_real(x.dtype()) && coordinates == x.shape().size() &&
-         !state.is_observed() &&
+         !state.is_followed &&
          (handle.id() == 0 || (state.recording != nullptr && state.recording->holds(handle.id())));
 }
 

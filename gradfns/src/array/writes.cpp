@@ -52,6 +52,12 @@ struct WriteWindow : Linear {
     return apply(call.op(), *this, detail::or_zeros(t[0], call.output_shape(), call.output_dtype()),
                  std::move(t[1]).value_or(Tensor()));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return apply(b.op, WriteWindow{.changed = batched(b, changed), .adds = adds}, take_spread(b, 0), take_aligned(b, 1, changed.shape.rank()));
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+return {.kind = Lowering::Kind::write, .adds = adds};
+  }
 };
 
 void change_window(const Op& op, Tensor& x, const Window& window, Tensor value, bool adds) {

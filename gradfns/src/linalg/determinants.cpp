@@ -152,6 +152,7 @@ struct CofactorSlope : Nonlinear {
 
 /// The slopes of det, which are finite for a singular matrix too.
 struct Cofactors : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput0;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -181,6 +182,7 @@ struct Cofactors : Nonlinear {
 };
 
 struct Det : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput0;
 
   static Tensor eval(const Tensor& a) {
@@ -197,6 +199,7 @@ struct Det : Nonlinear {
 };
 
 struct Slogdet : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput0;
 
   static std::vector<Tensor> eval(const Tensor& a) {

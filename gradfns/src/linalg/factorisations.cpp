@@ -14,6 +14,7 @@ XTAPE_OP(kCholesky, "cholesky", SweepPolicy::fallible);
 XTAPE_OP(kEigh, "eigh", SweepPolicy::fallible);
 
 struct Cholesky : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -40,6 +41,7 @@ struct Cholesky : Nonlinear {
 
 /// Passes its first input on, which must be zero in the columns that its second marks as tied.
 struct RequireUntied : Linear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput1;
 
   static Tensor eval(const Tensor& x, const Tensor& is_tied) {
@@ -56,6 +58,7 @@ struct RequireUntied : Linear {
 };
 
 struct Eigh : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 

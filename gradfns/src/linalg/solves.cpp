@@ -35,6 +35,7 @@ Array solve_batch(const Array& a, const Array& b, Part part) {
 
 /// Its second input is a batch of matrices, whose columns are the right-hand sides.
 struct Solve : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr bool kRoundsAsWhole = true;
   Part part;
 
@@ -69,6 +70,7 @@ struct Solve : Nonlinear {
 };
 
 struct Inverse : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 

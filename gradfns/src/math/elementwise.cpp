@@ -65,7 +65,7 @@ template <std::same_as<Operand>... T>
 Tensor apply_promoted(Elementwise op, T&... each) {
   const OperandList<sizeof...(T)> x{&each...};
   if (handle_of(**x.front()).is_real_scalar() && handle_of(**x.back()).is_real_scalar() &&
-      !thread_state.is_observed()) {
+      !thread_state.is_followed) {
     return apply_to_scalars(op, **x.front(), **x.back());
   }
   return apply(op.rule().op, op, std::move(each)...);
@@ -92,7 +92,7 @@ template <std::same_as<Operand>... T>
 [[gnu::noinline]] Handle run(std::size_t row, T&... each) {
   const OperandList<sizeof...(T)> x{&each...};
   const kernels::Node* model = aligned_model(handle_of(**x.front()), handle_of(**x.back()));
-  return model != nullptr && row < rules::Vectorised::kSize && !thread_state.is_observed()
+  return model != nullptr && row < rules::Vectorised::kSize && !thread_state.is_followed
              ? run_aligned(row, x, *model)
              : run_unaligned(row, each...);
 }

@@ -16,15 +16,20 @@ Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x);
 /// `sum + chain(factor, slope)` in one loop. It has no rules, and so serves only while nothing
 /// records. Its inputs are those of `kernels::SlopeLoop::add`.
 struct AddSlope : Constant {
+  static constexpr bool kBroadcasts = true;
   kernels::Loop loop;
 
   [[nodiscard]] Array eval(std::span<Operand> x) const {
     return map_operands(loop, x[1]->dtype(), x);
   }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+return {.kind = Lowering::Kind::loop, .adds = true, .loop = loop};
+  }
 };
 
 /// A row of the elementwise table, on operands of one dtype.
 struct Elementwise : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   std::uint8_t row;
   /// In `Real` code every slope is a gate, since a pending factor of zero must act as one.
   bool is_real_code = false;
@@ -74,6 +79,10 @@ struct Elementwise : Nonlinear {
   /// `sum + chain(factor, slope)`, for the slope in one operand.
   [[nodiscard]] Tensor add_term(const Call& call, std::size_t operand, Tangent sum,
                                 Tensor factor) const;
+
+  [[nodiscard]] Lowering lower(DType given) const {
+return {.kind = Lowering::Kind::loop, .adds = row == kernels::rules::kRow<kernels::rules::kAdd>, .depends_on_lanes = !has_row(kernels::rules::CorrectlyRounded(), row), .row = row, .loop = kernels::value_loop(row, given), .of_numbers = is_real(given) ? rule().value : nullptr};
+  }
 };
 
 }  // namespace xtape::detail

@@ -27,38 +27,43 @@ XTAPE_OP(kIsFinite, "isfinite", SweepPolicy::none);
 XTAPE_OP(kWhere, "where");
 XTAPE_OP(kClip, "clip");
 
-Array related(Relation relation, const Array& first, const Array& second) {
-  if (relation != Relation::equal && relation != Relation::not_equal) {
-    detail::require_not_complex(first.dtype(), "an operand");
-  }
-  switch (relation) {
-    case Relation::equal: return kernels::compare(Comparison::equal, first, second);
-    case Relation::less: return kernels::compare(Comparison::less, first, second);
-    case Relation::less_equal: return kernels::compare(Comparison::less_equal, first, second);
-    case Relation::greater: return kernels::compare(Comparison::less, second, first);
-    case Relation::greater_equal: return kernels::compare(Comparison::less_equal, second, first);
-    case Relation::logical_and: return kernels::where(first, second, first);
-    case Relation::logical_or: return kernels::where(first, first, second);
-    default: return kernels::compare(Comparison::not_equal, first, second);
-  }
-}
-
 struct Relate : detail::Constant {
+  static constexpr bool kBroadcasts = true;
   Relation relation;
   DType dtype;
 
+  [[nodiscard]] kernels::Loop loop() const {
+    namespace rules = kernels::rules;
+    switch (relation) {
+      case Relation::logical_and: return kernels::value_loop(rules::kRow<rules::kMinimum>, dtype);
+      case Relation::logical_or: return kernels::value_loop(rules::kRow<rules::kMaximum>, dtype);
+      case Relation::logical_xor: return kernels::comparison_loop(Comparison::not_equal, dtype);
+      default: return kernels::comparison_loop(static_cast<Comparison>(relation), dtype);
+    }
+  }
   [[nodiscard]] Array eval(const Array& a, const Array& b) const {
-    return related(relation, kernels::cast(a, dtype), kernels::cast(b, dtype));
+    if (relation != Relation::equal && relation != Relation::not_equal) {
+      detail::require_not_complex(dtype, "an operand");
+    }
+    return kernels::map(loop(), DType::boolean, kernels::broadcast_shapes(a.shape(), b.shape()), {kernels::cast(a, dtype), kernels::cast(b, dtype)});
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.kind = Lowering::Kind::loop, .operand_dtype = dtype, .loop = loop()};
   }
 };
 
 struct HasProperty : detail::Constant {
+  static constexpr bool kBroadcasts = true;
   kernels::Property property;
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::has_property(property, x); }
+  [[nodiscard]] Lowering lower(DType given) const {
+return {.kind = Lowering::Kind::loop, .loop = kernels::property_loop(property, given)};
+  }
 };
 
 struct Where : Nonlinear {
+  static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput0;
   DType dtype;
 
@@ -75,6 +80,9 @@ struct Where : Nonlinear {
   }
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return apply(kWhere, *this, call.input(0), t[1].value_or(Tensor()), t[2].value_or(Tensor()));
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+return {.kind = Lowering::Kind::loop, .operand_dtype = dtype, .first_cast = 1, .loop = kernels::choice_loop(dtype)};
   }
 };
 

@@ -4,6 +4,7 @@
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/layout.hpp>
 #include <xtape/ops/products.hpp>
+#include <xtape/ops/reductions.hpp>
 
 #include "../checks.hpp"
 
@@ -60,6 +61,25 @@ struct Product : Nonlinear {
 
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return detail::product_rule(*this, call, t);
+  }
+
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+// The examples of a vector are the rows of a matrix, so that one product serves them all.
+for (const std::size_t side : {0, 1}) {
+  if (const Tensor& other = b.inputs[1 - side]; is_vector[side] && b.varies[1 - side] == 0 && other.rank() <= 2) {
+    return matmul(b.inputs[side], other, {.transpose_b = is_flipped[1 - side] == (side == 0)});
+  }
+}
+if (is_vector[0] && is_vector[1] && is_floating(b.inputs[0].dtype())) {
+  return sum(b.inputs[0] * b.inputs[1], -1);
+}
+Index rank = 0;
+for (const std::size_t side : {0, 1}) {
+  b.inputs[side] = is_vector[side] ? expand_dims(b.inputs[side], -2) : b.inputs[side];
+  rank = std::max(rank, b.inputs[side].rank() - b.varies[side]);
+}
+const Tensor y = matmul(take_aligned(b, 0, rank), take_aligned(b, 1, rank), {is_flipped[0], is_flipped[1]});
+return reshape(y, batched(b, b.result_shape));
   }
 };
 

@@ -1,6 +1,7 @@
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/joins.hpp>
 #include <xtape/ops/layout.hpp>
+#include <xtape/real_math.hpp>
 
 #include "../checks.hpp"
 #include "rule_table.hpp"
@@ -20,7 +21,60 @@ Real as_real(const Tensor& scalar) {
   return Real(detail::RealParts{.value = handle.as_double, .id = handle.id()});
 }
 
+/// A function of up to three float64 numbers, for each element of operands that broadcast.
+template <class F>
+Array map_numbers(std::span<Operand> x, const F& f) {
+  Shape shape;
+  for (const Operand& each : x) {
+    shape = kernels::broadcast_shapes(shape, each->shape());
+  }
+  std::array<Array, 3> all;
+  for (std::size_t k = 0; k < all.size(); ++k) {
+    all[k] = kernels::contiguous(kernels::broadcast_to(value_of(*x[std::min(k, x.size() - 1)]), shape));
+  }
+  Array y(DType::float64, shape);
+  for (Index i = 0; i < y.size(); ++i) {
+    y.data<double>()[i] = f(all[0].data<double>()[i], all[1].data<double>()[i], all[2].data<double>()[i]);
+  }
+  return y;
+}
+
+struct Answer : detail::Constant {
+  static constexpr bool kBroadcasts = true;
+  detail::Question question;
+
+  [[nodiscard]] Tensor eval(std::span<Operand> x) const {
+    if (x[0]->rank() + x[1]->rank() == 0) {
+      return question(x[0]->item(), x[1]->item());
+    }
+    return map_numbers(x, [this](double a, double b, double /*unused*/) { return question(a, b); });
+  }
+  [[nodiscard]] Lowering lower(DType /*dtype*/) const { return {.kind = Lowering::Kind::loop, .of_numbers = question}; }
+};
+
+/// It has the derivatives of its first input, and computes its value from the other three.
+struct ExactValue : Nonlinear {
+  static constexpr bool kBroadcasts = true;
+  detail::Ternary exact;
+
+  [[nodiscard]] Array eval(std::span<Operand> x) const { return map_numbers(x.subspan(1), exact); }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+  static Tensor jvp(const Call& /*call*/, Tangents t) { return t[0].value_or(Tensor()); }
+};
+
 }  // namespace
+
+void detail::guard_answer(Question question, double a, Tag a_id, double b, Tag b_id) {
+  // A value that shares a slot is older than the trace.
+  const auto traced = [](double value, Tag id) {
+    return Tensor(Handle{.as_double = value, .tag = (id & RealParts::kShared) != 0 ? 0 : id});
+  };
+  tell_tracers_of_read(apply({"ask", SweepPolicy::none}, Answer{.question = question}, traced(a, a_id), traced(b, b_id)));
+}
+
+Real detail::with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a, const Real& b, const Real& c) {
+  return as_real(apply({"exact_value"}, ExactValue{.exact = exact}, near, a, b, c));
+}
 
 detail::Handle detail::handle_of_real(const RealParts& x) {
   Handle handle{.as_double = x.value, .tag = x.id & ~RealParts::kShared};
@@ -54,7 +108,7 @@ std::vector<Real> reals(const Tensor& x) {
   const Tensor line = for_reals(x.rank() == 1 ? x : reshape(x, {x.size()}));
   std::vector<Real> elements;
   elements.reserve(static_cast<std::size_t>(line.size()));
-  if (detail::thread_state.is_observed()) {
+  if (detail::thread_state.is_followed) {
     std::ranges::transform(unpack(line), std::back_inserter(elements), as_real);
   }
   for (Index i = std::ssize(elements); i < line.size(); ++i) {

@@ -18,6 +18,14 @@ class Reduced {
   [[nodiscard]] kernels::AxisSet set() const { return set_; }
   [[nodiscard]] bool keeps_axes() const { return keeps_axes_; }
 
+  /// The same primitive `p`, which has a member `reduced`, for a batch.
+  template <class P>
+  static Tensor batch(P p, const Batch& b) {
+    p.reduced.shape_ = batched(b, p.reduced.shape_);
+    p.reduced.set_ = p.reduced.set_.after_one_more();
+    return apply(b.op, std::move(p), b.inputs[0]);
+  }
+
   /// The axes that were reduced or, if not `reduced`, the others.
   [[nodiscard]] Dims list(bool reduced = true) const {
     Dims axes;

@@ -89,6 +89,12 @@ struct Sum : Linear {
   void vjp(const Tensor& g, Sink& sink) const {
     sink.add(0, broadcast_to(reduced.align(g), reduced.input_shape()));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::Reduced::batch(*this, b);
+  }
+  [[nodiscard]] Lowering lower(DType given) const {
+return {.kind = is_real(given) && reduced.list(false).empty() ? Lowering::Kind::sum : Lowering::Kind::opaque};
+  }
 };
 
 struct Prod : Nonlinear {
@@ -103,6 +109,9 @@ struct Prod : Nonlinear {
   }
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return reduced.weigh(t[0], product_of_others(call.input(), reduced));
+  }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::Reduced::batch(*this, b);
   }
 };
 
@@ -126,6 +135,9 @@ struct Extreme : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return sum(share(call, t[0].value_or(Tensor())), reduced.list(), reduced.keeps_axes());
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::Reduced::batch(*this, b);
+  }
 };
 
 struct Norm : Nonlinear {
@@ -144,6 +156,9 @@ struct Norm : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return real(reduced.weigh(t[0], conj(unit(call))));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::Reduced::batch(*this, b);
+  }
 };
 
 struct Cumsum : Linear {
@@ -160,6 +175,9 @@ struct Cumsum : Linear {
   void vjp(const Tensor& g, Sink& sink) const {
     sink.add(0, cumsum(g, axis, {.exclusive = options.exclusive, .reverse = !options.reverse}));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return cumsum(b.inputs[0], axis + 1, options);
+  }
 };
 
 struct Truth : detail::Constant {
@@ -168,6 +186,9 @@ struct Truth : detail::Constant {
 
   [[nodiscard]] Array eval(const Array& x) const {
     return reduce(which, kernels::cast(x, DType::boolean), reduced);
+  }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::Reduced::batch(*this, b);
   }
 };
 

@@ -49,6 +49,9 @@ struct Softmax : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return mul_no_nan(call.output(), centred(t[0].value_or(Tensor()), call.output(), axes));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return apply(b.op, Softmax{.axes = detail::behind_batch(axes), .is_slope = is_slope}, b.inputs[0]);
+  }
 };
 
 struct LogSumExp : Nonlinear {
@@ -71,6 +74,9 @@ struct LogSumExp : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return reduced.weigh(t[0], slopes(call));
   }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return detail::Reduced::batch(*this, b);
+  }
 };
 
 struct LogSoftmax : Nonlinear {
@@ -91,6 +97,9 @@ struct LogSoftmax : Nonlinear {
   }
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return centred(t[0].value_or(Tensor()), exp(call.output()), axis);
+  }
+  [[nodiscard]] Tensor batch(const Batch& b) const {
+return log_softmax(b.inputs[0], axis + 1);
   }
 };
 

@@ -5,6 +5,7 @@
 #include <xtape/checker.hpp>
 #include <xtape/checkpoint.hpp>
 #include <xtape/closeness.hpp>
+#include <xtape/compile.hpp>
 #include <xtape/derivatives.hpp>
 #include <xtape/implicit.hpp>
 #include <xtape/ops.hpp>

@@ -53,9 +53,23 @@ Tag apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b);
 RealParts real_of(const Tensor& x);
 Handle handle_of_real(const RealParts& x);
 
-/// Whether no tape, of any thread, and no observer has an interest in these ids.
+using Question = double (*)(double a, double b);
+
+/// Makes the program that is being traced hold only where `question` has its present answer.
+void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
+
+/// Answers a question about values, such as a comparison, on which the code may then branch.
+template <class F>
+XTAPE_INLINE constexpr auto ask(F question, const RealParts& a, const RealParts& b = {}) {
+  if ((a.id | b.id) != 0 && thread_state.is_tracing()) [[unlikely]] {
+    guard_answer([](double x, double y) { return static_cast<double>(F()(x, y)); }, a.value, a.id, b.value, b.id);
+  }
+  return question(a.value, b.value);
+}
+
+/// Whether no tape, of any thread, and no observer or tracer has an interest in these ids.
 inline bool are_idle(Tag a, Tag b) {
-  return thread_state.innermost_scope == nullptr && !thread_state.is_observed() && !is_live(a) &&
+  return thread_state.innermost_scope == nullptr && !thread_state.is_followed && !is_live(a) &&
          !is_live(b);
 }
 
@@ -147,12 +161,14 @@ class detail::cmath::Real {
   constexpr explicit Real(detail::RealParts parts) : parts_(parts) {}
 
   /// The number alone. The tape cannot follow it.
-  [[nodiscard]] constexpr double value() const { return parts_.value; }
+  [[nodiscard]] constexpr double value() const {
+    return detail::ask([](double x, double /*unused*/) { return x; }, parts_);
+  }
   /// The same.
   template <class T>
     requires std::is_arithmetic_v<T>
   constexpr explicit operator T() const {
-    return static_cast<T>(value());
+    return detail::ask([](double x, double /*unused*/) { return static_cast<T>(x); }, parts_);
   }
 
   // clang-format off
@@ -214,7 +230,7 @@ class detail::cmath::Real {
  private:
   template <class Comparison>
   XTAPE_INLINE static constexpr bool is(const Real& a, const Real& b) {
-    return Comparison()(a.parts_.value, b.parts_.value);
+    return detail::ask(Comparison(), a.parts_, b.parts_);
   }
 
   detail::RealParts parts_;

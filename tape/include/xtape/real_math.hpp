@@ -18,9 +18,14 @@ concept RealArguments = (IsReal<T> || ...) && (RealOrNumber<T> && ...);
 
 using Ternary = double (*)(double, double, double);
 
+Real with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a, const Real& b, const Real& c);
+
 /// `near`, with its derivatives, but with the value `exact(a, b, c)`, which differs by rounding.
 inline Real with_exact_value(const Real& near, Ternary exact, const Real& a, const Real& b,
                              const Real& c) {
+  if (thread_state.is_tracing()) [[unlikely]] {
+    return with_exact_value_in_trace(near, exact, a, b, c);
+  }
   RealParts y = near.parts();
   y.value = exact(a.parts().value, b.parts().value, c.parts().value);
   return Real(y);
@@ -29,19 +34,13 @@ inline Real with_exact_value(const Real& near, Ternary exact, const Real& a, con
 /// Applies a row whose result is one of its operands. Like a branch, that needs no entry.
 template <const auto& R>
 XTAPE_INLINE constexpr Real chosen_by(const Real& a, const Real& b) {
-  if ((a.parts().id | b.parts().id) != 0 && thread_state.is_observed()) [[unlikely]] {
+  if ((a.parts().id | b.parts().id) != 0 && thread_state.is_followed) [[unlikely]] {
     return Real::of<R>(a, b);
   }
   const double value = R.value(a.parts().value, b.parts().value);
   RealParts y = value == a.parts().value ? a.parts() : b.parts();
   y.value = value;
   return Real(y);
-}
-
-/// A question about `x`, whose answer is no `Real`.
-template <class Question>
-auto ask(const Real& x, Question question) {
-  return question(x.parts().value);
 }
 
 }  // namespace detail
@@ -62,7 +61,7 @@ namespace detail::cmath {
 #define XTAPE_REAL_QUESTION(function)                                 \
   template <std::same_as<Real> = Real>                                \
   auto function(const Real& x) {                                      \
-    return detail::ask(x, [](double v) { return std::function(v); }); \
+    return detail::ask([](double v, double) { return std::function(v); }, x.parts()); \
   }
 
 XTAPE_REAL_UNARY(acos, kAcos)

@@ -96,7 +96,7 @@ template <const auto& R, class A, class B>
     }
     return true;
   }
-  if ((a.tag | b.tag) != 0 || thread_state.is_observed()) {
+  if ((a.tag | b.tag) != 0 || thread_state.is_followed) {
     return false;
   }
   y.as_double = kernels::rules::scalar_value<R>(a.as_double, b.as_double);

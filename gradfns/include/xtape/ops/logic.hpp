@@ -9,6 +9,7 @@ namespace xtape {
 
 namespace detail {
 
+/// It starts as `kernels::Comparison` does.
 enum class Relation : std::uint8_t {
   equal,
   not_equal,
@@ -44,10 +45,10 @@ template <class A, class B>
   if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
     const Handle x = scalar_handle(a);
     const Handle y = scalar_handle(b);
-    if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_observed()) [[likely]] {
+    if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_followed) [[likely]] {
       return is_related(relation, x.as_double, y.as_double);
     }
-    if (x.tag == kInlineInteger && y.tag == kInlineInteger && !thread_state.is_observed()) {
+    if (x.tag == kInlineInteger && y.tag == kInlineInteger && !thread_state.is_followed) {
       return is_related(relation, x.as_integer.value, y.as_integer.value);
     }
   }

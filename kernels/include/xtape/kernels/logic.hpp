@@ -1,12 +1,17 @@
 #pragma once
 
-#include <xtape/kernels/array.hpp>
+#include <xtape/kernels/map.hpp>
 
 // Elementwise kernels that make or use booleans, and those on the parts of complex numbers.
 namespace xtape::kernels {
 
-enum class Comparison : std::uint8_t { equal, not_equal, less, less_equal };
+enum class Comparison : std::uint8_t { equal, not_equal, less, less_equal, greater, greater_equal };
 enum class Property : std::uint8_t { nan, infinite, finite };
+
+/// The loops of the next three functions, for operands of a dtype.
+Loop comparison_loop(Comparison comparison, DType dtype);
+Loop property_loop(Property property, DType dtype);
+Loop choice_loop(DType dtype);
 
 /// `a` and `b` have one dtype, which is not complex if the comparison is of order.
 Array compare(Comparison comparison, const Array& a, const Array& b);

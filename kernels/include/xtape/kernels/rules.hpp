@@ -57,6 +57,11 @@ T sech_squared(T x) {
   return 4 * decay / ((1 + decay) * (1 + decay));
 }
 
+inline std::complex<double> sech_squared(std::complex<double> z) {
+  const std::complex<double> decay = std::exp(z.real() < 0 ? 2.0 * z : -2.0 * z);
+  return 4.0 * decay / ((1.0 + decay) * (1.0 + decay));
+}
+
 auto tanh_slope(const auto& x, Unread /*y*/) { return sech_squared(x); }
 inline double tanh_slope(double x, double y) {
   return abs(y) < 0.85 ? 1 - (y * y) : sech_squared(x);
@@ -211,7 +216,7 @@ inline constexpr Rule kAtan2{"atan2", real, [](auto a, auto b) { return atan2(a,
     Slope{kA | kB, [](auto a, auto b, auto) { const auto r = hypot(a, b); return -a / r / r; }}};
 
 // The rest are not ops, but parts of the slopes above.
-inline constexpr Rule kSechSquared{"sech_squared", real, [](auto x) { return sech_squared(x); },
+inline constexpr Rule kSechSquared{"sech_squared", floating, [](auto x) { return sech_squared(x); },
     Slope{kA | kY, [](auto x, auto y) { return -2 * tanh(x) * y; }}};
 inline constexpr Rule kGatedProduct{"mul", number, [](auto a, auto b) { return product_of_nonzero(a, b); },
     Slope{kB, kSecondOperand.function, kGate}, Slope{kA, kFirstOperand.function, kGate}};
@@ -268,8 +273,16 @@ using All =
     OfTensors::With<kFabs, kTrunc, kRoundAway, kLogb, kCbrt, kExp2, kTgamma, kFmax, kFmin, kStdMax,
                     kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>;
 
+/// The rules whose every bit is decided by IEEE 754.
+using CorrectlyRounded = List<kNeg, kAbs, kSquare, kSqrt, kRelu, kAdd, kSub, kMul, kDiv, kMulNoNan, kGatedProduct, kMaximum, kMinimum>;
+
 /// A rule's row in the table.
 template <const auto& R>
 inline constexpr std::size_t kRow = All::index_of<R>();
+
+template <const auto&... Rules>
+constexpr bool has_row(List<Rules...> /*list*/, std::size_t row) {
+  return ((kRow<Rules> == row) || ...);
+}
 
 }  // namespace xtape::kernels::rules

@@ -64,6 +64,12 @@ class AxisSet {
   void insert(Index axis) { bits_ |= std::uint64_t{1} << axis; }
   [[nodiscard]] bool contains(Index axis) const { return ((bits_ >> axis) & 1U) != 0; }
   [[nodiscard]] bool empty() const { return bits_ == 0; }
+  /// The same axes, once another has been put first.
+  [[nodiscard]] AxisSet after_one_more() const {
+    AxisSet moved;
+    moved.bits_ = bits_ << 1U;
+    return moved;
+  }
 
  private:
   std::uint64_t bits_ = 0;

@@ -38,6 +38,15 @@ auto apply_to_list(const Op& op, P primitive, std::span<const Tensor> list) {
   return apply(op, std::move(primitive), std::span(inputs));
 }
 
+/// Whether a gradient passes is up to the op's policy.
+struct Identity : Move {
+  static constexpr bool kBroadcasts = true;
+  static constexpr auto kLowersTo = Lowering::Kind::passes;
+
+  static Tensor eval(const Tensor& x) { return x; }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+};
+
 template <class F>
 struct Computed : Constant {
   F eval;

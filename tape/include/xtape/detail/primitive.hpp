@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <vector>
+#include <xtape/detail/lowering.hpp>
 #include <xtape/detail/sink.hpp>
 #include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/value.hpp>
@@ -16,6 +17,10 @@
 //                           values and call ops; nothing in it is recorded.
 //   vjp([call,] g, sink)    Gives `sink` the gradients of the inputs, for the cotangent `g`.
 //   jvp(call, t)            The tangent of the result, for the tangents `t` of the inputs.
+//   batch(b)                Optional: the results for many examples at once. It may return nothing
+//                           for a case that it leaves to a loop over the examples.
+//   lower(dtype)            Optional: how a compiled program does its work, given the dtype of its
+//                           first input. It may be a constant, `kLowersTo`.
 //
 // With several results, `eval` and `jvp` return a list, and `g` is a span. `vjp` and `jvp` are
 // written in ops, so that they have derivatives themselves.
@@ -36,6 +41,9 @@ struct Nonlinear {
   static constexpr unsigned kReads = 0;
   /// Whether each element's rounding error goes with the size of the whole result, not its own.
   static constexpr bool kRoundsAsWhole = false;
+  /// Whether it treats leading axes as a batch, and broadcasts them. It then needs no `batch`.
+  static constexpr bool kBroadcasts = false;
+  static constexpr Lowering::Kind kLowersTo = Lowering::Kind::opaque;
 };
 /// Linear in its first input, with any others saved. Unless it has a `jvp`, it is its own.
 struct Linear : Nonlinear {};
@@ -77,6 +85,17 @@ class Call {
   const Record& record_;
 };
 
+/// A call for many examples at once, as a `batch` rule sees it. Each result needs a first axis
+/// for the examples.
+struct Batch {
+  const Op& op;
+  Index count;
+  std::span<Tensor> inputs;
+  /// For each input, whether it has that axis. Otherwise it is the same for all examples.
+  std::span<const std::uint8_t> varies;
+  const Shape& result_shape;  ///< For one example.
+};
+
 /// One tensor, or a list of any length.
 class Results {
  public:
@@ -99,7 +118,9 @@ class Primitive {
  public:
   struct Properties {
     bool is_linear;
+    bool moves;
     bool rounds_as_whole;
+    bool broadcasts;
   };
 
   virtual ~Primitive() = default;
@@ -111,6 +132,10 @@ class Primitive {
   /// the primitive has no such rule.
   virtual bool jvp(const Call& call, Tangents tangents, Results& results) const = 0;
 
+  /// Returns false if the primitive has no rule for this case.
+  virtual bool batch(const Batch& batch, Results& results) const = 0;
+
+  [[nodiscard]] virtual Lowering lower(DType first_input) const = 0;
   [[nodiscard]] virtual unsigned reads(unsigned tracked) const = 0;
   [[nodiscard]] virtual Properties properties() const = 0;
   /// How many of its `count` inputs are the op's own, and not results that it is attached to.
@@ -190,6 +215,24 @@ class PrimitiveOf final : public Primitive {
     return true;
   }
 
+  bool batch([[maybe_unused]] const Batch& batch, [[maybe_unused]] Results& results) const override {
+    if constexpr (requires { &P::batch; }) {
+      if (auto found = std::optional(p_.batch(batch))) {
+        results.set(*std::move(found));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] Lowering lower([[maybe_unused]] DType first_input) const override {
+    if constexpr (requires { p_.lower(first_input); }) {
+      return p_.lower(first_input);
+    } else {
+      return {.kind = P::kLowersTo};
+    }
+  }
+
   [[nodiscard]] unsigned reads(unsigned tracked) const override {
     if constexpr (requires { &P::reads; }) {
       return p_.reads(tracked);
@@ -199,7 +242,7 @@ class PrimitiveOf final : public Primitive {
   }
 
   [[nodiscard]] Properties properties() const override {
-    return {.is_linear = std::derived_from<P, Linear>, .rounds_as_whole = P::kRoundsAsWhole};
+    return {.is_linear = std::derived_from<P, Linear>, .moves = std::derived_from<P, Move>, .rounds_as_whole = P::kRoundsAsWhole, .broadcasts = P::kBroadcasts};
   }
 
   [[nodiscard]] std::size_t arity(std::size_t count) const override {

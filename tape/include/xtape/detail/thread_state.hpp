@@ -8,6 +8,7 @@ class Captures;
 class Observer;
 class Scope;
 class TapeStorage;
+class Tracer;
 
 /// Holds no id and has no room, and so is never written.
 extern constinit TapeEnd closed_end;
@@ -27,12 +28,15 @@ struct ThreadState {
   bool left_tape = false;
   /// Whether an op or one of its rules is running. It is kept only while there are observers.
   bool within_op = false;
+  /// Whether there is an observer or a tracer. They must see every op, so none takes a fast path.
+  bool is_followed = false;
 
   Scope* innermost_scope = nullptr;
   Observer* innermost_observer = nullptr;
+  Tracer* innermost_tracer = nullptr;
 
-  /// Observers must see every op, so while there is one, no op takes a fast path.
   [[nodiscard]] bool is_observed() const { return innermost_observer != nullptr; }
+  [[nodiscard]] bool is_tracing() const { return innermost_tracer != nullptr; }
 };
 
 extern constinit thread_local ThreadState thread_state;

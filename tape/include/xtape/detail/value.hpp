@@ -1,5 +1,6 @@
 #pragma once
 
+#include <xtape/detail/tracer.hpp>
 #include <xtape/kernels/map.hpp>
 #include <xtape/tensor.hpp>
 
@@ -19,7 +20,13 @@ inline kernels::Array peek(const Tensor& x) {
   return kernels::Array(handle.node);
 }
 
-inline kernels::Array value_of(const Tensor& x) { return peek(x); }
+/// The elements. Outside `eval`, a program that is being traced holds only for these very ones.
+inline kernels::Array value_of(const Tensor& x) {
+  if (handle_of(x).id() != 0 && thread_state.is_tracing()) [[unlikely]] {
+    tell_tracers_of_read(x);
+  }
+  return peek(x);
+}
 
 /// Takes the tensor's reference, so that its elements may become writable.
 inline kernels::Array take_value(Tensor& x) {
@@ -35,6 +42,9 @@ inline kernels::Source source_of(const Tensor& x) {
 
 /// The same value as a constant.
 inline Tensor detached(Tensor x) {
+  if (handle_of(x).id() != 0 && thread_state.is_tracing()) [[unlikely]] {
+    return detached_in_trace(x);
+  }
   handle_of(x).set_id(0);
   return x;
 }

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <xtape/detail/leaves.hpp>
+
+namespace xtape {
+
+/// What has become of the calls of a compiled function.
+struct CompileStats {
+  std::size_t traces = 0;       ///< Calls that ran `f` and traced it.
+  std::size_t replays = 0;      ///< Calls that a trace served.
+  std::size_t eager_calls = 0;  ///< Calls that only ran `f`.
+};
+
+namespace detail {
+
+class TraceCache;
+
+/// The part of `Compiled` that does not depend on the function. Copies share their traces.
+class CompiledBase {
+ public:
+  CompiledBase();
+  // There is no move, which would leave a function that cannot be called.
+  CompiledBase(const CompiledBase&) = default;
+  CompiledBase& operator=(const CompiledBase&) = default;
+  ~CompiledBase() = default;
+
+  [[nodiscard]] CompileStats stats() const;
+  /// The guard whose failure last caused a trace, with its source line; or nothing.
+  [[nodiscard]] std::string last_failed_guard() const;
+  /// The trace that was last used, a line for each op; or nothing.
+  [[nodiscard]] std::string program() const;
+
+ protected:
+  [[nodiscard]] Leaves call(const LeafFunction& f, std::span<const Tensor> arguments) const;
+
+ private:
+  std::shared_ptr<TraceCache> cache_;
+};
+
+Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments);
+
+}  // namespace detail
+
+/// The result of `compile`. Threads may share it.
+template <class F>
+class Compiled : public detail::CompiledBase {
+ public:
+  explicit Compiled(F f) : f_(std::move(f)) {}
+
+  template <class... X>
+    requires(std::constructible_from<Tensor, const X&> && ...)
+  auto operator()(const X&... x) const {
+    const std::array<Tensor, sizeof...(X)> arguments{Tensor(x)...};
+    return detail::LeafReader<true>(call(detail::to_leaf_function<sizeof...(X)>(f_), arguments))
+        .template read<detail::ResultOf<sizeof...(X), F>>();
+  }
+
+ private:
+  mutable F f_;
+};
+
+/// `f`, which is traced at the first call and replayed, fused, at later ones. **A replay does not run
+/// `f`**: what it captures are constants of the trace, and its side effects do not happen. Where the
+/// arguments would make `f` act otherwise, it is traced again or simply run, and so it is while a
+/// tape is recording.
+template <class F>
+  requires(!detail::TensorLike<F>)
+Compiled<F> compile(F f) {
+  return Compiled<F>(std::move(f));
+}
+
+/// The function that applies `f` along the first axis of each argument, and packs the results. It
+/// runs `f` for one example, and its ops for all that take the same branches.
+template <class F>
+  requires(!detail::TensorLike<F>)
+auto vmap(F f) {
+  return [f = std::move(f)](const auto&... x) {
+    const std::array<Tensor, sizeof...(x)> arguments{Tensor(x)...};
+    return detail::LeafReader<false>(detail::run_vmap(detail::to_leaf_function<sizeof...(x)>(f), arguments))
+        .template read<detail::ResultOf<sizeof...(x), F>>();
+  };
+}
+
+}  // namespace xtape

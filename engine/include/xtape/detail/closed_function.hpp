@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <xtape/derivatives.hpp>
+
+namespace xtape::detail {
+
+class Program;
+
+/// A user's function near one point, with the tracked values that it captures made arguments. It
+/// can be differentiated there, to any order, after the function and its captures are gone.
+class ClosedFunction {
+ public:
+  /// Runs `f` once, on the recording tape.
+  ClosedFunction(const Function& f, const Tensor& x);
+
+  /// The tracked values that it depends on, in the order in which it takes them.
+  [[nodiscard]] const std::vector<Tensor>& captures() const { return captures_; }
+  /// Lets go of them, as the record of an op that has them as inputs should.
+  std::vector<Tensor> take_captures() { return std::exchange(captures_, {}); }
+
+  /// Throws TapeError if `f` would have branched otherwise.
+  Tensor operator()(const Tensor& x, std::span<const Tensor> captured) const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+  std::vector<Tensor> captures_;
+};
+
+}  // namespace xtape::detail

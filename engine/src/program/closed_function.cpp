@@ -1,0 +1,36 @@
+#include <xtape/detail/closed_function.hpp>
+#include <xtape/kernels/fail.hpp>
+
+#include "replay.hpp"
+#include "trace.hpp"
+
+namespace xtape::detail {
+
+ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
+  std::unique_ptr<Program> program = [&] {
+    // With this around them, the function's own tapes keep what higher derivatives need.
+    const Tape enclosing;
+    return trace(to_leaf_function<1>(f), std::array{detached(x)}).program;
+  }();
+  for (Variable v = 0; v < program->variable_count(); ++v) {
+    const auto constant = program->constants.find(v);
+    const Tag id = constant != program->constants.end() ? handle_of(constant->second).id() : 0;
+    if (id != 0 && (is_live(id) || thread_state.is_tracing())) {
+      program->arguments.push_back(v);
+      captures_.push_back(std::move(program->constants.extract(constant).mapped()));
+    }
+  }
+  program_ = std::move(program);
+}
+
+Tensor ClosedFunction::operator()(const Tensor& x, std::span<const Tensor> captured) const {
+  std::vector<Tensor> arguments{x};
+  arguments.insert(arguments.end(), captured.begin(), captured.end());
+  Replayed replayed = replay_by_ops(*program_, arguments, std::nullopt);
+  if (replayed.results.empty()) {
+    kernels::fail<TapeError>("the function branches on a value that its derivative has changed");
+  }
+  return std::move(replayed.results[0]);
+}
+
+}  // namespace xtape::detail

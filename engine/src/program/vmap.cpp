@@ -1,0 +1,152 @@
+#include <numeric>
+#include <xtape/compile.hpp>
+#include <xtape/detail/moves.hpp>
+#include <xtape/ops/joins.hpp>
+#include <xtape/ops/queries.hpp>
+
+#include "replay.hpp"
+#include "trace.hpp"
+
+namespace xtape::detail {
+namespace {
+
+using kernels::fail;
+
+Index count_examples(std::span<const Tensor> arguments) {
+  if (arguments.empty()) {
+    fail<ShapeError>("vmap: there are no arguments");
+  }
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Shape& shape = arguments[i].shape();
+    if (shape.empty() || shape[0] == 0 || shape[0] != arguments[0].shape()[0]) {
+      fail<ShapeError>("vmap: argument ", i, " has shape ", shape, " and argument 0 has ", arguments[0].shape(),
+                       ", but each needs a first axis with the same number of examples, at least one");
+    }
+  }
+  return arguments[0].shape()[0];
+}
+
+/// Serves the examples in groups, each of which takes the branches of its first.
+class Mapping {
+ public:
+  Mapping(const LeafFunction& f, std::span<const Tensor> arguments)
+      : f_(f), arguments_(arguments), count_(count_examples(arguments)), waiting_(static_cast<std::size_t>(count_)) {
+    std::iota(waiting_.begin(), waiting_.end(), 0);
+  }
+
+  Leaves run() {
+    // Each group costs a trace and a pass over all who wait, so very many are not worth it.
+    constexpr Index kPassesToSpend = 8;
+    constexpr Index kCostOfTrace = 32;
+    for (Index budget = (kPassesToSpend * count_) + (4 * kCostOfTrace); budget > 0 && waiting_.size() > 1;) {
+      budget -= std::ssize(waiting_) + kCostOfTrace;
+      if (!serve_group()) {
+        break;
+      }
+    }
+    for (const Index example : waiting_) {
+      add_single(example, f_(one(example)));
+    }
+    const kernels::OpName name("vmap");
+    pack_singles();
+    const bool is_in_order = std::ranges::is_sorted(order_);
+    const RowChoice places{is_in_order ? Tensor() : invert_permutation(order_)};
+    for (std::size_t k = 0; k < groups_.size(); ++k) {
+      const Tensor all = groups_[k].size() == 1 ? groups_[k][0] : concat(groups_[k]);
+      form_.tensors[k] = is_in_order ? all : take(all, places);
+    }
+    return std::move(form_);
+  }
+
+ private:
+  [[nodiscard]] std::vector<Tensor> one(Index example) const {
+    std::vector<Tensor> parts;
+    for (const Tensor& x : arguments_) {
+      parts.push_back(x(example));
+    }
+    return parts;
+  }
+
+  /// Returns false if only the first could be served.
+  bool serve_group() {
+    const bool is_recording = thread_state.recording != nullptr || thread_state.captures != nullptr;
+    Trace first = trace(f_, one(waiting_[0]));
+    Replayed group;
+    if (first.program->is_replayable && !(is_recording && first.program->has_attached_rules)) {
+      group = try_replay(*first.program);
+    }
+    if (group.served.empty()) {
+      add_single(waiting_[0], std::move(first.results));
+      waiting_.erase(waiting_.begin());
+      return false;
+    }
+    note_form(first.results);
+    for (std::size_t k = 0; k < groups_.size(); ++k) {
+      groups_[k].push_back(std::move(group.results[k]));
+    }
+    for (const Index position : group.served) {
+      order_.push_back(std::exchange(waiting_[position], -1));
+    }
+    std::erase(waiting_, -1);
+    return true;
+  }
+
+  [[nodiscard]] Replayed try_replay(const Program& program) const {
+    std::vector<Tensor> parts(arguments_.begin(), arguments_.end());
+    for (Tensor& x : parts) {
+      x = std::ssize(waiting_) == count_ ? x : take(x, {waiting_});
+    }
+    try {
+      return replay_by_ops(program, parts, std::ssize(waiting_));
+    } catch (const Error&) {
+      return {};  // If an example is at fault, it will say so itself.
+    }
+  }
+
+  void note_form(const Leaves& results) {
+    if (order_.empty() && single_examples_.empty()) {
+      form_ = results;
+      groups_.resize(results.tensors.size());
+      singles_.resize(results.tensors.size());
+    } else if (results.lengths != form_.lengths) {
+      fail<ShapeError>("vmap: one example gives ", form_.tensors.size(), " results, and another ", results.tensors.size());
+    }
+    for (std::size_t k = 0; k < groups_.size(); ++k) {
+      if (results.tensors[k].shape() != form_.tensors[k].shape()) {
+        fail<ShapeError>("vmap: result ", k, " has shape ", form_.tensors[k].shape(), " for one example, and ", results.tensors[k].shape(), " for another");
+      }
+    }
+  }
+
+  void add_single(Index example, Leaves results) {
+    note_form(results);
+    single_examples_.push_back(example);
+    for (std::size_t k = 0; k < singles_.size(); ++k) {
+      singles_[k].push_back(std::move(results.tensors[k]));
+    }
+  }
+
+  void pack_singles() {
+    order_.insert(order_.end(), single_examples_.begin(), single_examples_.end());
+    for (std::size_t k = 0; k < groups_.size() && !single_examples_.empty(); ++k) {
+      groups_[k].push_back(pack(singles_[k]));
+    }
+  }
+
+  const LeafFunction& f_;
+  std::span<const Tensor> arguments_;
+  Index count_;
+  std::vector<Index> waiting_;
+  Leaves form_;
+  /// For each result: those of the groups, and those of the examples that ran alone.
+  std::vector<std::vector<Tensor>> groups_;
+  std::vector<std::vector<Tensor>> singles_;
+  std::vector<Index> order_;  ///< The examples of the groups.
+  std::vector<Index> single_examples_;
+};
+
+}  // namespace
+
+Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments) { return Mapping(f, arguments).run(); }
+
+}  // namespace xtape::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <xtape/kernels/map.hpp>
+
+namespace xtape::detail {
+
+/// What a primitive amounts to, so that a compiled program can do its work without calling it.
+/// All but an opaque one must be unable to fail on inputs of the shapes that it has met before.
+struct Lowering {
+  enum class Kind : std::uint8_t {
+    opaque,  ///< Only `eval` can do it.
+    view,    ///< `eval` gives views of its one input, where the strides allow that.
+    passes,  ///< Its results are its last inputs.
+    loop,    ///< `loop`, over inputs that broadcast.
+    sum,     ///< The sum of all elements.
+    write,   ///< It overwrites its changed window with its second input, or adds that to it.
+    join,    ///< It lays its inputs side by side along `axis`.
+  };
+
+  Kind kind = Kind::opaque;
+  /// Whether the result is the first input plus a term, which the others decide.
+  bool adds = false;
+  /// Whether a result's last bit may depend on which elements share its SIMD register.
+  bool depends_on_lanes = false;
+  /// The dtype to which `loop` needs the inputs cast, from `first_cast` on.
+  std::optional<DType> operand_dtype = std::nullopt;
+  std::uint8_t first_cast = 0;
+  std::uint8_t axis = 0;
+  /// The row of the elementwise table, if it is one.
+  std::optional<std::uint8_t> row = std::nullopt;
+  kernels::Loop loop = nullptr;
+  /// What takes the place of `loop` for single real numbers, if they are treated apart.
+  double (*of_numbers)(double a, double b) = nullptr;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,106 @@
+#include "features.hpp"
+
+namespace xtape::testing {
+namespace {
+
+/// Passes each real result of a step through `pass`.
+Tensors through(Tensors results, const Function& pass) {
+  for (Tensor& y : results) {
+    y = y.dtype() == DType::float64 && y.size() > 0 ? pass(y) : y;
+  }
+  return results;
+}
+
+Tensor by_custom_gradient(const Tensor& y) {
+  // The closure iterates, and so is not linear at a zero cotangent.
+  const auto twice = custom_gradient([](const Tensor& v) { return 2 * v; }, [](const GradientContext& op) {
+    Tensor found = zeros_like(op.cotangent());
+    while (any(abs(found - (2 * op.cotangent())) > 0)) {
+      found = 2 * op.cotangent();
+    }
+    return found;
+  });
+  return twice(y) / 2;
+}
+
+Tensor by_override(const Tensor& y) {
+  const GradientOverride straight_through("floor", [](const GradientContext& op) { return op.cotangent(); });
+  return checkpoint([](const Tensor& v) { return stop_gradient(v) + floor(v - stop_gradient(v)); }, y);
+}
+
+Tensor by_root(const Tensor& y) {
+  if (!all(abs(y) < 1e100)) {
+    return y;
+  }
+  return find_root([&](const Tensor& z) { return (2 * (z - y)) + (tanh(z) - tanh(y)); }, stop_gradient(y));
+}
+
+Tensor by_writes(const Tensor& y) {
+  const Tensor line = reshape(y, {-1});
+  Tensor copy = line * 3;
+  for (Index i = 0; i < y.size(); ++i) {
+    copy.at(i) = line(i) / 2;
+    copy.at(i) += copy(i);
+  }
+  return reshape(copy, y.shape());
+}
+
+Tensor by_reals(const Tensor& y) {
+  std::vector<Real> elements = reals(y);
+  for (Real& x : elements) {
+    x = x > 0.3 ? ((4 * x) - (2 * x)) / 2 : -(-x);
+  }
+  return reshape(elements, y.shape());
+}
+
+Tensor by_inner_tapes(const Tensor& y) {
+  Tensor unrecorded;
+  {
+    const NoGrad pause;
+    unrecorded = y - y;
+  }
+  Tensor source = y;
+  Tape tape(persistent);
+  tape.watch(source);
+  const Tensor energy = sum(square(source)) / 2;
+  tape.gradient(energy, source);
+  return tape.gradient(energy, source) + unrecorded;
+}
+
+Tensor by_forward_sweep(const Tensor& y) {
+  return jvp([](const Tensor& v) { return square(v) / 2; }, y, ones_like(y));
+}
+
+}  // namespace
+
+Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x, std::string& log) {
+  static const std::vector<std::pair<const char*, Function>> kPasses{
+      {"custom_gradient", by_custom_gradient}, {"override", by_override}, {"root", by_root}, {"writes", by_writes},
+      {"Real", by_reals}, {"inner tapes", by_inner_tapes}, {"jvp", by_forward_sweep},
+      {"compile", compile([](const Tensor& y) { return y * 2 / 2; })}};
+  const auto inner = [step, seed = random.between(0, 1 << 20)](const Tensors& given, std::string& own_log) {
+    Random own(static_cast<std::uint64_t>(seed));
+    return run_in_feature(own, step, given, own_log);
+  };
+  switch (random.between(0, 5)) {
+    case 0:
+      log += "checkpoint of a loop of ";
+      return checkpoint([inner, x, &log] {
+        return checkpointed_loop(1, inner(x, log), [](Tensors state) { return state; });
+      });
+    case 1: {
+      log += "vmap; ";
+      Tensors results = vmap([&](const Tensor& one) { return step(through(x, [&](const Tensor& v) { return v * one; })); })(ones({2}));
+      std::ranges::transform(results, results.begin(), [](const Tensor& both) { return both(1); });
+      return results;
+    }
+    case 2: log += "nothing; "; return step(x);
+    default: {
+      const auto& [name, pass] = random.pick(kPasses);
+      log += name + std::string(" after ");
+      return through(inner(x, log), pass);
+    }
+  }
+}
+
+}  // namespace xtape::testing
