@@ -17,10 +17,6 @@ layers += static_library(
     'src/array/subscripts.cpp',
     'src/array/writes.cpp',
     'src/checks.cpp',
-    'src/linalg/determinants.cpp',
-    'src/linalg/factorisations.cpp',
-    'src/linalg/singular_values.cpp',
-    'src/linalg/solves.cpp',
     'src/math/conversions.cpp',
     'src/math/elementwise.cpp',
     'src/math/logic.cpp',
@@ -37,5 +33,26 @@ layers += static_library(
   ),
   kwargs: layer,
   override_options: at_most_o2,
+  include_directories: includes,
+)
+
+# These are compositions, or spend their time in LAPACK and the FFT.
+layers += static_library(
+  'compositions',
+  files(
+    'src/array/order.cpp',
+    'src/linalg/determinants.cpp',
+    'src/linalg/exponential.cpp',
+    'src/linalg/factorisations.cpp',
+    'src/linalg/singular_values.cpp',
+    'src/linalg/solves.cpp',
+    'src/math/einsum.cpp',
+    'src/signals/convolution.cpp',
+    'src/signals/neighbours.cpp',
+    'src/signals/transforms.cpp',
+    'src/sparse/solve.cpp',
+  ),
+  kwargs: layer,
+  override_options: unoptimised,
   include_directories: includes,
 )

@@ -55,10 +55,12 @@ layers += static_library(
     'src/copy.cpp',
     'src/dtype.cpp',
     'src/errors.cpp',
+    'src/filters.cpp',
     'src/lapack.cpp',
     'src/logic.cpp',
     'src/map.cpp',
     'src/matmul.cpp',
+    'src/order.cpp',
     'src/parallel.cpp',
     'src/plain_rules.cpp',
     'src/pool.cpp',
@@ -74,6 +76,15 @@ layers += static_library(
   kwargs: layer,
   include_directories: includes,
   dependencies: [blas, openmp],
+)
+
+layers += static_library(
+  'on_eigen',
+  files('src/fourier.cpp', 'src/sparse_factors.cpp'),
+  kwargs: layer,
+  include_directories: includes,
+  dependencies: eigen,
+  override_options: at_most_o2,
 )
 
 layers += static_library(

@@ -3,13 +3,28 @@ includes += include_directories('include')
 layers += static_library(
   'solvers',
   files(
+    'src/domain.cpp',
+    'src/implicit_rule.cpp',
+    'src/krylov.cpp',
     'src/lbfgs.cpp',
     'src/least_squares.cpp',
+    'src/linear_models.cpp',
     'src/monitor.cpp',
+    'src/ode/radau.cpp',
     'src/optimizers.cpp',
     'src/roots.cpp',
+    'src/slopes.cpp',
+    'src/stationarity.cpp',
   ),
   kwargs: layer,
   include_directories: includes,
   override_options: unoptimised,
+)
+
+layers += static_library(
+  'ode',
+  files('src/ode/dormand_prince.cpp', 'src/ode/integrate.cpp'),
+  kwargs: layer,
+  include_directories: includes,
+  override_options: at_most_o2,
 )

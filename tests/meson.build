@@ -34,7 +34,6 @@ programs = {
     'engine/derivatives.cpp',
     'engine/false_verdicts.cpp',
     'engine/mutations.cpp',
-    'engine/solvers.cpp',
     'engine/sweep.cpp',
     'engine/tools.cpp',
     'engine/vmap.cpp',
@@ -48,6 +47,7 @@ programs = {
     'tape/tensor.cpp',
     'tape/xtensor.cpp',
   ),
+  'solvers': files('solvers/large.cpp', 'solvers/minimisers.cpp', 'solvers/roots.cpp'),
   'real': files('real/number.cpp', 'real/on_tape.cpp'),
   'eigen': files('real/eigen.cpp'),
   'trust': files('trust/allocation.cpp', 'trust/hostile.cpp'),
@@ -113,6 +113,19 @@ scalar_programs = executable(
   build_by_default: false,
 )
 test('scalar_programs', scalar_programs, args: ['20000'], suite: 'library', timeout: 300)
+
+test(
+  'hard_problems',
+  executable(
+    'hard_problems',
+    'solvers/hard_problems.cpp',
+    dependencies: xtape_dep,
+    override_options: quick,
+    build_by_default: false,
+  ),
+  suite: 'long',
+  timeout: 900,
+)
 
 subdir('docs')
 subdir('hosts')

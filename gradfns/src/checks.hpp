@@ -24,6 +24,7 @@ using detail::Move;
 using detail::Nonlinear;
 using detail::Op;
 using detail::RowChoice;
+using detail::Sets;
 using detail::Sink;
 using detail::SweepPolicy;
 using detail::Tangents;

@@ -1,5 +1,3 @@
-#include <cblas.h>
-
 #include <algorithm>
 #include <cmath>
 #include <complex>
@@ -22,35 +20,45 @@
 namespace xtape::kernels {
 namespace {
 
-/// A float64 copy of a batch of matrices, in LAPACK's column-major order.
-class Batch {
+/// A copy of a batch of matrices, in double precision and in LAPACK's column-major order.
+template <class T>
+class Matrices {
  public:
-  explicit Batch(const Array& x)
+  explicit Matrices(const Array& x)
       : rows(blas_extent(x.shape()[x.rank() - 2])),
         columns(blas_extent(x.shape().back())),
         dtype_(x.dtype()),
-        storage_(writable(cast(swap_last_axes(x), DType::float64))) {}
+        storage_(writable(cast(swap_last_axes(x), dtype_of<T>))) {}
 
   /// How many matrices have elements.
-  [[nodiscard]] Index count() const {
-    return storage_.size() == 0 ? 0 : storage_.size() / rows / columns;
-  }
-  [[nodiscard]] double* operator[](Index i) const {
-    return storage_.data<double>() + (i * rows * columns);
-  }
-  [[nodiscard]] double& operator()(Index i, Index row, Index column) const {
-    return (*this)[i][(column * rows) + row];
-  }
+  [[nodiscard]] Index count() const { return storage_.size() == 0 ? 0 : storage_.size() / rows / columns; }
+  [[nodiscard]] T* operator[](Index i) const { return storage_.data<T>() + (i * rows * columns); }
+  [[nodiscard]] std::span<T> column(Index i, Index j) const { return {(*this)[i] + (j * rows), static_cast<std::size_t>(rows)}; }
   [[nodiscard]] Array result() const { return cast(swap_last_axes(storage_), dtype_); }
 
+  /// Leaves the lower triangle of (A + Aᴴ)/2.
   void symmetrise() const {
     for (Index i = 0; i < count(); ++i) {
-      for (Index column = 0; column < columns; ++column) {
-        for (Index row = column + 1; row < rows; ++row) {
-          (*this)(i, row, column) = ((*this)(i, row, column) / 2) + ((*this)(i, column, row) / 2);
-          (*this)(i, column, row) = 0;
+      for (Index j = 0; j < columns; ++j) {
+        column(i, j)[j] = std::real(column(i, j)[j]);
+        for (Index row = j + 1; row < rows; ++row) {
+          column(i, j)[row] = (column(i, j)[row] / 2.0) + (conjugated(std::exchange(column(i, row)[j], 0)) / 2.0);
         }
       }
+    }
+  }
+
+  void scale_rows(Index i, const PoolVector<double>& factors) const {
+    for (Index j = 0; j < columns; ++j) {
+      std::ranges::transform(factors, column(i, j), column(i, j).begin(), std::multiplies());
+    }
+  }
+
+  static T conjugated(T x) {
+    if constexpr (std::same_as<T, std::complex<double>>) {
+      return std::conj(x);
+    } else {
+      return x;
     }
   }
 
@@ -61,6 +69,23 @@ class Batch {
   DType dtype_;
   Array storage_;
 };
+
+/// Calls the one of two LAPACK routines that is for `T`.
+template <class T, class Real, class OfComplex, class... Arguments>
+auto lapack(Real real, OfComplex complex, Arguments... arguments) {
+  if constexpr (std::same_as<T, double>) {
+    return real(LAPACK_COL_MAJOR, arguments...);
+  } else {
+    return complex(LAPACK_COL_MAJOR, arguments...);
+  }
+}
+
+/// Runs `f<T>()` for the type in which matrices of this dtype are factorised.
+template <class F>
+auto in_double_precision(const Array& a, const F& f) {
+  const BlasTurn turn;
+  return is_complex(a.dtype()) ? f.template operator()<std::complex<double>>() : f.template operator()<double>();
+}
 
 Array finite(const Array& a) {
   if (const Index offset = find_non_finite(a); offset >= 0) {
@@ -91,112 +116,119 @@ const Array& within_workspace(const Array& a) {
   return a;
 }
 
-void scale_rows(const Batch& x, Index i, const PoolVector<double>& factors) {
-  for (Index column = 0; column < x.columns; ++column) {
-    std::ranges::transform(factors, std::span(&x(i, 0, column), factors.size()), &x(i, 0, column),
-                           std::multiplies());
-  }
-}
-
 }  // namespace
 
 Array solve(const Array& a, const Array& b) {
-  const Batch lu(finite(a));
-  const Batch x(b);
-  const int n = lu.rows;
-  const auto length = static_cast<std::size_t>(lu.count() == 0 ? 0 : n);
-  PoolVector<int> pivots(length);
-  PoolVector<double> row_scale(length);
-  PoolVector<double> column_scale(length);
-  const BlasTurn turn;
-  for (Index i = 0; i < lu.count(); ++i) {
-    // Scaling by powers of two is exact, and keeps mere units from passing for singularity.
-    double unused = 0;
-    check(LAPACKE_dgeequb(LAPACK_COL_MAJOR, n, n, lu[i], n, row_scale.data(), column_scale.data(),
-                          &unused, &unused, &unused),
-          a, i, "is singular");
-    scale_rows(lu, i, row_scale);
-    for (int column = 0; const double factor : column_scale) {
-      cblas_dscal(n, factor, &lu(i, 0, column++), 1);
+  return in_double_precision(a, [&]<class T>() {
+    const Matrices<T> lu(finite(a));
+    const Matrices<T> x(b);
+    const int n = lu.rows;
+    const auto length = static_cast<std::size_t>(lu.count() == 0 ? 0 : n);
+    PoolVector<int> pivots(length);
+    PoolVector<double> row_scale(length);
+    PoolVector<double> column_scale(length);
+    for (Index i = 0; i < lu.count(); ++i) {
+      // Scaling by powers of two is exact, and keeps mere units from passing for singularity.
+      double unused = 0;
+      check(lapack<T>(LAPACKE_dgeequb, LAPACKE_zgeequb, n, n, lu[i], n, row_scale.data(), column_scale.data(), &unused, &unused, &unused), a, i, "is singular");
+      lu.scale_rows(i, row_scale);
+      for (int j = 0; const double factor : column_scale) {
+        std::ranges::for_each(lu.column(i, j++), [factor](T& element) { element *= factor; });
+      }
+      const double norm = lapack<T>(LAPACKE_dlange, LAPACKE_zlange, '1', n, n, lu[i], n);
+      check(lapack<T>(LAPACKE_dgetrf, LAPACKE_zgetrf, n, n, lu[i], n, pivots.data()), a, i, "is singular");
+      double conditioning = 0;
+      check(lapack<T>(LAPACKE_dgecon, LAPACKE_zgecon, '1', n, lu[i], n, norm, &conditioning), a, i, "is singular");
+      check(conditioning < std::numeric_limits<double>::epsilon() / 2 ? 1 : 0, a, i, "is singular to working precision");
+      if (x.columns > 0) {
+        x.scale_rows(i, row_scale);
+        // The plain routine refuses a NaN in the right-hand side, which should only propagate.
+        lapack<T>(LAPACKE_dgetrs_work, LAPACKE_zgetrs_work, 'N', n, x.columns, lu[i], n, pivots.data(), x[i], n);
+        x.scale_rows(i, column_scale);
+      }
     }
-    const double norm = LAPACKE_dlange(LAPACK_COL_MAJOR, '1', n, n, lu[i], n);
-    check(LAPACKE_dgetrf(LAPACK_COL_MAJOR, n, n, lu[i], n, pivots.data()), a, i, "is singular");
-    double conditioning = 0;
-    check(LAPACKE_dgecon(LAPACK_COL_MAJOR, '1', n, lu[i], n, norm, &conditioning), a, i,
-          "is singular");
-    check(conditioning < std::numeric_limits<double>::epsilon() / 2 ? 1 : 0, a, i,
-          "is singular to working precision");
-    if (x.columns > 0) {
-      scale_rows(x, i, row_scale);
-      // The plain routine refuses a NaN in the right-hand side, which should only propagate.
-      LAPACKE_dgetrs_work(LAPACK_COL_MAJOR, 'N', n, x.columns, lu[i], n, pivots.data(), x[i], n);
-      scale_rows(x, i, column_scale);
-    }
-  }
-  return x.result();
+    return x.result();
+  });
 }
 
 Array triangular_solve(const Array& a, const Array& b, bool lower) {
-  const Batch triangle(a);
-  const Batch x(b);
-  const int n = triangle.rows;
-  const BlasTurn turn;
-  for (Index i = 0; i < x.count(); ++i) {
-    check(LAPACKE_dtrtrs_work(LAPACK_COL_MAJOR, lower ? 'L' : 'U', 'N', 'N', n, x.columns,
-                              triangle[i], n, x[i], n),
-          a, i, "is singular: it has a zero on its diagonal");
-  }
-  return x.result();
+  return in_double_precision(a, [&]<class T>() {
+    const Matrices<T> triangle(a);
+    const Matrices<T> x(b);
+    const int n = triangle.rows;
+    for (Index i = 0; i < x.count(); ++i) {
+      check(lapack<T>(LAPACKE_dtrtrs_work, LAPACKE_ztrtrs_work, lower ? 'L' : 'U', 'N', 'N', n, x.columns, triangle[i], n, x[i], n), a, i, "is singular: it has a zero on its diagonal");
+    }
+    return x.result();
+  });
 }
 
 Array signed_pivots(const Array& a) {
-  const Batch lu(finite(a));
-  const int n = lu.rows;
-  Array out(DType::float64, part(a.shape(), 0, a.rank() - 1));
-  PoolVector<int> swaps(static_cast<std::size_t>(lu.count() == 0 ? 0 : n));
-  const BlasTurn turn;
-  for (Index i = 0; i < lu.count(); ++i) {
-    LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, n, n, lu[i], n, swaps.data());
-    for (Index k = 0; const int swapped_with : swaps) {
-      out.data<double>()[(i * n) + k] = swapped_with == k + 1 ? lu(i, k, k) : -lu(i, k, k);
-      ++k;
+  return in_double_precision(a, [&]<class T>() {
+    const Matrices<T> lu(finite(a));
+    const int n = lu.rows;
+    Array out(dtype_of<T>, part(a.shape(), 0, a.rank() - 1));
+    PoolVector<int> swaps(static_cast<std::size_t>(lu.count() == 0 ? 0 : n));
+    for (Index i = 0; i < lu.count(); ++i) {
+      lapack<T>(LAPACKE_dgetrf_work, LAPACKE_zgetrf_work, n, n, lu[i], n, swaps.data());
+      for (Index k = 0; const int swapped_with : swaps) {
+        out.data<T>()[(i * n) + k] = swapped_with == k + 1 ? lu.column(i, k)[k] : -lu.column(i, k)[k];
+        ++k;
+      }
     }
-  }
-  return out;
+    return out;
+  });
 }
 
 Array cholesky(const Array& a) {
-  const Batch factor(finite(a));
-  factor.symmetrise();
-  const BlasTurn turn;
-  for (Index i = 0; i < factor.count(); ++i) {
-    check(LAPACKE_dpotrf(LAPACK_COL_MAJOR, 'L', factor.rows, factor[i], factor.rows), a, i,
-          "is not positive definite");
-  }
-  return factor.result();
+  return in_double_precision(a, [&]<class T>() {
+    const Matrices<T> factor(finite(a));
+    factor.symmetrise();
+    for (Index i = 0; i < factor.count(); ++i) {
+      check(lapack<T>(LAPACKE_dpotrf, LAPACKE_zpotrf, 'L', factor.rows, factor[i], factor.rows), a, i, "is not positive definite");
+    }
+    return factor.result();
+  });
 }
 
 Eigensystem eigh(const Array& a) {
-  const Batch vectors(finite(within_workspace(a)));
-  vectors.symmetrise();
-  const int n = vectors.rows;
-  const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
-  const BlasTurn turn;
-  for (Index i = 0; i < vectors.count(); ++i) {
-    check(LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, vectors[i], n,
-                         values.data<double>() + (i * n)),
-          a, i, "has eigenvalues that do not converge");
-    // LAPACK's signs jump from one matrix to the next; these vary smoothly almost everywhere.
-    for (Index column = 0; column < n; ++column) {
-      double* vector = &vectors(i, 0, column);
-      cblas_dscal(n, std::copysign(1.0, vector[cblas_idamax(n, vector, 1)]), vector, 1);
+  return in_double_precision(a, [&]<class T>() {
+    const Matrices<T> vectors(finite(within_workspace(a)));
+    vectors.symmetrise();
+    const int n = vectors.rows;
+    const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
+    for (Index i = 0; i < vectors.count(); ++i) {
+      check(lapack<T>(LAPACKE_dsyevd, LAPACKE_zheevd, 'V', 'L', n, vectors[i], n, values.data<double>() + (i * n)), a, i, "has eigenvalues that do not converge");
+      // LAPACK's signs jump from one matrix to the next; these vary smoothly almost everywhere.
+      for (Index j = 0; j < n; ++j) {
+        const std::span<T> vector = vectors.column(i, j);
+        T& largest = *std::ranges::max_element(vector, {}, [](T x) { return std::norm(x); });
+        const T turn = Matrices<T>::conjugated(largest) / std::abs(largest);
+        std::ranges::for_each(vector, [turn](T& element) { element *= turn; });
+        largest = std::real(largest);
+      }
     }
+    return Eigensystem{cast(values, real_part(a.dtype())), vectors.result()};
+  });
+}
+
+std::array<Array, 2> qr(const Array& a) {
+  const Matrices<double> work(finite(a));
+  const int m = work.rows;
+  const int n = work.columns;
+  const Array r = zeros(DType::float64, spliced(a.shape(), a.rank() - 2, a.rank(), {n, n}));
+  PoolVector<double> factors(static_cast<std::size_t>(work.count() == 0 ? 0 : n));
+  const BlasTurn turn;
+  for (Index i = 0; i < work.count(); ++i) {
+    check(LAPACKE_dgeqrf(LAPACK_COL_MAJOR, m, n, work[i], m, factors.data()), a, i, "has no factors");
+    LAPACKE_dlacpy_work(LAPACK_COL_MAJOR, 'U', n, n, work[i], m, r.data<double>() + (i * n * n), n);
+    check(LAPACKE_dorgqr(LAPACK_COL_MAJOR, m, n, n, work[i], m, factors.data()), a, i, "has no factors");
   }
-  return {cast(values, a.dtype()), vectors.result()};
+  return {work.result(), cast(swap_last_axes(r), a.dtype())};
 }
 
 SingularValues svd(const Array& a) {
-  const Batch work(finite(within_workspace(a)));
+  const Matrices<double> work(finite(within_workspace(a)));
   const int m = work.rows;
   const int n = work.columns;
   const int k = std::min(m, n);

@@ -195,34 +195,46 @@ Array coordinates_of(const Rows& offsets, const Shape& shape) {
   return indices;
 }
 
-Array spread_rows(const Array& values, const Rows& to, const Rows& from, const Array& dense,
-                  Index rows) {
+Array sparse_product(const MatrixPattern& pattern, const Array& values, const Array& dense) {
   const Index width = dense.shape()[1];
-  Array out = zeros(dense.dtype(), {rows, width});
+  Array out = zeros(dense.dtype(), {pattern.rows(), width});
   const Array factors = contiguous(values);
   const Array source = contiguous(dense);
+  const Index* to = pattern.indices.data<Index>() + pattern.row_axis();
+  const Index* from = pattern.indices.data<Index>() + 1 - pattern.row_axis();
   visit(out.dtype(), [&]<class T>() {
-    for (Index e = 0; const T factor : factors.elements<T>()) {
-      T* target = out.data<T>() + (to.numbers.data<Index>()[e] * width);
-      const T* row = source.data<T>() + (from.numbers.data<Index>()[e++] * width);
-      std::transform(target, target + width, row, target,
-                     [factor](T sum, T x) { return plus(sum, times(factor, x)); });
+    T* const y = out.data<T>();
+    const T* const x = source.data<T>();
+    const std::span<const T> entries = factors.elements<T>();
+    // A vector's sum stays in a register for as long as the row does not change.
+    for (std::size_t e = 0; width == 1 && e < entries.size();) {
+      const Index row = to[2 * e];
+      T sum = y[row];
+      for (; e < entries.size() && to[2 * e] == row; ++e) {
+        sum = plus(sum, times(entries[e], x[from[2 * e]]));
+      }
+      y[row] = sum;
+    }
+    for (std::size_t e = 0; width > 1 && e < entries.size(); ++e) {
+      T* target = y + (to[2 * e] * width);
+      std::transform(target, target + width, x + (from[2 * e] * width), target,
+                     [factor = entries[e]](T sum, T term) { return plus(sum, times(factor, term)); });
     }
   });
   return out;
 }
 
-Array pair_rows(const Array& first, const Rows& first_rows, const Array& second,
-                const Rows& second_rows) {
-  const Index width = first.shape()[1];
-  Array out(first.dtype(), first_rows.numbers.shape());
-  const Array a = contiguous(first);
-  const Array b = contiguous(second);
+Array sampled_product(const MatrixPattern& pattern, const Array& left, const Array& right) {
+  const Index width = left.shape()[1];
+  Array out(left.dtype(), {pattern.indices.shape()[0]});
+  const Array a = contiguous(left);
+  const Array b = contiguous(right);
+  const Index* at = pattern.indices.data<Index>();
   visit_floating(out.dtype(), [&]<class T>() {
-    for (Index e = 0; e < out.size(); ++e) {
-      const T* left = a.data<T>() + (first_rows.numbers.data<Index>()[e] * width);
-      const T* right = b.data<T>() + (second_rows.numbers.data<Index>()[e] * width);
-      out.data<T>()[e] = std::inner_product(left, left + width, right, T{});
+    for (T& entry : out.elements<T>()) {
+      const T* row = a.data<T>() + (at[pattern.row_axis()] * width);
+      entry = std::inner_product(row, row + width, b.data<T>() + (at[1 - pattern.row_axis()] * width), T{});
+      at += 2;
     }
   });
   return out;

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <xtape/ops.hpp>
 
-#include "monitor.hpp"
+#include "stationarity.hpp"
 
 namespace xtape {
 namespace {
@@ -14,8 +14,12 @@ double inner(const Tensor& a, const Tensor& b) { return dot(a, b).item(); }
 /// The inverse Hessian that the last few steps imply.
 class Curvature {
  public:
-  [[nodiscard]] bool is_empty() const { return pairs_.empty(); }
-  void clear() { pairs_.clear(); }
+  /// Forgets the steps, and starts from a matrix, or from a vector that stands for a diagonal one.
+  void restart(Tensor initial) {
+    pairs_.clear();
+    initial_ = std::move(initial);
+  }
+  [[nodiscard]] bool is_unknown() const { return pairs_.empty() && initial_.rank() == 0; }
 
   void learn(Tensor step, Tensor change) {
     constexpr std::size_t kMemory = 12;
@@ -34,7 +38,10 @@ class Curvature {
       weights.push_back(inner(pair.step, vector) / pair.product);
       vector -= weights.back() * pair.change;
     }
-    vector *= pairs_.back().product / inner(pairs_.back().change, pairs_.back().change);
+    vector = initial_times(vector);
+    if (!pairs_.empty()) {
+      vector *= pairs_.back().product / inner(pairs_.back().change, initial_times(pairs_.back().change));
+    }
     for (const Pair& pair : pairs_) {
       vector += (weights.back() - (inner(pair.change, vector) / pair.product)) * pair.step;
       weights.pop_back();
@@ -49,7 +56,10 @@ class Curvature {
     double product;
   };
 
+  [[nodiscard]] Tensor initial_times(const Tensor& v) const { return initial_.rank() == 2 ? dot(initial_, v) : initial_ * v; }
+
   std::deque<Pair> pairs_;
+  Tensor initial_ = 1.0;
 };
 
 /// A point on the line of a search.
@@ -78,7 +88,9 @@ class Lbfgs {
       : f_(f), tolerance_(options.tolerance), monitor_("minimize", start, options) {
     at_.x = monitor_.flat(start);
     std::tie(at_.value, at_.gradient) = monitor_.value_and_gradient(f_, at_.x);
-    first_value_ = at_.value;
+    // In units as uneven as this, the first steps would go far astray.
+    const auto is_uneven = [](const Tensor& v) { return any(v != 0 && abs(v) < 1e-10 * max(abs(v))).item<bool>(); };
+    stall_ = at_.x.size() <= detail::kMostForHessian && (is_uneven(at_.x) || is_uneven(at_.gradient)) ? kStalled : 0;
   }
 
   Solution solve() {
@@ -95,41 +107,71 @@ class Lbfgs {
   }
 
  private:
+  static constexpr int kStalled = 12;
+
   std::optional<Stop> iterate() {
-    if (!any(at_.gradient)) {
+    const detail::Domain& domain = monitor_.domain();
+    const Tensor is_free = domain.is_free(at_.x, -at_.gradient);
+    const Tensor gradient = where(is_free, at_.gradient, 0.0);
+    if (!any(gradient)) {
       return Stop::converged;
     }
-    const bool is_blind = curvature_.is_empty();
-    const Tensor direction =
-        is_blind ? -at_.gradient / norm(at_.gradient) : -curvature_.times(at_.gradient);
+    const bool is_fresh = stall_ >= kStalled || (at_.x.size() <= detail::kMostForHessian && steps_since_review_ > 30 + (2 * at_.x.size()));
+    if (const std::optional<Stop> stop = is_fresh ? review() : std::nullopt) {
+      return stop;
+    }
+    Tensor direction = curvature_.is_unknown() ? -gradient / norm(gradient) : -curvature_.times(gradient);
+    direction = where(is_free && domain.is_free(at_.x, direction), direction, 0.0);
     at_.length = 0;
-    at_.slope = inner(at_.gradient, direction);
-    // One short step may only mean that the curvature of some direction is not yet known.
-    const bool is_short =
-        !is_blind &&
-        all(abs(direction) <= tolerance_ * (abs(at_.x) + (tolerance_ * moved_))).item<bool>();
-    short_steps_ = is_short ? short_steps_ + 1 : 0;
-    if (short_steps_ == 3) {
+    at_.slope = inner(gradient, direction);
+    const bool is_short = !curvature_.is_unknown() && all(abs(direction) <= tolerance_ * abs(at_.x)).item<bool>();
+    if (is_fresh && is_short && is_stationary_) {
       return Stop::converged;
     }
     if (monitor_.is_exhausted()) {
       return Stop::iteration_limit;
     }
-    std::optional<Point> next = search(direction);
+    std::optional<Point> next = at_.slope < 0 ? search(direction) : std::nullopt;
     if (!next) {
-      const double noise =
-          1e4 * monitor_.epsilon() *
-          std::max(std::abs(at_.value), monitor_.epsilon() * std::abs(first_value_));
-      if (!is_blind && (is_short || std::abs(at_.slope) <= noise)) {
-        return Stop::converged;
-      }
-      curvature_.clear();
-      return is_blind ? std::optional(Stop::no_progress) : std::nullopt;
+      stall_ = kStalled;
+      return !is_fresh ? std::nullopt : std::optional(is_stationary_ ? Stop::converged : Stop::no_progress);
     }
-    moved_ = std::max(moved_, norm(next->x - at_.x).item());
-    curvature_.learn(next->x - at_.x, next->gradient - at_.gradient);
+    // One short step may only mean that the curvature of some direction is not yet known.
+    stall_ = is_short ? stall_ + (kStalled / 3) : has_fallen(at_.value, next->value) ? 0 : stall_ + 1;
+    ++steps_since_review_;
+    curvature_.learn(next->x - at_.x, where(is_free, next->gradient - at_.gradient, 0.0));
     at_ = *std::move(next);
+    if (const std::optional<Tensor> zeroed = domain.snapped_to_zero(at_.x)) {
+      const Point there = evaluated(*zeroed);
+      at_ = there.value <= at_.value && norm(there.gradient).item() < norm(at_.gradient).item() ? there : at_;
+    }
     return monitor_.advance(at_.x, at_.value);
+  }
+
+  [[nodiscard]] bool has_fallen(double before, double after) const { return before - after > 4 * monitor_.epsilon() * std::abs(before); }
+
+  /// Tests the point, and measures the curvature afresh, which also undoes badly chosen units.
+  std::optional<Stop> review() {
+    constexpr int kMostFruitless = 4;
+    const detail::Neighbourhood near = detail::probe(monitor_, f_, at_.x, at_.value, at_.gradient);
+    is_stationary_ = near.is_stationary;
+    fruitless_reviews_ = has_fallen(std::exchange(reviewed_value_, at_.value), at_.value) ? 0 : fruitless_reviews_ + 1;
+    if (is_stationary_ && (fruitless_reviews_ > 0 || at_.x.size() > detail::kMostForHessian)) {
+      return Stop::converged;
+    }
+    if (fruitless_reviews_ > kMostFruitless) {
+      return Stop::no_progress;
+    }
+    curvature_.restart(detail::inverse_curvature(monitor_, f_, at_.x, at_.value, at_.gradient, near));
+    stall_ = 0;
+    steps_since_review_ = 0;
+    return std::nullopt;
+  }
+
+  Point evaluated(const Tensor& x) {
+    Point point{.x = monitor_.domain().nearest(x), .gradient = {}};
+    std::tie(point.value, point.gradient) = monitor_.value_and_gradient(f_, point.x);
+    return point;
   }
 
   /// A point that meets the strong Wolfe conditions, or else the lowest that was found.
@@ -140,13 +182,12 @@ class Lbfgs {
     Point low = at_;
     std::optional<Point> high;
     for (int trial = 0; trial < kMostTrials; ++trial) {
-      Point point;
-      point.length = high ? between(low, *high) : std::max(1.0, 4 * low.length);
-      point.x = at_.x + (point.length * direction);
-      std::tie(point.value, point.gradient) = monitor_.value_and_gradient(f_, point.x);
-      point.slope = inner(point.gradient, direction);
-      const double ceiling =
-          std::min(low.value, at_.value + (1e-4 * point.length * at_.slope)) + rounding;
+      const double length = high ? between(low, *high) : std::max(1.0, 4 * low.length);
+      Point point = evaluated(at_.x + (length * direction));
+      point.length = length;
+      point.slope = inner(point.gradient, where(monitor_.domain().is_free(point.x, direction), direction, 0.0));
+      const double foretold = std::min(inner(at_.gradient, point.x - at_.x), 0.0);
+      const double ceiling = std::min(low.value, at_.value + (1e-4 * foretold)) + rounding;
       if (!point.is_finite() || point.value > ceiling) {
         high = point;
         continue;
@@ -167,9 +208,11 @@ class Lbfgs {
   detail::Monitor monitor_;
   Point at_;
   Curvature curvature_;
-  double first_value_;
-  double moved_ = 0;  ///< The longest step, which gives a scale to a minimum at zero.
-  int short_steps_ = 0;
+  int stall_ = 0;  ///< It grows with each step in a row that is short, or gains nothing.
+  Index steps_since_review_ = 0;
+  double reviewed_value_ = std::numeric_limits<double>::max();
+  int fruitless_reviews_ = 0;
+  bool is_stationary_ = false;  ///< At the last review.
 };
 
 }  // namespace

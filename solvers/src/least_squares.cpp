@@ -1,82 +1,49 @@
 #include <cmath>
 #include <limits>
-#include <xtape/detail/value.hpp>
+#include <xtape/detail/rounding.hpp>
 #include <xtape/kernels/fail.hpp>
-#include <xtape/kernels/lapack.hpp>
 #include <xtape/ops.hpp>
 
-#include "monitor.hpp"
+#include "linear_models.hpp"
+#include "stationarity.hpp"
 
-// Moré's trust-region form of Levenberg–Marquardt, on the singular values of the scaled Jacobian.
 namespace xtape {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+using detail::LinearModel;
+using detail::Slopes;
+using kernels::fail;
 
-/// The linear model of the residuals, in the basis of the right singular vectors.
-class Model {
- public:
-  Model(const Tensor& scaled_jacobian, const Tensor& residuals) {
-    const kernels::SingularValues svd = kernels::svd(detail::value_of(scaled_jacobian));
-    basis_ = svd.v_transposed;
-    // A direction that rounding alone has made is left out.
-    const Tensor values = svd.values;
-    const Tensor determined = values > values(0) * kEpsilon * static_cast<double>(values.size());
-    has_full_rank_ = sum(determined).item<Index>() == basis_.shape(1);
-    values_ = where(determined, values, 1.0);
-    projected_ = where(determined, matmul(residuals, Tensor(svd.u)), 0.0);
+/// The residuals whose squares are the loss of the given ones.
+Tensor softened(const Tensor& r, RobustLoss loss) {
+  if (loss.kind == RobustLoss::Kind::square) {
+    return r;
   }
+  const bool is_huber = loss.kind == RobustLoss::Kind::huber;
+  const Tensor size = abs(r) / loss.scale;
+  const Tensor is_near = size <= (is_huber ? 1 : 1e-9);
+  const Tensor far = where(is_near, 1.0, size);
+  return where(is_near, r, sign(r) * loss.scale * sqrt(is_huber ? (2 * far) - 1 : log1p(square(far))));
+}
 
-  /// The step, of length `radius` at most, that lowers the model most.
-  [[nodiscard]] Tensor step_within(double radius) const {
-    constexpr int kMostSteps = 50;
-    double damping = 0;
-    for (int i = 0;; ++i) {
-      const Tensor curvatures = square(values_) + damping;
-      Tensor step = -values_ * projected_ / curvatures;
-      const double length = norm(step).item();
-      if (length <= 1.1 * radius || i == kMostSteps) {
-        return step;
-      }
-      damping += ((length / radius) - 1) / sum(square(step / length) / curvatures).item();
-    }
+void check_options(const Tensor& start, const SolverOptions& options) {
+  constexpr Index kMostForCovariance = 16'384;
+  if (options.covariance && start.size() > kMostForCovariance) {
+    fail<ShapeError>("least_squares: the covariance for a start of shape ", start.shape(), " is too large: its limit is ",
+                     kMostForCovariance, " unknowns; pass {.covariance = false}");
   }
-
-  /// How much a step would lower the sum of squares.
-  [[nodiscard]] double gain(const Tensor& step) const {
-    const Tensor change = values_ * step;
-    return -sum(change * ((2 * projected_) + change)).item();
+  if (!(options.loss.scale > 0) || std::isinf(options.loss.scale)) {
+    fail<ShapeError>("least_squares: the scale of the loss is ", options.loss.scale, ", but must be positive and finite");
   }
-
-  [[nodiscard]] Tensor in_scaled_unknowns(const Tensor& step) const { return matmul(step, basis_); }
-
-  /// (JᵀJ)⁻¹ of the scaled Jacobian.
-  [[nodiscard]] Tensor inverse_curvature() const {
-    const Tensor factor = basis_ / expand_dims(values_, 1);
-    return matmul(factor, factor, {.transpose_a = true}) + (has_full_rank_ ? 0 : kInfinity);
-  }
-
- private:
-  Tensor basis_;
-  Tensor values_;
-  Tensor projected_;
-  bool has_full_rank_;
-};
+}
 
 class LevenbergMarquardt {
  public:
   LevenbergMarquardt(const Function& residuals, const Tensor& start, const SolverOptions& options)
-      : function_(residuals),
-        tolerance_(options.tolerance),
-        monitor_("least_squares", start, options),
-        x_(monitor_.flat(start)) {
-    residuals_ = function_(monitor_.in_users_form(x_));
-    if (residuals_.size() == 0) {
-      kernels::fail<ShapeError>("least_squares: the residuals have shape ", residuals_.shape(),
-                                ", and so no elements");
+      : function_(residuals), monitor_("least_squares", start, options), at_(evaluated(monitor_.flat(start))) {
+    if (at_.residuals.size() == 0) {
+      fail<ShapeError>("least_squares: the residuals have shape ", at_.given.shape(), ", and so no elements");
     }
-    cost_ = cost_of(residuals_);
   }
 
   Fit solve() {
@@ -85,10 +52,11 @@ class LevenbergMarquardt {
       stop = iterate();
     }
     Fit fit;
-    fit.covariance = covariance();
-    fit.standard_errors = monitor_.in_users_form(sqrt(matrix_diag_part(fit.covariance)));
-    fit.residuals = residuals_;
-    monitor_.finish(fit, x_, cost_, *stop);
+    const bool has_covariance = monitor_.options().covariance;
+    fit.covariance = has_covariance ? covariance(*stop == Stop::callback) : zeros({0, 0});
+    fit.standard_errors = has_covariance ? monitor_.in_users_form(sqrt(matrix_diag_part(fit.covariance))) : zeros({0});
+    fit.residuals = at_.given;
+    monitor_.finish(fit, at_.x, at_.cost, *stop);
     for (Tensor* result : {&fit.residuals, &fit.covariance, &fit.standard_errors}) {
       monitor_.mark(*result);
     }
@@ -96,107 +64,166 @@ class LevenbergMarquardt {
   }
 
  private:
-  [[nodiscard]] double cost_of(const Tensor& residuals) const {
-    return sum(square(monitor_.flat(residuals))).item();
+  struct Point {
+    Tensor x;
+    Tensor given;      ///< As the function gave them.
+    Tensor residuals;  ///< Flat and softened.
+    double cost;
+  };
+
+  [[nodiscard]] Point evaluated(const Tensor& x) const {
+    const Tensor given = function_(monitor_.in_users_form(x));
+    const Tensor residuals = softened(monitor_.flat(given), monitor_.options().loss);
+    return {x, given, residuals, sum(square(residuals)).item()};
   }
 
-  /// The Jacobian at `x_` as a matrix, or nothing if it is not finite.
-  [[nodiscard]] std::optional<Tensor> slopes() const {
-    const Tensor all_slopes =
-        monitor_.flat(detail::jacobian_at(function_, monitor_.in_users_form(x_)));
-    if (!std::isfinite(cost_) || !all(isfinite(all_slopes))) {
+  /// Nothing if the function refuses the point.
+  [[nodiscard]] std::optional<Point> tried(const Tensor& x) const {
+    try {
+      return evaluated(x);
+    } catch (const NumericsError&) {
       return std::nullopt;
     }
-    return reshape(all_slopes, {residuals_.size(), x_.size()});
   }
 
+  /// By how much a change of the residuals lowers the cost. Those that stay add no rounding to it.
+  [[nodiscard]] double gain_of(const Tensor& change) const { return -sum(change * ((2 * at_.residuals) + change)).item(); }
+
   std::optional<Stop> iterate() {
-    const std::optional<Tensor> matrix = slopes();
-    if (!matrix) {
+    if (const std::optional<Point> again = monitor_.options().callback ? tried(at_.x) : std::nullopt) {
+      at_ = *again;  // The callback may have changed what the function reads.
+    }
+    slopes_ = finder_.at(monitor_.in_users_form(at_.x));
+    if (!std::isfinite(at_.cost) || !slopes_.is_finite()) {
       return Stop::non_finite;
     }
-    const Tensor lengths = norm(*matrix, 0);
+    const Tensor lengths = slopes_.column_lengths();
+    gradient_ = slopes_.times(at_.residuals, true);
+    is_free_ = monitor_.domain().is_free(at_.x, -gradient_);
+    if (!any(is_free_ && gradient_ != 0)) {
+      return Stop::converged;
+    }
     largest_lengths_ = maximum(largest_lengths_, lengths);
-    const Tensor scale = where(largest_lengths_ > 0, largest_lengths_, 1.0);
-    const Model model(*matrix / scale, monitor_.flat(residuals_));
-    const double size = norm(scale * x_).item();
-    radius_ = radius_ > 0 ? radius_ : (size > 0 ? size : std::sqrt(cost_));
-
-    const Tensor full_step = model.step_within(kInfinity);
-    const double full_gain = model.gain(full_step);
-    const double rounding = monitor_.epsilon();
-    const bool is_settled = static_cast<bool>(
-        all(abs(model.in_scaled_unknowns(full_step)) <= tolerance_ * abs(scale * x_)));
-    if (is_settled || full_gain <= rounding * cost_) {
+    update_model(false);
+    if (is_settled() && is_stationary()) {
       return Stop::converged;
     }
     if (monitor_.is_exhausted()) {
       return Stop::iteration_limit;
     }
-    while (radius_ > rounding * std::max(size, std::sqrt(cost_))) {
-      if (try_step(model, scale)) {
-        return monitor_.advance(x_, cost_);
+    if (step()) {
+      return monitor_.advance(at_.x, at_.cost);
+    }
+    if (is_at_rounding()) {
+      return Stop::converged;
+    }
+    // The scales and the trust that earlier points have left may be all that is in the way.
+    largest_lengths_ = lengths;
+    model_.reset();
+    update_model(true);
+    return step() ? monitor_.advance(at_.x, at_.cost) : Stop::no_progress;
+  }
+
+  void update_model(bool is_restart) {
+    // A start that is tiny beside the residuals says nothing of how far to go.
+    const double size = norm(largest_lengths_ * at_.x).item();
+    const double length = std::sqrt(at_.cost);
+    const double radius = !is_restart && size > 10 * std::sqrt(monitor_.epsilon()) * length ? size : length;
+    const auto update = [&](const Tensor& moves) {
+      units_ = where(moves && isfinite(1 / largest_lengths_), 1 / largest_lengths_, 0.0);
+      LinearModel::update(model_, slopes_.scaled(1, units_), at_.residuals, radius);
+    };
+    update(is_free_);
+    // A step may push a component against its bound, although the gradient does not.
+    const Tensor moves = is_free_ && monitor_.domain().is_free(at_.x, model_->trusted_step());
+    if (any(moves != is_free_).item<bool>() && any(moves && gradient_ != 0).item<bool>() && !is_restart) {
+      update(moves);
+    }
+  }
+
+  [[nodiscard]] bool is_settled() const {
+    const std::optional<Tensor> full = model_->full_step();
+    if (!full) {
+      return false;
+    }
+    const Tensor change = *full * units_;
+    return all(abs(change) <= monitor_.options().tolerance * abs(at_.x)).item<bool>() || gain_of(slopes_.times(change)) <= monitor_.epsilon() * at_.cost;
+  }
+
+  /// Whether each component of the gradient is nothing beside its own terms, or beside what the
+  /// rounding of the residuals makes of it. `sensitivity` adds to what is known of that rounding.
+  [[nodiscard]] bool is_stationary(const Tensor& sensitivity = 0.0) const {
+    const Slopes sizes = slopes_.magnitudes();
+    const double cosine = std::max(monitor_.options().tolerance, 30 * std::sqrt(monitor_.epsilon()));
+    const Tensor doubt = (cosine * abs(at_.residuals)) + (32 * monitor_.epsilon() * (sizes.times(abs(at_.x)) + sensitivity));
+    return all(where(is_free_, abs(gradient_), 0.0) <= sizes.times(doubt, true)).item<bool>();
+  }
+
+  /// The tests for a point from which no step gains.
+  bool is_at_rounding() {
+    const Function cost = [this](const Tensor& x) { return sum(square(softened_(x))) / 2; };
+    return is_stationary() || detail::probe(monitor_, cost, at_.x, at_.cost / 2, gradient_).is_stationary ||
+           is_stationary(monitor_.flat(detail::sensitivity_to_rounding(softened_, monitor_.in_users_form(at_.x))));
+  }
+
+  /// Tries ever shorter steps, and returns whether one has gained.
+  bool step() {
+    constexpr int kMostTrials = 100;
+    const detail::Domain& domain = monitor_.domain();
+    for (int trial = 0; trial < kMostTrials; ++trial) {
+      const Tensor x = domain.nearest(at_.x + (model_->trusted_step() * units_));
+      if (!all(isfinite(x)) || all(x == at_.x).item<bool>()) {
+        return false;
+      }
+      const double foretold = gain_of(slopes_.times(x - at_.x));
+      const std::optional<Point> there = foretold > 0 ? tried(x) : std::nullopt;
+      const double agreement = there ? gain_of(there->residuals - at_.residuals) / foretold : std::nan("");
+      model_->adjust_trust(agreement);
+      if (there && agreement > 1e-4) {
+        at_ = *there;
+        const std::optional<Tensor> zeroed = domain.snapped_to_zero(x);
+        const std::optional<Point> at_zero = zeroed ? tried(*zeroed) : std::nullopt;
+        at_ = at_zero && gain_of(at_zero->residuals - at_.residuals) > 0 ? *at_zero : at_;
+        return true;
+      }
+      // Each further trial of a sparse model would cost a factorisation.
+      if (slopes_.sparse() && foretold <= 1e4 * monitor_.epsilon() * at_.cost && is_stationary()) {
+        return false;
       }
     }
-    // Each residual is a difference of terms of about this size, and so has their rounding error.
-    const double noise = 100 * rounding * (norm(lengths * x_).item() + std::sqrt(cost_));
-    return full_gain <= noise * (noise + std::sqrt(cost_)) ? Stop::converged : Stop::no_progress;
+    return false;
   }
 
-  /// Tries the model's best step, and adjusts the radius to how well the model foretold it.
-  bool try_step(const Model& model, const Tensor& scale) {
-    const Tensor step = model.step_within(radius_);
-    const Tensor x = x_ + (model.in_scaled_unknowns(step) / scale);
-    const double length = std::min(radius_, norm(step).item());
-    Tensor residuals = kInfinity;
-    try {
-      residuals = function_(monitor_.in_users_form(x));
-    } catch (const NumericsError&) {
-      radius_ = length / 4;
-      return false;
+  Tensor covariance(bool has_moved) {
+    slopes_ = has_moved ? finder_.at(monitor_.in_users_form(at_.x)) : slopes_;
+    const Index freedom = at_.residuals.size() - at_.x.size();
+    if (freedom <= 0 || !std::isfinite(at_.cost) || !slopes_.is_finite()) {
+      return broadcast_to(std::numeric_limits<double>::infinity(), {at_.x.size(), at_.x.size()});
     }
-    const double cost = cost_of(residuals);
-    const double agreement = (cost_ - cost) / model.gain(step);
-    if (!(agreement > 0.25)) {
-      radius_ = length / (agreement > 0 ? 2 : 4);
-    } else if (agreement > 0.75) {
-      radius_ = std::max(radius_, 2 * length);
-    }
-    if (!(agreement > 1e-4)) {
-      return false;
-    }
-    x_ = x;
-    residuals_ = residuals;
-    cost_ = cost;
-    return true;
-  }
-
-  [[nodiscard]] Tensor covariance() const {
-    const std::optional<Tensor> matrix = slopes();
-    const Index freedom = residuals_.size() - x_.size();
-    if (!matrix || freedom <= 0) {
-      return broadcast_to(kInfinity, {x_.size(), x_.size()});
-    }
-    const Tensor lengths = norm(*matrix, 0);
-    const Tensor scale = where(lengths > 0, lengths, 1.0);
-    const Tensor inverse =
-        Model(*matrix / scale, monitor_.flat(residuals_)).inverse_curvature() / outer(scale, scale);
-    return where(isinf(inverse), inverse, inverse * cost_ / static_cast<double>(freedom));
+    const Tensor lengths = slopes_.column_lengths();
+    const Tensor units = where(isfinite(1 / lengths), 1 / lengths, 1.0);
+    LinearModel::update(model_, slopes_.scaled(1, units), at_.residuals, 1);
+    const Tensor inverse = model_->inverse_curvature();
+    return isinf(inverse(0, 0)) ? inverse : inverse * units * (expand_dims(units, 1) * (at_.cost / static_cast<double>(freedom)));
   }
 
   const Function& function_;
-  double tolerance_;
   detail::Monitor monitor_;
-  Tensor x_;
-  Tensor residuals_;
-  Tensor largest_lengths_;
-  double cost_;
-  double radius_ = 0;
+  Function softened_ = [this](const Tensor& x) { return softened(function_(x), monitor_.options().loss); };
+  detail::SlopeFinder finder_{softened_};
+  Point at_;
+  Slopes slopes_{Tensor()};
+  Tensor gradient_;  ///< Half of it.
+  Tensor is_free_;
+  Tensor largest_lengths_;  ///< Of each column of the Jacobian so far.
+  Tensor units_;            ///< What a unit of the model's step is in each component.
+  std::unique_ptr<LinearModel> model_;
 };
 
 }  // namespace
 
 Fit least_squares(const Function& residuals, const Tensor& start, const SolverOptions& options) {
+  check_options(start, options);
   return LevenbergMarquardt(residuals, start, options).solve();
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <iostream>
 #include <limits>
+#include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -30,17 +31,25 @@ namespace {
 /// What returns to the start of a terminal's line and clears it; nothing for a file.
 const char* line_start() { return isatty(STDERR_FILENO) != 0 ? "\r\033[K" : ""; }
 
+const Tensor& checked_start(const char* solver, const Tensor& start) {
+  if (!is_real(start.dtype())) {
+    fail<TypeError>(solver, ": the start must be float32 or float64, but is ", start.dtype());
+  }
+  if (start.size() == 0) {
+    fail<ShapeError>(solver, ": the start has shape ", start.shape(), ", and so nothing to solve for");
+  }
+  return start;
+}
+
 }  // namespace
 
 Monitor::Monitor(const char* solver, const Tensor& start, const SolverOptions& options)
-    : solver_(solver), shape_(start.shape()), dtype_(start.dtype()), options_(options) {
-  if (!is_real(dtype_)) {
-    fail<TypeError>(solver, ": the start must be float32 or float64, but is ", dtype_);
-  }
-  if (start.size() == 0) {
-    fail<ShapeError>(solver, ": the start has shape ", shape_, ", and so nothing to solve for");
-  }
+    : solver_(solver), shape_(start.shape()), dtype_(start.dtype()), options_(options),
+      domain_(solver, checked_start(solver, start), options.lower, options.upper) {
   pause_.emplace(Scope::Kind::pause, &captures_);
+  // The solution depends on a tracked bound too.
+  slot_of(nullptr, options.lower);
+  slot_of(nullptr, options.upper);
 }
 
 Tensor Monitor::flat(const Tensor& x) const {
@@ -53,11 +62,6 @@ Tensor Monitor::flat(const Tensor& x) const {
 
 Tensor Monitor::in_users_form(const Tensor& flat) const {
   return cast(reshape(flat, shape_), dtype_);
-}
-
-double Monitor::epsilon() const {
-  return dtype_ == DType::float32 ? std::numeric_limits<float>::epsilon()
-                                  : std::numeric_limits<double>::epsilon();
 }
 
 std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const Tensor& x) {
@@ -79,6 +83,7 @@ std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const T
 
 std::optional<Stop> Monitor::advance(const Tensor& x, double value) {
   ++iterations_;
+  domain_.visit(x);
   if (options_.show_progress) {
     show(value);
   }

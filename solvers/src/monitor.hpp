@@ -6,6 +6,8 @@
 #include <xtape/detail/observer.hpp>
 #include <xtape/solvers.hpp>
 
+#include "domain.hpp"
+
 namespace xtape::detail {
 
 /// What all solvers share: the pause of the tape, the count of iterations, the callback and the
@@ -17,7 +19,9 @@ class Monitor {
   [[nodiscard]] Tensor flat(const Tensor& x) const;
   [[nodiscard]] Tensor in_users_form(const Tensor& flat) const;
   /// The relative rounding error of the user's dtype.
-  [[nodiscard]] double epsilon() const;
+  [[nodiscard]] double epsilon() const { return epsilon_of(dtype_); }
+  [[nodiscard]] const Domain& domain() const { return domain_; }
+  [[nodiscard]] const SolverOptions& options() const { return options_; }
 
   /// The value and flat gradient of a scalar `f`. A NumericsError, as from a matrix that a trial
   /// step has made indefinite, gives NaN, unless this is the first call.
@@ -40,6 +44,7 @@ class Monitor {
   Shape shape_;
   DType dtype_;
   const SolverOptions& options_;
+  Domain domain_;
   Index iterations_ = 0;
   bool evaluated_ = false;
   Clock::time_point last_shown_;

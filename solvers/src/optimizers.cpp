@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/optimizers.hpp>
 
-#include "monitor.hpp"
+#include "stationarity.hpp"
 
 namespace xtape {
 
@@ -42,6 +44,29 @@ bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) 
   return true;
 }
 
+std::vector<Tensor> Optimizer::state() const {
+  std::vector<Tensor> all{count_};
+  for (const Memory& memory : memories_) {
+    all.insert(all.end(), memory.begin(), memory.end());
+  }
+  return all;
+}
+
+void Optimizer::set_state(const TensorList& state) {
+  if (state.size() % 2 == 0 || state[0].rank() != 0 || !is_integer(state[0].dtype()) || state[0].item<Index>() < 0) {
+    fail<ShapeError>("set_state: the list of ", state.size(), " tensors must be a count, and then two for each parameter");
+  }
+  std::vector<Memory> memories;
+  for (std::size_t i = 1; i < state.size(); i += 2) {
+    if (state[i].shape() != state[i + 1].shape() || !is_real(state[i].dtype()) || state[i].dtype() != state[i + 1].dtype()) {
+      fail<ShapeError>("set_state: tensors ", i, " and ", i + 1, " must be real and alike, but are ", state[i].dtype(), state[i].shape(), " and ", state[i + 1].dtype(), state[i + 1].shape());
+    }
+    memories.push_back({detail::detached(state[i]), detail::detached(state[i + 1])});
+  }
+  count_ = state[0].item<Index>();
+  memories_ = count_ > 0 ? std::move(memories) : std::vector<Memory>();
+}
+
 Tensor Sgd::change(const Tensor& gradient, Memory& memory, Index /*count*/) const {
   Tensor& velocity = memory[0];
   velocity *= options.momentum;
@@ -67,13 +92,17 @@ Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
   const auto is_finite = [](const auto& point) {
     return std::isfinite(point.first) && all(isfinite(point.second)).template item<bool>();
   };
+  // Short steps may only mean a low rate, so the tests that they prompt grow ever rarer.
+  std::uint64_t short_steps = 0;
   const auto iterate = [&]() -> std::optional<Stop> {
+    Tensor next = x;
     if (monitor.is_exhausted()) {
       return Stop::iteration_limit;
     }
-    Tensor next = x;
     optimizer.step(next, here.second);
-    if (all(abs(next - x) <= options.tolerance * abs(x))) {
+    next = monitor.domain().bounded(next);
+    if (all(abs(next - x) <= options.tolerance * abs(x)).item<bool>() && (std::has_single_bit(++short_steps) || short_steps % 64 == 0) &&
+        detail::probe(monitor, f, x, here.first, here.second).is_stationary) {
       return Stop::converged;
     }
     for (int i = 0; i < kMostHalvings; ++i, next = (x + next) / 2) {

@@ -1,121 +1,168 @@
 #include <cmath>
-#include <xtape/detail/apply.hpp>
-#include <xtape/detail/unrecorded.hpp>
+#include <limits>
+#include <xtape/detail/rounding.hpp>
+#include <xtape/detail/value.hpp>
 #include <xtape/implicit.hpp>
+#include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
+#include <xtape/solvers.hpp>
+
+#include "domain.hpp"
+#include "implicit_rule.hpp"
+#include "slopes.hpp"
 
 namespace xtape {
 namespace {
 
+using detail::Slopes;
 using kernels::fail;
 
-constexpr Index kMostUnknowns = 4096;
-constexpr detail::Op kImplicit{"implicit", detail::SweepPolicy::fallible};
-
-/// The relative change below which one more step of Newton's reaches the precision of `x`.
-double nearly_converged(const Tensor& x) { return x.dtype() == DType::float32 ? 1e-4 : 1e-9; }
-
-void check_unknowns(const Tensor& guess, const char* caller) {
-  if (!is_real(guess.dtype())) {
-    fail<TypeError>(caller, ": guess must be float32 or float64, but is ", guess.dtype());
-  }
-  if (guess.size() > kMostUnknowns) {
-    fail<ShapeError>(caller, ": guess has shape ", guess.shape(), ", but the limit is ",
-                     kMostUnknowns, " unknowns");
-  }
-}
-
-/// An equation in a flat vector of unknowns.
-class Equation {
+/// Newton's method with a line search, on flat float64 vectors. A point is a root only if each
+/// residual is within its own rounding error, which no choice of units can change.
+class Newton {
  public:
-  Equation(const Function& residual, const Tensor& guess, const char* caller)
-      : residual_(residual), shape_(guess.shape()), caller_(caller) {}
+  Newton(const Function& equation, const Tensor& guess, const char* caller)
+      : equation_(equation), dtype_(guess.dtype()), epsilon_(detail::epsilon_of(dtype_)), finder_(equation),
+        domain_(caller, guess, -std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()) {}
 
-  Tensor operator()(const Tensor& x) const {
-    const Tensor r = residual_(reshape(x, shape_));
-    if (r.size() != x.size()) {
-      fail<ShapeError>(caller_, ": the function gives shape ", r.shape(), " for unknowns of shape ",
-                       shape_);
-    }
-    return cast(reshape(r, {x.size()}), x.dtype());
-  }
-
-  [[nodiscard]] Tensor newton(Tensor x) const {
-    constexpr int kMostSteps = 100;
-    constexpr double kShortest = 1e-9;
-    // A root at zero has no size of its own to judge a step by.
-    const double floor = nearly_converged(x) * norm(x).item();
-    for (int iteration = 0; iteration < kMostSteps; ++iteration) {
-      const Tensor r = (*this)(x);
-      const Tensor step = solve_slopes(detail::jacobian_at(*this, x), r);
-      if (norm(step) <= nearly_converged(x) * (norm(x) + floor)) {
-        return x - step;
+  /// Returns whether it has found a root. If `weighs_rows`, each residual counts by its own scale.
+  bool run(const Tensor& start, bool weighs_rows) {
+    constexpr int kMostSteps = 200;
+    x = cast<double>(start);
+    residual = cast<double>(equation_(start));
+    bool is_polished = false;
+    for (int iteration = 0; iteration < kMostSteps && all(isfinite(residual)).item<bool>(); ++iteration) {
+      slopes = finder_.at(cast(x, dtype_));
+      if (!any(residual) || !slopes.is_finite()) {
+        return !any(residual).item<bool>();
       }
-      double length = 1;
-      while (!(norm((*this)(x - (length * step))) < norm(r)) && length > kShortest) {
-        length /= 2;
+      const Slopes sizes = slopes.magnitudes();
+      const Tensor terms = sizes.times(abs(x));
+      const std::optional<Tensor> step = full_step();
+      if (all(abs(residual) <= 8 * epsilon_ * terms)) {
+        // An ill-conditioned system can hide a smooth error here, which one more step removes.
+        if (!step || std::exchange(is_polished, true) || all(abs(*step) <= epsilon_ * abs(x)).item<bool>()) {
+          return true;
+        }
+        move_to(domain_.nearest(x - *step));
+        continue;
       }
-      x -= length * step;
+      const Tensor weights = step && weighs_rows ? 1 / (terms + sizes.times(abs(*step))) : Tensor(1.0);
+      if (!step || !search(*step, where(isfinite(weights), weights, 0.0))) {
+        return is_rounding(terms);
+      }
     }
-    fail<NumericsError>(caller_,
-                        ": found no solution near the guess; the residual's norm is still ",
-                        norm((*this)(x)));
+    return false;
   }
 
-  [[nodiscard]] Tensor solve_slopes(const Tensor& slopes, const Tensor& r) const {
-    const kernels::OpName name(caller_);
-    return solve(slopes, r);
-  }
+  Tensor x;
+  Tensor residual;
+  Slopes slopes{Tensor()};
 
  private:
-  const Function& residual_;
-  Shape shape_;
-  const char* caller_;
+  [[nodiscard]] std::optional<Tensor> full_step() const {
+    try {
+      Tensor step = slopes.solve(residual);
+      return all(isfinite(step)) ? std::optional(std::move(step)) : std::nullopt;
+    } catch (const NumericsError&) {
+      return std::nullopt;
+    }
+  }
+
+  [[nodiscard]] Tensor residual_at(const Tensor& point) const {
+    try {
+      return cast<double>(equation_(cast(point, dtype_)));
+    } catch (const NumericsError&) {
+      return broadcast_to(std::numeric_limits<double>::quiet_NaN(), point.shape());
+    }
+  }
+
+  void move_to(const Tensor& point, const std::optional<Tensor>& known = std::nullopt) {
+    residual = known ? *known : residual_at(point);
+    x = point;
+    domain_.visit(x);
+  }
+
+  /// Halves the step until it gains. Where the function is flat to rounding and then steep, the gain
+  /// lies between a step that changes nothing and one that goes too far.
+  bool search(const Tensor& step, const Tensor& weights) {
+    constexpr int kMostTrials = 1200;
+    const Tensor scale = weights / max(abs(weights * residual));
+    const auto rise = [&](const Tensor& r) { return sum(scale * (r - residual) * (scale * (r + residual))).item(); };
+    double idle = 0;
+    double too_far = 2;
+    for (int trial = 0; trial < kMostTrials && too_far - idle > 0.01 * too_far && idle < 1; ++trial) {
+      const double length = (idle + too_far) / 2;
+      const Tensor point = domain_.nearest(x - (length * step));
+      if (all(point == x)) {
+        break;
+      }
+      const Tensor there = residual_at(point);
+      if (rise(there) < 0) {
+        move_to(point, there);
+        const std::optional<Tensor> zeroed = domain_.snapped_to_zero(x);
+        if (const Tensor at_zero = zeroed ? residual_at(*zeroed) : residual; zeroed && rise(at_zero) < 0) {
+          move_to(*zeroed, at_zero);
+        }
+        return true;
+      }
+      (all(there == residual) ? idle : too_far) = length;
+    }
+    return false;
+  }
+
+  /// The test for a point from which no step gains. The first form allows for a function that is less
+  /// accurate than its ops show, as one with a solver of its own is.
+  [[nodiscard]] bool is_rounding(const Tensor& terms) const {
+    const Tensor allowed = (dtype_ == DType::float32 ? 1e-5 : 1e-10) * terms;
+    return all(abs(residual) <= allowed).item<bool>() ||
+           all(abs(residual) <= allowed + (32 * epsilon_ * detail::sensitivity_to_rounding(equation_, cast(x, dtype_)))).item<bool>();
+  }
+
+  const Function& equation_;
+  DType dtype_;
+  double epsilon_;
+  detail::SlopeFinder finder_;
+  detail::Domain domain_;
 };
-
-/// `x`, whose derivatives are right up to `order`; a higher one throws.
-struct OrderLimit : detail::Linear {
-  static constexpr unsigned kReads = detail::kInput0;
-  int order;
-
-  static Tensor eval(const Tensor& x) { return x; }
-  static void vjp(Tensor g, detail::Sink& sink) { sink.add(0, std::move(g)); }
-};
-
-Tensor limited_to(const Tensor& x, int order) {
-  return detail::apply(kImplicit, OrderLimit{.order = order}, x);
-}
 
 Tensor solve_implicitly(const Function& residual, const Tensor& guess, const char* caller) {
-  const Equation equation(residual, guess, caller);
-  Tensor x;
-  Tensor slopes;
-  {
-    const NoGrad pause;
-    x = equation.newton(reshape(guess, {guess.size()}));
-    slopes = detail::jacobian_at(equation, x);
+  const Function equation = [&](const Tensor& x) {
+    const Tensor r = residual(reshape(x, guess.shape()));
+    if (r.size() != x.size()) {
+      fail<ShapeError>(caller, ": the function gives shape ", r.shape(), " for unknowns of shape ", guess.shape());
+    }
+    return cast(reshape(r, {x.size()}), x.dtype());
+  };
+  if (guess.size() == 0) {
+    return detail::detached(guess);
   }
-  // A recorded chord step of length zero leaves the value alone, and makes one more order of its
-  // derivatives exact. No sweep can ask for more orders than there are open tapes.
-  const detail::TapeStorage* storage = detail::thread_state.recording;
-  const int order = storage == nullptr ? 1 : storage->open_tapes;
-  for (int i = 0; i < order; ++i) {
-    const Tensor r = equation(x);
-    x -= equation.solve_slopes(slopes, r - stop_gradient(r));
+  std::optional<NoGrad> pause(std::in_place);
+  const Tensor start = reshape(guess, {guess.size()});
+  Newton newton(equation, start, caller);
+  // Least squares gets past a singular Jacobian, where Newton's method has no step.
+  const auto fitted = [&] { return least_squares(equation, start, {.max_iterations = 200, .covariance = false}).x; };
+  if (!newton.run(start, false) && !newton.run(start, true) && !newton.run(fitted(), true)) {
+    fail<NumericsError>(caller, ": found no solution near the guess; the residual's norm is still ", norm(newton.residual));
   }
-  return limited_to(reshape(x, guess.shape()), order);
+  const Tensor x = cast(newton.x, guess.dtype());
+  pause.reset();
+  const auto solver = [slopes = newton.slopes](const Function& /*linearised*/, const Tensor& /*x*/, const Tensor& b, bool transposed) {
+    return cast(slopes.solve(b, transposed), b.dtype());
+  };
+  return reshape(detail::attach_implicit_rule(caller, equation, x, solver), guess.shape());
 }
 
 }  // namespace
 
 Tensor find_root(const Function& residual, const Tensor& guess) {
-  check_unknowns(guess, "find_root");
+  detail::require_real(guess, "find_root: guess");
   return solve_implicitly(residual, guess, "find_root");
 }
 
 Tensor fixed_point(const Function& map, const Tensor& guess) {
   constexpr int kMostIterations = 10'000;
-  check_unknowns(guess, "fixed_point");
+  detail::require_real(guess, "fixed_point: guess");
   const auto residual = [&map](const Tensor& x) {
     const Tensor next = map(x);
     if (next.shape() != x.shape()) {
@@ -123,13 +170,15 @@ Tensor fixed_point(const Function& map, const Tensor& guess) {
     }
     return next - x;
   };
+  // The iteration only chooses among the fixed points; Newton's method finishes.
+  const double near_enough = guess.dtype() == DType::float32 ? 1e-4 : 1e-9;
   Tensor x = guess;
   {
     const NoGrad pause;
     for (int i = 0; i < kMostIterations; ++i) {
       const Tensor change = residual(x);
       x += change;
-      if (!(norm(change) > nearly_converged(x) * norm(x))) {
+      if (!any(abs(change) > near_enough * abs(x))) {
         break;
       }
     }

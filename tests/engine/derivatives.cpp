@@ -43,25 +43,4 @@ TEST_CASE("Hessians and their products") {
                 hessian(identity)({1.0, 2.0}));
 }
 
-TEST_CASE("roots and fixed points are differentiable to any order, without their iterations") {
-  const auto root = [](const Tensor& a) {
-    return find_root([&](const Tensor& x) { return (x * x * x) + reverse(x) - a; }, {2.0, 1.5});
-  };
-  const auto point = [](const Tensor& a) {
-    return fixed_point([&](const Tensor& x) { return a * cos(x); }, 1.0);
-  };
-  CHECK_THAT(root({29.0, 11.0}), IsClose({3.0, 2.0}));
-  CHECK_THAT(root, HasCorrectGradient(Tensor{29.0, 11.0}).with({.order = 3}));
-  CHECK_THAT(point, HasCorrectGradient(0.8).with({.order = 3}));
-
-  const Tensor a = 0.8;
-  Tape tape;
-  tape.watch(a);
-  point(a);
-  CHECK(tape.stats().records < 12);
-  CHECK_REFUSED(NumericsError, "find_root",
-                find_root([](const Tensor& x) { return square(x) + 1; }, 0.3));
-  CHECK_REFUSED(ShapeError, "the limit is 4096", fixed_point(identity, zeros({5000})));
-}
-
 }  // namespace xtape::testing

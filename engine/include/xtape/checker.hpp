@@ -56,6 +56,8 @@ struct GradientReport {
   std::string explanation;         ///< The pattern of the errors, or why it is inconclusive.
   std::string culprit;             ///< The first op whose closure is wrong, if one was found.
   Index evaluations = 0;           ///< How often the function was called.
+  /// An error in any one derivative that is smaller than about this could have been missed.
+  double resolution = 0;
 
   /// Whether the check passed.
   explicit operator bool() const { return passed; }

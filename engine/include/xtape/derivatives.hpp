@@ -33,6 +33,10 @@ void watch_aliases(Tape& tape, std::span<Tensor> arguments);
 
 Tensor jacobian_at(const Function& f, const Tensor& x);
 
+/// The gradient of `f`, which must give one element.
+Function scalar_gradient(Function f, const char* caller);
+void require_real(const Tensor& x, const char* what);
+
 }  // namespace detail
 
 /// The function that gives the pair of `f(x...)` and its gradient, which is a tensor for one

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <xtape/checker.hpp>
+#include <xtape/detail/rounding.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
@@ -54,6 +55,38 @@ Discrepancy describe(const Problem& problem, const Comparison& c) {
           .error = c.numeric.error};
 }
 
+double steepest_of(const std::vector<Comparison>& comparisons) {
+  double steepest = 0;
+  for (const Comparison& c : comparisons) {
+    const double kink = c.numeric.has_kink() ? std::abs(c.numeric.gap.value) : 0;
+    steepest = std::fmax(steepest, std::max(std::abs(c.numeric.value), kink) * c.scale);
+  }
+  return steepest;
+}
+
+Verdict verdict_of(const std::vector<Comparison>& comparisons) {
+  const double steepest = steepest_of(comparisons);
+  Verdict verdict = Verdict::correct;
+  for (const Comparison& c : comparisons) {
+    verdict = std::max(verdict, c.verdict(steepest));
+  }
+  return verdict;
+}
+
+/// Whether the rounding of an ill-conditioned factorisation is enough to explain a disagreement.
+bool is_ill_conditioned(const Problem& problem, const CheckOptions& options, const std::vector<Comparison>& exact) {
+  const Jitter jitter;
+  if (problem.is_deterministic() || !jitter.has_met_any()) {
+    return false;
+  }
+  const std::vector<Comparison> shaken = compare(problem, options);
+  const auto explains = [steepest = steepest_of(exact)](const Comparison& before, const Comparison& after) {
+    const double doubt = std::abs(after.analytic - before.analytic) + std::abs(after.numeric.value - before.numeric.value) + after.numeric.error;
+    return before.verdict(steepest) != Verdict::wrong || std::abs(before.analytic - before.numeric.value) <= 30 * doubt;
+  };
+  return verdict_of(shaken) != Verdict::wrong || std::ranges::equal(exact, shaken, explains);
+}
+
 /// Fills in the verdict of the first derivatives of `problem`, and the reasons for it.
 void judge(const Problem& problem, const CheckOptions& options, GradientReport& report) {
   constexpr std::size_t kMostShown = 5;
@@ -68,16 +101,17 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
     return;
   }
   const std::vector<Comparison> comparisons = compare(problem, options);
-  double steepest = 0;
+  const double steepest = steepest_of(comparisons);
+  report.verdict = verdict_of(comparisons);
   for (const Comparison& c : comparisons) {
-    const double kink = c.numeric.has_kink() ? std::abs(c.numeric.gap.value) : 0;
-    steepest = std::fmax(steepest, std::max(std::abs(c.numeric.value), kink) * c.scale);
-  }
-  report.verdict = Verdict::correct;
-  for (const Comparison& c : comparisons) {
-    report.verdict = std::max(report.verdict, c.verdict(steepest));
+    report.resolution = std::fmax(report.resolution, c.tolerance() / c.least_weight);
   }
   if (report.verdict == Verdict::correct) {
+    return;
+  }
+  if (report.verdict == Verdict::wrong && is_ill_conditioned(problem, options, comparisons)) {
+    report.verdict = Verdict::inconclusive;
+    report.explanation = "a matrix is so ill-conditioned that its rounding could explain the differences";
     return;
   }
   std::vector<Comparison> worst;

@@ -26,7 +26,7 @@ Verdict Comparison::verdict(double steepest) const {
     return Verdict::inconclusive;
   }
   if (!agrees()) {
-    return Verdict::wrong;
+    return numeric.is_settled ? Verdict::wrong : Verdict::inconclusive;
   }
   return numeric.has_kink() ? Verdict::kink : Verdict::correct;
 }

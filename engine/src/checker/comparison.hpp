@@ -20,6 +20,8 @@ struct Comparison {
   double scale = 1;     ///< The size of the element, which makes derivatives comparable.
   double noise = 0;     ///< The rounding error of the output.
   double accuracy = 0;  ///< The relative error that `analytic` may have.
+  /// The least weight with which any one derivative enters.
+  double least_weight = 1;
 
   [[nodiscard]] double tolerance() const;
   [[nodiscard]] bool agrees() const;

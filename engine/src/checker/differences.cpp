@@ -67,12 +67,15 @@ class Descent {
     const bool at_rounding = !unresolved && central.error <= 4 * rounding;
     central.error += rounding + (unresolved ? std::abs(gap) : 0);
     limit.error += 4 * rounding;
+    const double move = std::abs(quotient - std::exchange(last_quotient_, quotient));
+    shrinking_ = move < 0.75 * std::exchange(last_move_, move) ? shrinking_ + 1 : 0;
 
     // Steps that skipped over whole periods agree with each other, but not with later ones.
     const bool overturns =
         central.contradicts(best_) && central.error < 1e-3 * std::abs(central.value);
     if (central.error < best_.error || overturns) {
       static_cast<Estimate&>(best_) = central;
+      best_.is_settled = !unresolved && (at_rounding || shrinking_ >= 2 || central.error < 0.01 * std::abs(central.value));
       stalls_ = 0;
     } else {
       ++stalls_;
@@ -89,6 +92,9 @@ class Descent {
   Tableau gaps_;
   Slope best_;
   double last_gap_ = std::numeric_limits<double>::infinity();
+  double last_quotient_ = std::numeric_limits<double>::quiet_NaN();
+  double last_move_ = std::numeric_limits<double>::quiet_NaN();
+  int shrinking_ = 0;  ///< For how many steps the quotients have been coming closer together.
   int stalls_ = 0;
   bool done_ = false;
 };

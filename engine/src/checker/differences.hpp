@@ -22,6 +22,9 @@ struct Slope : Estimate {
   Estimate gap;          ///< The right derivative less the left.
   double variation = 0;  ///< How much the function changed over the first finite step.
 
+  /// Whether the differences had converged when they gave this value.
+  bool is_settled = false;
+
   [[nodiscard]] bool has_kink() const;
 };
 

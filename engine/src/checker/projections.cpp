@@ -7,6 +7,10 @@
 namespace xtape::detail {
 namespace {
 
+double least_of(const Tensor& weights) {
+  return min(where(weights == 0, std::numeric_limits<double>::infinity(), abs(weights))).item();
+}
+
 /// Compares the gradient of one weighted sum of the results, for one argument.
 class Projector {
  public:
@@ -58,7 +62,8 @@ class Projector {
             .numeric = slope_along(direction, kFirstStep)[0],
             .noise = noise_,
             // The gradient's rounding errors are independent, and so mostly cancel in the sum.
-            .accuracy = problem_.gradient_accuracy() / std::pow(gradient_.size(), 0.25)};
+            .accuracy = problem_.gradient_accuracy() / std::pow(gradient_.size(), 0.25),
+.least_weight = least_of(direction) * least_of(weights_)};
   }
 
   [[nodiscard]] Comparison at_element(Index i) const {

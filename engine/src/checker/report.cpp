@@ -14,6 +14,9 @@ std::ostream& operator<<(std::ostream& out, const GradientReport& report) {
   out << "gradient check: " << report.verdict
       << (report.verdict == Verdict::correct ? " to order " : " at order ") << report.order
       << ", after " << report.evaluations << " evaluations";
+  if (report.passed) {
+    out << std::format("\n  an error below {:.0e} in a derivative could have been missed", report.resolution);
+  }
   if (report.verdict == Verdict::kink) {
     out << "\n  the one-sided derivatives differ, and the gradient lies between them";
   }

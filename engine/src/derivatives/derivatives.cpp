@@ -45,13 +45,15 @@ bool has_nan(const Tensor& x) {
   return static_cast<bool>(isnan(sum(detail::detached(x)))) && static_cast<bool>(any(isnan(x)));
 }
 
-void require_real(const Tensor& x, const char* what) {
+}  // namespace
+
+void detail::require_real(const Tensor& x, const char* what) {
   if (!is_real(x.dtype())) {
-    fail<TypeError>("jacobian: ", what, " must be float32 or float64, but is ", x.dtype());
+    fail<TypeError>(what, " must be float32 or float64, but is ", x.dtype());
   }
 }
 
-Function scalar_gradient(Function f, const char* caller) {
+Function detail::scalar_gradient(Function f, const char* caller) {
   return grad([f = std::move(f), caller](const Tensor& x) {
     Tensor y = f(x);
     if (y.size() != 1) {
@@ -60,8 +62,6 @@ Function scalar_gradient(Function f, const char* caller) {
     return y;
   });
 }
-
-}  // namespace
 
 void detail::watch_aliases(Tape& tape, std::span<Tensor> arguments) {
   const kernels::OpName name("grad");
@@ -77,10 +77,10 @@ void detail::watch_aliases(Tape& tape, std::span<Tensor> arguments) {
 }
 
 Tensor detail::jacobian_at(const Function& f, const Tensor& x) {
-  require_real(x, "x");
+  require_real(x, "jacobian: x");
   Linearisation linear;
   const Tensor& y = linear.targets.emplace_back(f(linear.add_source(x)));
-  require_real(y, "the result");
+  require_real(y, "jacobian: the result");
   const Shape shape = kernels::joined(y.shape(), x.shape());
   // Refuses a matrix that is too large before any sweep is spent on it.
   kernels::require_memory(static_cast<std::size_t>(kernels::checked_size(shape)) * sizeof(double));
@@ -104,7 +104,7 @@ Tensor detail::jacobian_at(const Function& f, const Tensor& x) {
   return reshape(by_rows(linear), shape);
 }
 
-Function hessian(Function f) { return jacobian(scalar_gradient(std::move(f), "hessian")); }
+Function hessian(Function f) { return jacobian(detail::scalar_gradient(std::move(f), "hessian")); }
 
 Tensor vjp(const Function& f, const Tensor& x, const Tensor& g) {
   Tape tape;
@@ -136,7 +136,7 @@ Tensor hvp(const Function& f, const Tensor& x, const Tensor& v) {
   if (v.shape() != x.shape()) {
     fail<ShapeError>("hvp: v has shape ", v.shape(), ", but x has ", x.shape());
   }
-  return vjp(scalar_gradient(f, "hvp"), x, v);
+  return vjp(detail::scalar_gradient(f, "hvp"), x, v);
 }
 
 }  // namespace xtape

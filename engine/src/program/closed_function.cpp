@@ -23,6 +23,10 @@ ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
   program_ = std::move(program);
 }
 
+bool ClosedFunction::holds_everywhere() const {
+  return program_->is_replayable && !program_->has_attached_rules && std::ranges::none_of(program_->instructions, &Instruction::is_guard);
+}
+
 Tensor ClosedFunction::operator()(const Tensor& x, std::span<const Tensor> captured) const {
   std::vector<Tensor> arguments{x};
   arguments.insert(arguments.end(), captured.begin(), captured.end());

@@ -35,8 +35,8 @@ std::vector<Tensor> Linearisation::pull_back(std::span<const Tensor> cotangents)
 std::vector<Tensor> Linearisation::push_forward(Index directions, const Seeds& seeds) {
   std::vector<Slot> source_slots;
   std::vector<Slot> target_slots;
-  for (const Tensor& x : sources) {
-    source_slots.push_back(tape_.slot_of_source(storage(), x, source_slots.size()));
+  while (source_slots.size() < sources.size()) {
+    source_slots.push_back(slot_of_source(source_slots.size()));
   }
   for (const Tensor& y : targets) {
     target_slots.push_back(slot_of(&storage(), y));

@@ -13,11 +13,13 @@
 #include <xtape/ops/layout.hpp>
 #include <xtape/ops/linalg.hpp>
 #include <xtape/ops/logic.hpp>
+#include <xtape/ops/order.hpp>
 #include <xtape/ops/pads.hpp>
 #include <xtape/ops/products.hpp>
 #include <xtape/ops/quantize.hpp>
 #include <xtape/ops/queries.hpp>
 #include <xtape/ops/reductions.hpp>
+#include <xtape/ops/signals.hpp>
 #include <xtape/ops/slices.hpp>
 #include <xtape/ops/softmax.hpp>
 #include <xtape/ops/sparse.hpp>

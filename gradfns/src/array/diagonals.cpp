@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <xtape/detail/moves.hpp>
 #include <xtape/ops/diagonals.hpp>
+#include <xtape/ops/pads.hpp>
 #include <xtape/ops/reductions.hpp>
 
 #include "../checks.hpp"
@@ -91,6 +92,31 @@ Tensor matrix_diag_part(const Tensor& x) {
     return detail::take(x, matrix_diagonal_rows(x.shape()));
   };
   return compose(kMatrixDiagPart, body, x);
+}
+
+Tensor detail::lookup::matrix_diag(Operand x, Integer k) {
+  const auto body = [&] {
+    const Index distance = k < 0 ? kernels::checked_multiply(k, -1) : Index{k};
+    Paddings paddings(x->shape().size() + 1, {0, 0});
+    const Tensor main = xtape::matrix_diag(*x);
+    paddings[x->rank() - (k < 0 ? 1 : 0)] = {distance, 0};
+    paddings[x->rank() - (k < 0 ? 0 : 1)] = {0, distance};
+    return pad(main, paddings);
+  };
+  return compose(kMatrixDiag, body, *x);
+}
+
+Tensor detail::lookup::matrix_diag_part(Operand x, Integer k) {
+  const auto body = [&] {
+    require_rank_at_least(*x, 2, "x");
+    const Index axis = x->rank() - (k < 0 ? 2 : 1);
+    const Index extent = x->shape()[axis];
+    if (k != 0 && (k >= extent || k <= -extent)) {
+      fail<ShapeError>("the matrices of shape ", x->shape(), " have no diagonal k = ", Index{k});
+    }
+    return xtape::matrix_diag_part(read_window(*x, kernels::Window::along(x->shape(), axis, std::abs(k), extent - std::abs(k))));
+  };
+  return compose(kMatrixDiagPart, body, *x);
 }
 
 Tensor trace(const Tensor& x) {

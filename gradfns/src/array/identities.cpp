@@ -35,6 +35,9 @@ struct CheckNumerics : Nonlinear {
     return apply(kCheckNumerics, CheckNumerics{.message = message, .pass = "tangent"},
                  t[0].value_or(Tensor()));
   }
+  static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
+return sets.unite(x[0], std::nullopt);
+  }
 };
 
 }  // namespace

@@ -158,6 +158,10 @@ Tensor detail::swap_last_axes(const Tensor& x) {
   return transpose(x, kernels::joined(kernels::iota(x.rank() - 2), {-1, -2}));
 }
 
+Tensor detail::move_axis(const Tensor& x, Index from, Index to) {
+  return from == to ? x : transpose(x, kernels::spliced(kernels::spliced(kernels::iota(x.rank()), from, from + 1, {}), to, to, {from}));
+}
+
 Tensor reverse(const Tensor& x, const Axes& axes) {
   const OpName name(kReverse.name);
   return apply(kReverse, Reverse{.axes = axes.of(x.shape())}, x);

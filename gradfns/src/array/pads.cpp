@@ -95,8 +95,9 @@ struct Pad : Move {
   }
 
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
-    return apply(call.op(), *this, std::move(t[0]).value_or(Tensor()),
-                 std::move(t[1]).value_or(Tensor()));
+    const Tensor inside = t[0].value_or(detail::real_scalar(0, DType::float32));
+    const Tensor fill = t[1].value_or(detail::real_scalar(0, DType::float32));
+    return apply(call.op(), Pad{.interior = interior, .shape = shape, .dtype = kernels::promote(inside.dtype(), fill.dtype())}, inside, fill);
   }
   [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
 if (b.varies[1] != 0) { return std::nullopt; }

@@ -182,6 +182,7 @@ struct Cofactors : Nonlinear {
 };
 
 struct Det : Nonlinear {
+  static constexpr bool kRoundsAsWhole = true;
   static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput0;
 
@@ -196,13 +197,31 @@ struct Det : Nonlinear {
   static Tensor jvp(const Call& call, Tangents t) {
     return inner_products(t[0].value_or(Tensor()), apply(kDet, Cofactors(), call.input()));
   }
+  static Tensor dependence(const Call& call, Tangents x, Sets& sets) {
+return reshape(sets.unite_over(x[0], {-2, -1}), call.output_shape());
+  }
+};
+
+/// Its slopes divide by the matrix, and so a singular one refuses them.
+struct ComplexDet : Nonlinear {
+  static constexpr unsigned kReads = kInput0 | kOutputs;
+  static constexpr bool kRoundsAsWhole = true;
+  static constexpr bool kBroadcasts = true;
+
+  static Tensor eval(const Tensor& a) { return cast(prod(Tensor(kernels::signed_pivots(detail::square_matrices(a))), -1), a.dtype()); }
+  static void vjp(const Call& call, const Tensor& g, Sink& sink) {
+    sink.add(0, for_each_matrix(g * conj(call.output())) * detail::adjoint(inverse(call.input())));
+  }
+  static Tensor jvp(const Call& call, Tangents t) { return call.output() * trace(solve(call.input(), t[0].value_or(Tensor()))); }
 };
 
 struct Slogdet : Nonlinear {
+  static constexpr bool kRoundsAsWhole = true;
   static constexpr bool kBroadcasts = true;
   static constexpr unsigned kReads = kInput0;
 
   static std::vector<Tensor> eval(const Tensor& a) {
+    detail::require_not_complex(a.dtype(), "a");
     const Array matrices = detail::square_matrices(a);
     const Tensor pivots = kernels::signed_pivots(matrices);
     return {cast(prod(sign(pivots), -1), matrices.dtype()),
@@ -218,7 +237,7 @@ struct Slogdet : Nonlinear {
 
 }  // namespace
 
-Tensor det(const Tensor& a) { return apply(kDet, Det(), a); }
+Tensor det(const Tensor& a) { return is_complex(a.dtype()) ? apply(kDet, ComplexDet(), a) : apply(kDet, Det(), a); }
 
 SignedLog slogdet(const Tensor& a) {
   const std::vector<Tensor> both = apply(kSlogdet, Slogdet(), a);

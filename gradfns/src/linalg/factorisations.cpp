@@ -7,11 +7,12 @@
 namespace xtape {
 namespace {
 
-using detail::swap_last_axes;
+using detail::adjoint;
 using detail::symmetrised;
 
 XTAPE_OP(kCholesky, "cholesky", SweepPolicy::fallible);
 XTAPE_OP(kEigh, "eigh", SweepPolicy::fallible);
+XTAPE_SHARED_OP(kQr, "qr", fallible);
 
 struct Cholesky : Nonlinear {
   static constexpr bool kBroadcasts = true;
@@ -24,18 +25,18 @@ struct Cholesky : Nonlinear {
   }
 
   static Array eval(const Tensor& a) { return kernels::cholesky(detail::square_matrices(a)); }
-  /// L⁻ᵀ Φ(Lᵀ g) L⁻¹.
+  /// L⁻ᴴ Φ(Lᴴ g) L⁻¹.
   static void vjp(const Call& call, const Tensor& g, Sink& sink) {
-    const Tensor upper = swap_last_axes(call.output());
+    const Tensor upper = adjoint(call.output());
     const Tensor half =
         triangular_solve(upper, phi(matmul(upper, matrix_band_part(g, -1, 0))), false);
-    sink.add(0, symmetrised(triangular_solve(upper, swap_last_axes(half), false)));
+    sink.add(0, symmetrised(triangular_solve(upper, adjoint(half), false)));
   }
-  /// L Φ(L⁻¹ t L⁻ᵀ).
+  /// L Φ(L⁻¹ t L⁻ᴴ).
   static Tensor jvp(const Call& call, Tangents t) {
     const Tensor& lower = call.output();
     const Tensor half = triangular_solve(lower, symmetrised(t[0].value_or(Tensor())));
-    return matmul(lower, phi(triangular_solve(lower, swap_last_axes(half))));
+    return matmul(lower, phi(triangular_solve(lower, adjoint(half))));
   }
 };
 
@@ -66,23 +67,87 @@ struct Eigh : Nonlinear {
     const kernels::Eigensystem system = kernels::eigh(detail::square_matrices(a));
     return {system.values, system.vectors};
   }
+  /// A complex vector's phase keeps its largest component real. This is i over that component there,
+  /// and zero elsewhere.
+  static Tensor phase_anchors(const Tensor& v) {
+    const Tensor is_anchor = one_hot(argmax(real(v), -2), v.shape(-1), true, false, -2);
+    return make_complex(0, where(is_anchor, 1 / real(v), 0));
+  }
   static void vjp(const Call& call, std::span<Tensor> g, Sink& sink) {
     const Tensor& v = call.output(1);
     const detail::Gaps gaps(call.output(0));
-    const Tensor turns = matmul(v, gaps.require_untied(kEigh, g[1]), {.transpose_a = true});
-    const Tensor inner = matrix_diag(g[0]) + (turns * gaps.inverses);
-    sink.add(0, symmetrised(matmul(matmul(v, inner), v, {.transpose_b = true})));
+    Tensor of_vectors = gaps.require_untied(kEigh, g[1]);
+    if (is_complex(v.dtype()) && v.size() > 0) {
+      of_vectors -= phase_anchors(v) * imag(sum(conj(v) * of_vectors, -2, keepdims));
+    }
+    const Tensor inner = matrix_diag(g[0]) + (matmul(adjoint(v), of_vectors) * gaps.inverses);
+    sink.add(0, symmetrised(matmul(matmul(v, inner), adjoint(v))));
   }
   static std::vector<Tensor> jvp(const Call& call, Tangents t) {
     const Tensor& v = call.output(1);
     const detail::Gaps gaps(call.output(0));
-    const Tensor inner =
-        matmul(v, matmul(symmetrised(t[0].value_or(Tensor())), v), {.transpose_a = true});
-    return {matrix_diag_part(inner), gaps.undefined_if_tied(matmul(v, inner * gaps.inverses))};
+    const Tensor inner = matmul(adjoint(v), matmul(symmetrised(t[0].value_or(Tensor())), v));
+    Tensor of_vectors = matmul(v, inner * gaps.inverses);
+    if (is_complex(v.dtype()) && v.size() > 0) {
+      of_vectors -= v * sum(phase_anchors(v) * imag(of_vectors), -2, keepdims);
+    }
+    return {real(matrix_diag_part(inner)), gaps.undefined_if_tied(of_vectors)};
+  }
+};
+
+/// Of matrices with no more columns than rows.
+struct Qr : Nonlinear {
+  static constexpr unsigned kReads = kOutputs;
+  static constexpr bool kRoundsAsWhole = true;
+  static constexpr bool kBroadcasts = true;
+
+  static std::vector<Tensor> eval(const Tensor& a) {
+    const auto [q, r] = kernels::qr(detail::real_value(a, "a"));
+    return {q, r};
+  }
+  /// x R⁻¹, or x R⁻ᵀ.
+  static Tensor over_r(const Tensor& x, const Tensor& r, bool transposed) {
+    const auto require_full_rank = [](const Tensor& upper) {
+      const double resolution = upper.dtype() == DType::float32 ? 1e-6 : 2e-15;
+      if (any(abs(matrix_diag_part(upper)) <= resolution * norm(upper, -2))) {
+        fail<NumericsError>("the factors have no derivative, since the columns of r, of shape ", upper.shape(), ", are dependent");
+      }
+      return zeros({}, upper.dtype());
+    };
+    const Tensor checked = r + compute(kQr, require_full_rank, r);
+    return adjoint(triangular_solve(transposed ? checked : adjoint(checked), adjoint(x), !transposed));
+  }
+  static Tensor below_diagonal(const Tensor& x) { return matrix_band_part(x, -1, 0) - matrix_band_part(x, 0, 0); }
+  static void vjp(const Call& call, std::span<Tensor> g, Sink& sink) {
+    const Tensor& q = call.output(0);
+    const Tensor m = matmul(call.output(1), adjoint(g[1])) - matmul(adjoint(g[0]), q);
+    sink.add(0, over_r(g[0] + matmul(q, matrix_band_part(m, -1, 0) + adjoint(below_diagonal(m))), call.output(1), true));
+  }
+  static std::vector<Tensor> jvp(const Call& call, Tangents t) {
+    const Tensor& q = call.output(0);
+    const Tensor x = over_r(t[0].value_or(Tensor()), call.output(1), false);
+    const Tensor m = matmul(adjoint(q), x);
+    const Tensor upper = matrix_band_part(m, 0, -1) + adjoint(below_diagonal(m));
+    return {x - matmul(q, upper), matmul(upper, call.output(1))};
   }
 };
 
 }  // namespace
+
+QrFactors qr(Operand a) {
+  const auto body = [&] {
+    detail::require_rank_at_least(*a, 2, "a");
+    const Index rows = a->shape(-2);
+    if (rows >= a->shape(-1)) {
+      return apply(kQr, Qr(), *a);
+    }
+    const std::vector<Tensor> halves = split(*a, {rows, -1}, -1);
+    const std::vector<Tensor> front = apply(kQr, Qr(), halves[0]);
+    return std::vector{front[0], concat({front[1], matmul(adjoint(front[0]), halves[1])}, -1)};
+  };
+  const std::vector<Tensor> both = compose(kQr, body, *a);
+  return {.q = both[0], .r = both[1]};
+}
 
 detail::Gaps::Gaps(const Tensor& values) {
   const double resolution = values.dtype() == DType::float32 ? 1e-6 : 2e-12;

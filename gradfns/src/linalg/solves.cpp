@@ -12,7 +12,7 @@
 namespace xtape {
 namespace {
 
-using detail::swap_last_axes;
+using detail::adjoint;
 
 XTAPE_OP(kSolve, "solve", SweepPolicy::fallible);
 XTAPE_OP(kTriangularSolve, "triangular_solve", SweepPolicy::fallible);
@@ -50,15 +50,15 @@ struct Solve : Nonlinear {
   }
 
   [[nodiscard]] Array eval(const Tensor& a, const Tensor& b) const {
-    return solve_batch(detail::square_matrices(a), detail::real_value(b, "b"), part);
+    return solve_batch(detail::square_matrices(a), value_of(b), part);
   }
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     const Part flipped = part == Part::lower ? Part::upper : Part::lower;
     const Tensor db = apply(call.op(), Solve{.part = part == Part::whole ? part : flipped},
-                            swap_last_axes(call.input(0)), g);
+                            adjoint(call.input(0)), g);
     sink.add(1, db);
     if (sink.wants(0)) {
-      sink.add(0, read_part(-matmul(db, call.output(), {.transpose_b = true})));
+      sink.add(0, read_part(-matmul(db, adjoint(call.output()))));
     }
   }
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
@@ -66,6 +66,9 @@ struct Solve : Nonlinear {
       return i == 0 ? -matmul(read_part(v), call.output()) : v;
     };
     return apply(call.op(), *this, call.input(0), detail::sum_of_terms(t, term));
+  }
+  static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
+return sets.unite(sets.unite_over(x[0], {-2, -1}), sets.unite_over(x[1], {-2}));
   }
 };
 
@@ -81,11 +84,14 @@ struct Inverse : Nonlinear {
                : solve_batch(matrix, value_of(eye(a.shape().back(), matrix.dtype())), Part::whole);
   }
   static void vjp(const Call& call, const Tensor& g, Sink& sink) {
-    const Tensor& y = call.output();
-    sink.add(0, -matmul(matmul(y, g, {.transpose_a = true}), y, {.transpose_b = true}));
+    const Tensor y = adjoint(call.output());
+    sink.add(0, -matmul(matmul(y, g), y));
   }
   static Tensor jvp(const Call& call, Tangents t) {
     return -matmul(matmul(call.output(), t[0].value_or(Tensor())), call.output());
+  }
+  static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
+return sets.unite_over(x[0], {-2, -1});
   }
 };
 

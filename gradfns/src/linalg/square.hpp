@@ -1,6 +1,7 @@
 #pragma once
 
 #include <xtape/detail/moves.hpp>
+#include <xtape/ops/conversions.hpp>
 #include <xtape/ops/layout.hpp>
 #include <xtape/ops/reductions.hpp>
 
@@ -14,13 +15,14 @@ inline void require_square(const Tensor& a) {
   }
 }
 
-/// The value of `a`, after checking that it is a batch of real, square matrices.
+/// The value of `a` in a floating dtype, after checking that it is a batch of square matrices.
 inline Array square_matrices(const Tensor& a) {
   require_square(a);
-  return real_value(a, "a");
+  return value_as(a, floating(a.dtype()));
 }
 
-inline Tensor symmetrised(const Tensor& a) { return (a + swap_last_axes(a)) / 2; }
+inline Tensor adjoint(const Tensor& a) { return conj(swap_last_axes(a)); }
+inline Tensor symmetrised(const Tensor& a) { return (a + adjoint(a)) / 2; }
 
 /// A number for each matrix of a batch, in a shape that broadcasts against the matrices.
 inline Tensor for_each_matrix(const Tensor& x) { return expand_dims(expand_dims(x, -1), -1); }

@@ -130,8 +130,11 @@ Tensor Elementwise::add_term(const Call& call, std::size_t operand, Tangent sum,
   if (record.loops != nullptr && slope.reads != 0 && thread_state.recording == nullptr) {
     kernels::PoolVector<Operand> x;
     x.reserve(kernels::kMaxLoopInputs);
-    x.emplace_back(std::move(sum).value_or(real_scalar(0, factor.dtype())));
-    x.emplace_back(std::move(factor));
+    // The tangent of a flat entry is float64, whatever its value was.
+    const DType dtype = call.output_dtype();
+    Tensor start = std::move(sum).value_or(real_scalar(0, dtype));
+    x.emplace_back(start.dtype() == dtype ? std::move(start) : cast(start, dtype));
+    x.emplace_back(factor.dtype() == dtype ? std::move(factor) : cast(factor, dtype));
     for (std::size_t bit = 0; bit < 3; ++bit) {
       if (is_read(bit)) {
         x.emplace_back(record.read_by_slope(bit));

@@ -81,6 +81,17 @@ for (const std::size_t side : {0, 1}) {
 const Tensor y = matmul(take_aligned(b, 0, rank), take_aligned(b, 1, rank), {is_flipped[0], is_flipped[1]});
 return reshape(y, batched(b, b.result_shape));
   }
+
+  Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
+const auto lines = [&](std::size_t side) {
+  const Index axis = is_vector[side] || is_flipped[side] == (side == 1) ? -1 : -2;
+  const detail::Tangent& given = x[side];
+  if (!given) { return Tensor(); }
+  const Tensor united = squeeze(sets.unite_over(given, {axis}), axis);
+  return is_vector[0] || is_vector[1] ? united : expand_dims(united, side == 0 ? -1 : -2);
+};
+return sets.unite(lines(0), lines(1));
+  }
 };
 
 Tensor multiply(const Op& op, const Tensor& a, const Tensor& b, MatmulOptions options) {

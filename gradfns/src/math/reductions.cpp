@@ -21,6 +21,7 @@ using kernels::Window;
 
 XTAPE_OP(kSum, "sum");
 XTAPE_OP(kMean, "mean");
+XTAPE_SHARED_OP(kVariance, "variance", plain);
 XTAPE_OP(kProd, "prod");
 XTAPE_OP(kMax, "max");
 XTAPE_OP(kMin, "min");
@@ -95,6 +96,9 @@ return detail::Reduced::batch(*this, b);
   [[nodiscard]] Lowering lower(DType given) const {
 return {.kind = is_real(given) && reduced.list(false).empty() ? Lowering::Kind::sum : Lowering::Kind::opaque};
   }
+  Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
+return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+  }
 };
 
 struct Prod : Nonlinear {
@@ -112,6 +116,9 @@ struct Prod : Nonlinear {
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
 return detail::Reduced::batch(*this, b);
+  }
+  Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
+return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -138,6 +145,9 @@ struct Extreme : Nonlinear {
   [[nodiscard]] Tensor batch(const Batch& b) const {
 return detail::Reduced::batch(*this, b);
   }
+  Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
+return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+  }
 };
 
 struct Norm : Nonlinear {
@@ -158,6 +168,9 @@ struct Norm : Nonlinear {
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
 return detail::Reduced::batch(*this, b);
+  }
+  Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
+return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -238,6 +251,15 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_axes) {
     return sum(cast(x, detail::floating(x.dtype())), axes, keep_axes) / count;
   };
   return compose(kMean, body, x);
+}
+
+Tensor variance(Operand x, const Axes& axes, bool keep_axes, double ddof) {
+  const auto body = [&] {
+    const auto count = static_cast<double>(Reduced(x->shape(), axes, keep_axes).count());
+    const Tensor distances = *x - mean(*x, axes, keepdims);
+    return sum(real(distances * conj(distances)), axes, keep_axes) / std::max(count - ddof, 0.0);
+  };
+  return compose(kVariance, body, *x);
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keep_axes) {

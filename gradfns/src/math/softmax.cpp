@@ -52,6 +52,9 @@ struct Softmax : Nonlinear {
   [[nodiscard]] Tensor batch(const Batch& b) const {
 return apply(b.op, Softmax{.axes = detail::behind_batch(axes), .is_slope = is_slope}, b.inputs[0]);
   }
+  Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
+return sets.unite_over(x[0], axes);
+  }
 };
 
 struct LogSumExp : Nonlinear {
@@ -77,6 +80,9 @@ struct LogSumExp : Nonlinear {
   [[nodiscard]] Tensor batch(const Batch& b) const {
 return detail::Reduced::batch(*this, b);
   }
+  Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
+return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+  }
 };
 
 struct LogSoftmax : Nonlinear {
@@ -100,6 +106,9 @@ struct LogSoftmax : Nonlinear {
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
 return log_softmax(b.inputs[0], axis + 1);
+  }
+  Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
+return sets.unite_over(x[0], {axis});
   }
 };
 

@@ -8,6 +8,7 @@
 #include <xtape/compile.hpp>
 #include <xtape/derivatives.hpp>
 #include <xtape/implicit.hpp>
+#include <xtape/ode.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/optimizers.hpp>
 #include <xtape/profiler.hpp>
@@ -16,5 +17,6 @@
 #include <xtape/registry.hpp>
 #include <xtape/runtime.hpp>
 #include <xtape/solvers.hpp>
+#include <xtape/sparse_derivatives.hpp>
 #include <xtape/tape.hpp>
 #include <xtape/version.hpp>

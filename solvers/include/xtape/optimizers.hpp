@@ -18,6 +18,11 @@ class Optimizer {
   /// The same, for one parameter.
   bool step(Tensor& parameter, const Tensor& gradient) { return step({&parameter, 1}, gradient); }
 
+  /// All that it remembers: the count of steps, and two averages for each parameter.
+  [[nodiscard]] std::vector<Tensor> state() const;
+  /// Takes that back. With the same options, it then makes the same steps to the bit.
+  void set_state(const TensorList& state);
+
  protected:
   /// Two running averages, which start as zeros.
   using Memory = std::array<Tensor, 2>;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <limits>
 #include <xtape/derivatives.hpp>
 #include <xtape/optimizers.hpp>
 
@@ -10,7 +11,7 @@ namespace xtape {
 
 /// Why a solver stopped.
 enum class Stop : std::uint8_t {
-  converged,
+  converged,  ///< A test at `x` has shown each component of the gradient to vanish.
   iteration_limit,
   no_progress,  ///< No step lowers the value, although the gradient says that one should.
   non_finite,   ///< The value or its derivatives are not finite at `x`.
@@ -27,16 +28,36 @@ struct Progress {
   Index iterations = 0;
 };
 
+/// What `least_squares` sums in place of r², so that outliers count for less. Both agree with r²
+/// where |r| is well below `scale`.
+struct RobustLoss {
+  enum class Kind : std::uint8_t { square, huber, cauchy };
+
+  /// Beyond `scale` it grows as 2·scale·|r|.
+  static RobustLoss huber(double scale = 1) { return {Kind::huber, scale}; }
+  /// scale² log(1 + r²/scale²).
+  static RobustLoss cauchy(double scale = 1) { return {Kind::cauchy, scale}; }
+
+  Kind kind = Kind::square;
+  double scale = 1;
+};
+
 /// Options of the solvers.
 struct SolverOptions {
   Index max_iterations = 2000;
-  /// It has converged once a full step would change `x` by less than this fraction, or once
-  /// rounding hides what the step would gain.
+  /// It tests for convergence once a full step would change each component of `x` by less than this
+  /// fraction, or once rounding hides what the step would gain.
   double tolerance = 1e-10;
   /// Called after each iteration. Returning false stops the solver.
   std::function<bool(const Progress&)> callback = nullptr;
   /// Writes progress to `std::cerr`: on a terminal one line that updates, or else a short log.
   bool show_progress = false;
+  /// Bounds, which broadcast to `x`. The function is never called outside them.
+  Tensor lower = -std::numeric_limits<double>::infinity();
+  Tensor upper = std::numeric_limits<double>::infinity();
+  /// These two are for `least_squares` alone.
+  RobustLoss loss = {};
+  bool covariance = true;
 };
 
 /// The best point that a solver found.
@@ -48,13 +69,15 @@ struct Solution : Progress {
 /// The result of `least_squares`.
 struct Fit : Solution {
   Tensor residuals;
-  /// s² (JᵀJ)⁻¹, over the flattened `x`. It is infinite if the data do not determine `x`.
+  /// s² (JᵀJ)⁻¹, over the flattened `x`. It is infinite if the data do not determine `x`, and
+  /// empty if it was not asked for.
   Tensor covariance;
   /// The square roots of its diagonal, in the shape of `x`.
   Tensor standard_errors;
 };
 
-/// Minimises the sum of the squares of `residuals(x)`, by Levenberg–Marquardt with scaling.
+/// Minimises the sum of the squares of `residuals(x)`, by Levenberg–Marquardt with scaling. If the
+/// Jacobian is large and sparse, it finds that out and uses it.
 Fit least_squares(const Function& residuals, const Tensor& start,
                   const SolverOptions& options = {});
 

@@ -14,10 +14,11 @@ class ClosedFunction {
   /// Runs `f` once, on the recording tape.
   ClosedFunction(const Function& f, const Tensor& x);
 
-  /// The tracked values that it depends on, in the order in which it takes them.
-  [[nodiscard]] const std::vector<Tensor>& captures() const { return captures_; }
-  /// Lets go of them, as the record of an op that has them as inputs should.
+  /// Hands over the tracked values that it depends on, in the order in which it takes them.
   std::vector<Tensor> take_captures() { return std::exchange(captures_, {}); }
+
+  /// Whether it stands for `f` at every other point of the same shape too.
+  [[nodiscard]] bool holds_everywhere() const;
 
   /// Throws TapeError if `f` would have branched otherwise.
   Tensor operator()(const Tensor& x, std::span<const Tensor> captured) const;

@@ -21,6 +21,9 @@ inline RowChoice choice_of(kernels::Rows rows) {
 kernels::Rows rows_of(const RowChoice& choice);
 
 Tensor take(const Tensor& x, const RowChoice& rows);
+/// For each position on the first `batch_rank` axes, which `numbers` has too, those of its own rows
+/// over the axes from there to `last_axis`.
+Tensor take_in_batches(const Tensor& x, const Tensor& numbers, Index batch_rank, Index last_axis);
 /// Zeros of `shape`, with `updates` added to the rows.
 Tensor scatter(const Tensor& updates, const RowChoice& rows, const Shape& shape);
 /// Adds `updates` to rows of `x`; in place, if nothing else holds `x`.
@@ -31,6 +34,14 @@ Tensor sum_to(const Tensor& x, const Shape& shape);
 
 /// Swaps the last two axes.
 Tensor swap_last_axes(const Tensor& x);
+
+/// Moves one axis to another place. Neither is negative.
+Tensor move_axis(const Tensor& x, Index from, Index to);
+
+/// `count` steps from `start` along an axis, which is not negative.
+inline Tensor read_along(const Tensor& x, Index axis, Index start, Index count) {
+  return read_window(x, kernels::Window::along(x.shape(), axis, start, count));
+}
 
 /// The same value in a slot of its own, as a call of `op`.
 Tensor alias(const Op& op, const Tensor& x);

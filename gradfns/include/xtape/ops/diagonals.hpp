@@ -1,6 +1,6 @@
 #pragma once
 
-#include <xtape/tensor.hpp>
+#include <xtape/operand.hpp>
 
 namespace xtape {
 
@@ -20,4 +20,12 @@ Tensor trace(const Tensor& x);
 /// A negative count keeps the whole triangle.
 Tensor matrix_band_part(const Tensor& x, Integer lower, Integer upper);
 
+// Only a call with a tensor finds these, so that each name above stays a single function.
+namespace detail::lookup {
+
+/// The same for diagonal `k`, which is above the main one if it is positive.
+Tensor matrix_diag(Operand x, Integer k);
+Tensor matrix_diag_part(Operand x, Integer k);
+
+}  // namespace detail::lookup
 }  // namespace xtape

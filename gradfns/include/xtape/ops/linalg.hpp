@@ -2,8 +2,9 @@
 
 #include <xtape/operand.hpp>
 
-// Linear algebra on the real, square matrices in the last two axes; the axes before them are a
-// batch. A singular or indefinite matrix throws NumericsError.
+// Linear algebra on the matrices in the last two axes; the axes before them are a batch. They may be
+// complex, but for `slogdet`, `qr`, `svd`, `pinv` and `lstsq`. A singular or indefinite matrix throws
+// NumericsError.
 namespace xtape {
 
 /// The x with `a x = b`, for a vector or matrices `b`.
@@ -13,7 +14,8 @@ Tensor triangular_solve(const Tensor& a, const Tensor& b, bool lower = true);
 /// The inverse.
 Tensor inverse(const Tensor& a);
 
-/// The determinant. That of a singular matrix is zero, and its gradient is the cofactors.
+/// The determinant. That of a singular matrix is zero, and its gradient is the cofactors; or if it is
+/// complex, throws NumericsError.
 Tensor det(const Tensor& a);
 
 /// The result of `slogdet`.
@@ -25,7 +27,7 @@ struct SignedLog {
 /// The determinant as its sign and the logarithm of its magnitude, which does not overflow.
 SignedLog slogdet(const Tensor& a);
 
-/// The lower triangular L with L Lᵀ = (A + Aᵀ)/2.
+/// The lower triangular L with L Lᴴ = (A + Aᴴ)/2.
 Tensor cholesky(const Tensor& a);
 
 /// The result of `eigh`.
@@ -34,9 +36,22 @@ struct Eigenpairs {
   Tensor vectors;  ///< In columns, each with its largest component positive.
 };
 
-/// The eigenvalues and eigenvectors of (A + Aᵀ)/2. The vectors of equal eigenvalues have no
+/// The eigenvalues and eigenvectors of (A + Aᴴ)/2. The vectors of equal eigenvalues have no
 /// derivative, and asking for one throws NumericsError; `matrix_function` has no such trouble.
 Eigenpairs eigh(const Tensor& a);
+
+/// The result of `qr`.
+struct QrFactors {
+  Tensor q;
+  Tensor r;
+};
+
+/// The thin decomposition, with LAPACK's signs. Its derivative throws NumericsError unless the first
+/// columns are independent.
+QrFactors qr(Operand a);
+
+/// The matrix exponential.
+Tensor expm(Operand a);
 
 /// The result of `svd`.
 struct SvdFactors {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <xtape/tensor.hpp>
+#include <string_view>
+#include <xtape/operand.hpp>
 
 namespace xtape {
 
@@ -22,5 +23,15 @@ Tensor outer(const Tensor& a, const Tensor& b);
 
 /// Adds the vector `bias` along the last axis of `x`.
 Tensor bias_add(const Tensor& x, const Tensor& bias);
+
+/// Sums of products in NumPy's notation, such as `einsum("ij,jk->ik", {a, b})`. It contracts two
+/// operands at a time, by `matmul`.
+Tensor einsum(std::string_view equation, const TensorList& operands);
+/// The same, without the braces.
+template <detail::TensorLike... T>
+  requires(sizeof...(T) > 1)
+Tensor einsum(std::string_view equation, const T&... operands) {
+  return einsum(equation, TensorList(operands...));
+}
 
 }  // namespace xtape

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <xtape/operand.hpp>
 #include <xtape/ops/axes.hpp>
-#include <xtape/tensor.hpp>
 
 namespace xtape {
 
@@ -39,5 +40,16 @@ struct CumsumOptions {
 
 /// Running sums along an axis.
 Tensor cumsum(const Tensor& x, Axis axis = 0, CumsumOptions options = {});
+
+/// Running products along an axis.
+Tensor cumprod(Operand x, Axis axis = 0);
+
+/// The mean squared distance from the mean, with the count lessened by `ddof`.
+Tensor variance(Operand x, const Axes& axes = Axes::all(), bool keep_axes = false, double ddof = 0);
+
+/// For each id from 0, the sum of the slices of `x` that have it. `ids` has the shape of the leading
+/// axes of `x`, in any order, and a slice with a negative one is left out. By default the count is
+/// one more than the largest.
+Tensor segment_sum(Operand x, Operand ids, std::optional<Index> count = std::nullopt);
 
 }  // namespace xtape

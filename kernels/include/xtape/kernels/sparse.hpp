@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <xtape/kernels/array.hpp>
 #include <xtape/kernels/rows.hpp>
 
@@ -45,13 +46,23 @@ Rows inverse(const Rows& rows, Index count);
 /// The coordinates of row-major offsets.
 Array coordinates_of(const Rows& offsets, const Shape& shape);
 
-/// For each entry e, adds `values[e]` times row `from[e]` of `dense` to row `to[e]` of a result
-/// that has `rows` rows.
-Array spread_rows(const Array& values, const Rows& to, const Rows& from, const Array& dense,
-                  Index rows);
+/// Where a sparse matrix has entries, or else its transpose.
+struct MatrixPattern {
+  Array indices;
+  std::array<Index, 2> extents;
+  bool is_transposed = false;
 
-/// For each entry e, the inner product of row `first_rows[e]` and row `second_rows[e]`.
-Array pair_rows(const Array& first, const Rows& first_rows, const Array& second,
-                const Rows& second_rows);
+  [[nodiscard]] MatrixPattern transposed() const { return {indices, extents, !is_transposed}; }
+  /// The axis of `indices` that numbers the rows.
+  [[nodiscard]] Index row_axis() const { return is_transposed ? 1 : 0; }
+  [[nodiscard]] Index rows() const { return extents[row_axis()]; }
+  [[nodiscard]] Index columns() const { return extents[1 - row_axis()]; }
+};
+
+/// The matrix with these values, times a dense one.
+Array sparse_product(const MatrixPattern& pattern, const Array& values, const Array& dense);
+
+/// The entries of `left rightᵀ` that lie in the pattern.
+Array sampled_product(const MatrixPattern& pattern, const Array& left, const Array& right);
 
 }  // namespace xtape::kernels

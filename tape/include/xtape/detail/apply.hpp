@@ -82,6 +82,20 @@ auto compose(const Op& op, const Body& body, const X&... inputs) {
   }
 }
 
+/// The same, with a list of inputs and one result.
+template <class Body>
+Tensor compose_list(const Op& op, const Body& body, std::span<const Tensor> inputs) {
+  if (!thread_state.is_observed()) {
+    return compose(op, body);
+  }
+  const kernels::OpName name(op.name);
+  std::vector<const Tensor*> addresses(inputs.size());
+  std::ranges::transform(inputs, addresses.begin(), [](const Tensor& x) { return &x; });
+  Results results;
+  compose_observed(op, addresses, [&] { results.set(body()); }, results);
+  return results.take_one();
+}
+
 /// Gives a view contiguous storage of its own. It stays the same value on the tape.
 void compact(Tensor& view);
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 #include <xtape/detail/lowering.hpp>
+#include <xtape/detail/sets.hpp>
 #include <xtape/detail/sink.hpp>
 #include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/value.hpp>
@@ -19,6 +20,9 @@
 //   jvp(call, t)            The tangent of the result, for the tangents `t` of the inputs.
 //   batch(b)                Optional: the results for many examples at once. It may return nothing
 //                           for a case that it leaves to a loop over the examples.
+//   dependence(call, x, sets)  Optional: for each element of the result, the union of those sets in
+//                           `x` that it depends on. A `Move` and a loop need none; any other op
+//                           without one is dense.
 //   lower(dtype)            Optional: how a compiled program does its work, given the dtype of its
 //                           first input. It may be a constant, `kLowersTo`.
 //
@@ -54,7 +58,7 @@ struct Constant : Nonlinear {};
 
 /// Nothing stands for zeros.
 using Tangent = std::optional<Tensor>;
-/// One for each input, in its shape and dtype. At least one is present, and a rule may consume
+/// One for each input, in its shape and dtype; or float64, for a real scalar. At least one is present, and a rule may consume
 /// them.
 using Tangents = std::span<Tangent>;
 
@@ -134,6 +138,9 @@ class Primitive {
 
   /// Returns false if the primitive has no rule for this case.
   virtual bool batch(const Batch& batch, Results& results) const = 0;
+
+  /// The result may have any shape that broadcasts to the output's. It is nothing without a rule.
+  virtual Tangent dependence(const Call& call, Tangents inputs, Sets& sets) const = 0;
 
   [[nodiscard]] virtual Lowering lower(DType first_input) const = 0;
   [[nodiscard]] virtual unsigned reads(unsigned tracked) const = 0;
@@ -223,6 +230,14 @@ class PrimitiveOf final : public Primitive {
       }
     }
     return false;
+  }
+
+  Tangent dependence([[maybe_unused]] const Call& call, [[maybe_unused]] Tangents inputs, [[maybe_unused]] Sets& sets) const override {
+    if constexpr (requires { &P::dependence; }) {
+      return p_.dependence(call, inputs, sets);
+    } else {
+      return std::nullopt;
+    }
   }
 
   [[nodiscard]] Lowering lower([[maybe_unused]] DType first_input) const override {

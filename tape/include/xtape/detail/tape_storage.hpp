@@ -146,6 +146,8 @@ class TapeStorage : public TapeEnd {
   int depth = 0;
   /// Whether every value of a paused tape that an op uses is imported, as if it had been watched.
   bool imports_captures = false;
+  /// Whether a checkpoint must record its ops as if it were none.
+  bool needs_every_op = false;
   kernels::PoolVector<ScalarCall> scalar_calls;  ///< In the order of their slots.
   /// The slots that an inner tape's `watch` has made for values that were tracked already.
   kernels::PoolVector<Slot> aliases;

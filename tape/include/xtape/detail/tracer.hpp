@@ -10,8 +10,8 @@ namespace xtape::detail {
 class Primitive;
 class Results;
 
-/// Follows, for as long as it lives, all that its thread computes from some values. It knows them
-/// by their ids, and gives one that no tape holds to each that would otherwise have none.
+/// For as long as it lives, each primitive that its thread runs goes through it, even those of a
+/// sweep. It can tell values apart by their ids.
 class Tracer {
  public:
   Tracer() noexcept;
@@ -22,9 +22,9 @@ class Tracer {
   /// Runs a primitive, by way of `pass_on`.
   virtual Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) = 0;
   /// Code that is not an op has read the elements of `x`.
-  virtual void note_read(const Tensor& x) = 0;
+  virtual void note_read(const Tensor& /*x*/) {}
   /// A value has been given a second id.
-  virtual void note_alias(Tag known, Tag alias) = 0;
+  virtual void note_alias(Tag /*known*/, Tag /*alias*/) {}
 
   [[nodiscard]] Tracer* outer() const { return outer_; }
 

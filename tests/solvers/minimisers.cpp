@@ -91,6 +91,92 @@ TEST_CASE("the solvers say why they stopped") {
   CHECK_FALSE(minimize(identity, 1.0, {.max_iterations = 50}).converged);
 }
 
+TEST_CASE("converged means that each component has converged, whatever its units") {
+  const auto uneven = [](const Tensor& x) { return square((x(0) / 2e6) - 1) + square((1e6 * x(1)) - 1); };
+  const Solution both = minimize(uneven, {1e6, 2e-6});
+  CHECK((both.converged && both.value < 1e-16));
+
+  const Tensor t = linspace(0, 100, 50);
+  const Solution steep = minimize([&](const Tensor& w) { return sum(square((w(0) * exp(w(1) * t)) - (5 * exp(0.03 * t)))); }, {1.0, 1.0});
+  CHECK((!steep.converged || steep.value < 1e-12));
+
+  Sgd crawl({.learning_rate = 1e-12});
+  CHECK_FALSE(minimize([](const Tensor& x) { return square(x - 2); }, 1.0, crawl).converged);
+  Adam adam;
+  CHECK_FALSE(minimize([](const Tensor& x) { return square((x / 1e8) - 2); }, 1e8, adam).converged);
+
+  const auto line = [&](const Tensor& start, double scale) {
+    const Tensor at = cast(t, start.dtype());
+    const Fit fit = least_squares([&](const Tensor& w) { return w(0) + (w(1) * at) - (scale * (2 + (3 * at))); }, start);
+    CHECK(fit.converged);
+    CHECK_THAT(fit.x, IsClose(scale * Tensor{2.0, 3.0}));
+  };
+  line({1e-17, 1e-17}, 1);
+  line({1.0F, 1.0F}, 1e7);
+  CHECK_THAT(least_squares([](const Tensor& x) { return log(x - 1) - 1; }, 1 + 1e-12).x, IsClose(1 + std::exp(1.0)));
+  CHECK_THAT(least_squares([](const Tensor& x) { return pack({Tensor(1e10), square(x) - 2}); }, 5.0).x, IsClose(std::sqrt(2.0)));
+  CHECK_THAT(minimize([](const Tensor& x) { return x - log(x - 1); }, 1 + 1e-12).x, IsClose(2.0, {.relative = 1e-7}));
+  CHECK(least_squares([](const Tensor& x) { return square(x) + 1; }, 1.0).converged);
+}
+
+TEST_CASE("the function is never called outside the bounds") {
+  for (const Tensor& start : {Tensor{-1.2, 0.05, 0.0}, Tensor{-1.2F, 0.05F, 0.0F}}) {
+    const SolverOptions box{.lower = -2, .upper = {0.1, 0.1, 3.0}};
+    const auto within = [&](const Tensor& x) {
+      REQUIRE(all(cast<double>(x) >= box.lower && cast<double>(x) <= box.upper));
+      return valley(x);
+    };
+    const auto cost = [&](const Tensor& x) { return sum(square(within(x))); };
+    const Fit rest = least_squares([&](const Tensor& y) { return valley(concat({Tensor{0.1}, y})); }, {0.0, 0.0});
+    for (const Solution& found : {minimize(cost, start, box), Solution(least_squares(within, start, box))}) {
+      CHECK(found.converged);
+      CHECK_THAT(found.x, IsClose(concat({Tensor{0.1}, rest.x}), {.absolute = start.dtype() == DType::float32 ? 1e-3 : 1e-7}));
+    }
+    Adam adam({.learning_rate = 0.5});
+    CHECK(minimize(cost, start, adam, {.max_iterations = 50, .lower = box.lower, .upper = box.upper}).iterations == 50);
+  }
+  for (const double start : {5e-13, 0.0}) {
+    CHECK_THAT(least_squares([](const Tensor& p) { return (1e13 * p) - 3; }, start, {.lower = 0}).x, IsClose(3e-13));
+  }
+  CHECK_REFUSED(ShapeError, "element [0] of the start is -1.2", minimize(rosenbrock, kStart, {.lower = 0}));
+  CHECK_REFUSED(ShapeError, "upper has shape [3]", least_squares(valley, kStart, {.upper = ones({3})}));
+}
+
+TEST_CASE("a robust loss gives the minimum of that loss") {
+  const Tensor t = linspace(0, 1, 30);
+  Tensor y = 1 + (2 * t) + random_normal({30}, 1, 0, 0.1);
+  y.at(7) = 50;
+  const auto residuals = [&](const Tensor& w) { return w(0) + (w(1) * t) - y; };
+  const Function huber = [&](const Tensor& w) {
+    const Tensor size = abs(residuals(w));
+    return sum(where(size <= 0.2, square(size), (0.4 * size) - 0.04));
+  };
+  const Function cauchy = [&](const Tensor& w) { return sum(0.04 * log1p(square(residuals(w)) / 0.04)); };
+  for (const auto& [loss, cost] : {std::pair(RobustLoss::huber(0.2), huber), std::pair(RobustLoss::cauchy(0.2), cauchy)}) {
+    const Fit fit = least_squares(residuals, {0.0, 0.0}, {.loss = loss});
+    CHECK(fit.converged);
+    CHECK_THAT(fit.x, IsClose(minimize(cost, {1.0, 2.0}).x, {.relative = 1e-6}));
+    CHECK_THAT(fit.value, IsClose(cost(fit.x)));
+    CHECK_THAT(fit.residuals, equals(residuals(fit.x)));
+  }
+  CHECK_REFUSED(ShapeError, "scale of the loss", least_squares(residuals, {0.0, 0.0}, {.loss = RobustLoss::huber(0)}));
+}
+
+TEST_CASE("an optimiser resumes to the bit") {
+  const auto run = [](Optimizer& optimizer, Tensor x) {
+    for (int i = 0; i < 5; ++i) {
+      optimizer.step(x, grad(rosenbrock)(x));
+    }
+    return x;
+  };
+  Adam first;
+  const Tensor halfway = run(first, kStart);
+  Adam second;
+  second.set_state(first.state());
+  CHECK_THAT(run(second, halfway), equals(run(first, halfway)));
+  CHECK_REFUSED(ShapeError, "set_state", second.set_state({halfway, halfway}));
+}
+
 TEST_CASE("a solution does not pass for a constant") {
   const auto solution = [](const Tensor& a) {
     return minimize([&](const Tensor& x) { return square(x - a); }, 0.0).x;

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <xtape/derivatives.hpp>
+#include <xtape/sparse_tensor.hpp>
+
+namespace xtape {
+
+namespace detail {
+
+/// The Jacobians of one function. It keeps the last pattern and its colouring.
+class SparseJacobians {
+ public:
+  explicit SparseJacobians(Function f);
+
+  /// Nothing if more than the share `most_filled` of the entries lie in the pattern.
+  [[nodiscard]] std::optional<SparseTensor> at(const Tensor& x, double most_filled) const;
+
+ private:
+  struct Memory;
+
+  Function f_;
+  std::shared_ptr<Memory> memory_;
+};
+
+/// A function from one tensor to a sparse matrix.
+using SparseFunction = std::function<SparseTensor(const Tensor&)>;
+
+}  // namespace detail
+
+/// The function that gives the Jacobian of a real `f(x)`, with a row for each element of the result
+/// and a column for each of `x`. It has an entry wherever the computation has a path, even if the
+/// derivative happens to be zero, and takes about as many sweeps as a typical row has entries.
+detail::SparseFunction sparse_jacobian(Function f);
+
+/// The same for the second derivatives of a scalar `f(x)`.
+detail::SparseFunction sparse_hessian(Function f);
+
+}  // namespace xtape

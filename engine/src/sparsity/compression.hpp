@@ -1,0 +1,22 @@
+#pragma once
+
+#include "pattern.hpp"
+
+namespace xtape::detail {
+
+/// How a few sweeps find all entries of a pattern. Columns that share no row take one forward sweep
+/// together. Long rows would keep them apart, and so are found by reverse sweeps, likewise.
+struct Compression {
+  explicit Compression(const Pattern& pattern);
+
+  Tensor indices;
+  /// For each column and each row, the sweep that it takes part in, or -1.
+  Tensor forward_sweeps;
+  Tensor reverse_sweeps;
+  Index forward_count;
+  Index reverse_count;
+  /// For each entry, its place among the results of all forward and then all reverse sweeps.
+  Tensor places;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,69 @@
+#include <cmath>
+#include <xtape/detail/apply.hpp>
+#include <xtape/detail/rounding.hpp>
+#include <xtape/ops.hpp>
+
+namespace xtape::detail {
+namespace {
+
+/// Numbers in [-1, 1] without a pattern, in the shape and precision of `model`.
+Tensor scattered_like(const Tensor& model, Index& draws) {
+  const auto first = static_cast<double>(std::exchange(draws, (draws + model.size()) % 1'000'000 + 1));
+  const Tensor counts = model.rank() == 0 ? Tensor(first) : reshape(first + arange(model.size()), model.shape());
+  return cast(cos(square(counts)), kernels::real_part(model.dtype()));
+}
+
+/// Multiplies each recorded result by 1 + tw, where `t` is zero and tracked.
+class Roughening final : public Tracer {
+ public:
+  Roughening(const Tensor& t, Index& draws) : t_(t), draws_(draws) {}
+
+  Tensor roughened(const Tensor& y) {
+    const Setting busy(is_busy_, true);
+    return is_real(y.dtype()) ? y * (1 + (cast(t_, y.dtype()) * scattered_like(y, draws_))) : y;
+  }
+
+ private:
+  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) override {
+    Record* record = pass_on(op, primitive, inputs, results);
+    if (record != nullptr && !is_busy_ && !primitive.properties().moves && primitive.changed_window() == nullptr) {
+      std::ranges::transform(results.all(), results.all().begin(), [this](const Tensor& y) { return roughened(y); });
+    }
+    return record;
+  }
+
+  const Tensor& t_;
+  Index& draws_;
+  bool is_busy_ = false;
+};
+
+}  // namespace
+
+Tensor sensitivity_to_rounding(const Function& f, const Tensor& x) {
+  constexpr int kTrials = 3;
+  Index draws = 0;
+  const auto rough = [&](const Tensor& t) {
+    Roughening roughening(t, draws);
+    return f(roughening.roughened(x));
+  };
+  Tensor largest;
+  for (int i = 0; i < kTrials; ++i) {
+    const Tensor change = abs(jvp(rough, 0.0, 1.0));
+    largest = maximum(largest, where(isfinite(change), change, 0.0));
+  }
+  return largest;
+}
+
+Record* Jitter::run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) {
+  for (Operand& input : inputs.first(primitive.properties().rounds_as_whole ? inputs.size() : 0)) {
+    if (is_floating(input->dtype())) {
+      Tensor changed = peek(*input);
+      changed *= 1 + (scattered_like(changed, draws_) * (kernels::real_part(changed.dtype()) == DType::float32 ? 0x1p-21 : 0x1p-50));
+      handle_of(changed).set_id(handle_of(*input).id());
+      input.replace(std::move(changed));
+    }
+  }
+  return pass_on(op, primitive, inputs, results);
+}
+
+}  // namespace xtape::detail

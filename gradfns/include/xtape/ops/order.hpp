@@ -1,0 +1,30 @@
+#pragma once
+
+#include <xtape/operand.hpp>
+
+// Ops on the order of elements. NaN comes after every number, and equal elements keep their order.
+namespace xtape {
+
+/// The elements in ascending order along an axis.
+Tensor sort(Operand x, Axis axis = -1);
+/// The int64 indices that sort them.
+Tensor argsort(Operand x, Axis axis = -1);
+
+/// The result of `top_k`.
+struct TopK {
+  Tensor values;
+  Tensor indices;
+};
+
+/// The `k` largest elements along the last axis, from the largest.
+TopK top_k(Operand x, Integer k = 1);
+
+/// For each of `values`, the first index at which it could go into an ascending vector; or the last,
+/// if `right`.
+Tensor searchsorted(Operand sorted, Operand values, bool right = false);
+
+/// The piecewise linear function through the points (`xp`, `fp`), at `x`. It is constant beyond the
+/// ends, and differentiable in all three. `xp` must not descend.
+Tensor interp(Operand x, Operand xp, Operand fp);
+
+}  // namespace xtape

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <xtape/operand.hpp>
+
+// Transforms, filters and differences, with NumPy's semantics. A transform takes O(n log n) time at
+// any length. Where it is given a length `n`, its input is first cut or padded with zeros to fit.
+namespace xtape {
+
+/// The discrete Fourier transform along an axis.
+Tensor fft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+/// Its inverse, which has the factor 1/n.
+Tensor ifft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+/// The first n/2 + 1 terms of the transform of a real `x`.
+Tensor rfft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+/// The real signal of length `n` with those terms. By default its length is even.
+Tensor irfft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+/// The transform along the last two axes.
+Tensor fft2(Operand x);
+/// Its inverse.
+Tensor ifft2(Operand x);
+
+/// How much of a convolution to keep.
+enum class Convolution : std::uint8_t {
+  full,
+  same,   ///< The middle: of vectors as long as the longer, and of matrices as large as the first.
+  valid,  ///< Where the smaller lies wholly within the larger.
+};
+
+/// The convolution of two vectors, as `numpy.convolve`; or of two matrices, as SciPy's `convolve2d`.
+Tensor convolve(Operand a, Operand b, Convolution mode = Convolution::full);
+
+/// Moves the elements `shift` places along an axis, and those that leave come round. Without an
+/// axis it moves them in row-major order.
+Tensor roll(Operand x, Integer shift, std::optional<Index> axis = std::nullopt);
+
+/// The differences of neighbours along an axis, taken `order` times.
+Tensor diff(Operand x, Integer order = 1, Axis axis = -1);
+
+}  // namespace xtape

@@ -1,0 +1,59 @@
+#include "domain.hpp"
+
+#include <limits>
+#include <xtape/detail/value.hpp>
+#include <xtape/kernels/fail.hpp>
+#include <xtape/ops.hpp>
+
+namespace xtape::detail {
+
+using kernels::fail;
+
+double epsilon_of(DType dtype) {
+  return dtype == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+}
+
+Domain::Domain(const char* solver, const Tensor& start, const Tensor& lower, const Tensor& upper) : dtype_(start.dtype()) {
+  const auto flat = [&](const Tensor& given, const char* name) {
+    if (is_complex(given.dtype())) {
+      fail<TypeError>(solver, ": ", name, " must be real, but is ", given.dtype());
+    }
+    if (!kernels::broadcasts_to(given.shape(), start.shape())) {
+      fail<ShapeError>(solver, ": ", name, " has shape ", given.shape(), ", which does not broadcast to the start's, ", start.shape());
+    }
+    return reshape(broadcast_to(cast<double>(detached(given)), start.shape()), {start.size()});
+  };
+  const Tensor x = flat(start, "the start");
+  lower_ = flat(lower, "lower");
+  upper_ = flat(upper, "upper");
+  if (const Tensor outside = x < lower_ || x > upper_ || isnan(lower_) || isnan(upper_); any(outside)) {
+    const auto i = argmax(outside).item<Index>();
+    fail<ShapeError>(solver, ": element ", kernels::unravel(i, start.shape()), " of the start is ", x(i), ", which is outside its bounds [", lower_(i), ", ", upper_(i), ']');
+  }
+  // A bound that the dtype does not hold moves inwards to one that it does.
+  const auto inwards = [&](const Tensor& bound, double side) {
+    const Tensor held = cast<double>(cast(bound, dtype_));
+    const Tensor next = cast<double>(cast(held - (side * maximum(0.6 * epsilon_of(dtype_) * abs(held), 0x1p-149)), dtype_));
+    return where(isfinite(held) && side * held > side * bound, next, held);
+  };
+  lower_ = inwards(lower_, -1);
+  upper_ = inwards(upper_, 1);
+  reach_ = abs(x);
+}
+
+Tensor Domain::bounded(const Tensor& x) const { return clip(x, lower_, upper_); }
+
+Tensor Domain::nearest(const Tensor& x) const { return cast<double>(cast(bounded(x), dtype_)); }
+
+Tensor Domain::is_free(const Tensor& x, const Tensor& direction) const {
+  return logical_not((x <= lower_ && direction <= 0) || (x >= upper_ && direction >= 0));
+}
+
+void Domain::visit(const Tensor& x) { reach_ = maximum(reach_, abs(x)); }
+
+std::optional<Tensor> Domain::snapped_to_zero(const Tensor& x) const {
+  Tensor snapped = bounded(where(abs(x) <= 16 * epsilon_of(dtype_) * reach_, 0.0, x));
+  return any(snapped != x) ? std::optional(std::move(snapped)) : std::nullopt;
+}
+
+}  // namespace xtape::detail

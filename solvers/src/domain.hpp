@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <xtape/tensor.hpp>
+
+namespace xtape::detail {
+
+/// The relative rounding error of a real dtype.
+double epsilon_of(DType dtype);
+
+/// Where a solver may look, and how far it has been. Its points are flat float64 vectors.
+class Domain {
+ public:
+  /// Throws ShapeError unless the start lies within the bounds.
+  Domain(const char* solver, const Tensor& start, const Tensor& lower, const Tensor& upper);
+
+  [[nodiscard]] Tensor bounded(const Tensor& x) const;
+  /// The nearest point that is within the bounds, and that the user's dtype holds.
+  [[nodiscard]] Tensor nearest(const Tensor& x) const;
+  /// For each component, whether a bound does not stop it from moving along `direction`.
+  [[nodiscard]] Tensor is_free(const Tensor& x, const Tensor& direction) const;
+
+  void visit(const Tensor& x);
+  /// The largest magnitude that each component has had.
+  [[nodiscard]] const Tensor& reach() const { return reach_; }
+  /// `x` with zeros for the components that have all but vanished, if there are any. No relative
+  /// test can tell that they have converged, and they would take long to underflow.
+  [[nodiscard]] std::optional<Tensor> snapped_to_zero(const Tensor& x) const;
+
+ private:
+  DType dtype_;
+  Tensor lower_;
+  Tensor upper_;
+  Tensor reach_;
+};
+
+}  // namespace xtape::detail

@@ -1,0 +1,82 @@
+#include "implicit_rule.hpp"
+
+#include <xtape/detail/closed_function.hpp>
+#include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/user_op.hpp>
+#include <xtape/ops.hpp>
+
+namespace xtape::detail {
+namespace {
+
+/// The x with F(x, p) = 0, for its inputs p. Its rules solve a linear equation in the Jacobian of F,
+/// whose solution is such a root in turn; so there are derivatives of any order.
+struct Implicit : Attached {
+  static constexpr unsigned kReads = kAllInputs | kOutputs;
+  ClosedFunction residual;
+  SlopeSolver solver;
+
+  [[nodiscard]] Tensor solve_slopes(const Call& call, const Tensor& b, bool transposed) const {
+    const Tensor& x = call.output();
+    const Function in_x = [&](const Tensor& at) { return residual(at, call.inputs().first(arity)); };
+    const Tensor found = [&] {
+      const NoGrad pause;
+      return solver(in_x, detached(x), detached(b), transposed);
+    }();
+    const auto mismatch = [&](const Tensor& v) { return (transposed ? xtape::vjp(in_x, x, v) : xtape::jvp(in_x, x, v)) - b; };
+    // The Jacobian of the mismatch is that of F, or its transpose.
+    const auto again = [solver = solver, residual = residual, x, inputs = std::vector(call.inputs().begin(), call.inputs().begin() + static_cast<Index>(arity)), transposed](
+                           const Function& /*linearised*/, const Tensor& /*v*/, const Tensor& side, bool flipped) {
+      return solver([&](const Tensor& at) { return residual(at, inputs); }, detached(x), side, flipped != transposed);
+    };
+    return attach_implicit_rule(call.op().name, mismatch, found, again);
+  }
+
+  /// Records F at the root, with the chosen inputs as sources.
+  template <class IsSource>
+  void linearise(const Call& call, Linearisation& linear, const IsSource& is_source) const {
+    std::vector<Tensor> inputs;
+    for (std::size_t i = 0; i < arity; ++i) {
+      inputs.push_back(is_source(i) ? linear.add_source(call.input(i)) : call.input(i));
+    }
+    linear.targets.push_back(residual(call.output(), inputs));
+  }
+
+  void vjp(const Call& call, std::span<Tensor> g, Sink& sink) const {
+    const Tensor weights = -solve_slopes(call, g[0], true);
+    Linearisation linear;
+    linearise(call, linear, [&](std::size_t i) { return sink.wants(i); });
+    std::vector<Tensor> gradients = linear.pull_back({&weights, 1});
+    for (std::size_t i = 0, next = 0; i < arity; ++i) {
+      if (sink.wants(i)) {
+        sink.add(i, std::move(gradients[next++]));
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<Tensor> jvp(const Call& call, Tangents t) const {
+    const Tensor change = [&] {
+      Linearisation linear;
+      linearise(call, linear, [&](std::size_t i) { return t[i].has_value(); });
+      std::vector<Tangent> seeds;
+      std::ranges::copy_if(t, std::back_inserter(seeds), &Tangent::has_value);
+      return linear.push_forward(1, [&](Index) { return seeds; })[0];
+    }();
+    return {solve_slopes(call, -change, false)};
+  }
+};
+
+}  // namespace
+
+Tensor attach_implicit_rule(const char* name, const Function& residual, const Tensor& x, SlopeSolver solver) {
+  if (thread_state.recording == nullptr) {
+    if (thread_state.captures != nullptr) {
+      residual(x);  // Whoever has paused the tape must learn of its captures.
+    }
+    return x;
+  }
+  ClosedFunction closed(residual, x);
+  const std::vector<Tensor> inputs = closed.take_captures();
+  return attach({name, SweepPolicy::fallible}, Implicit{{}, std::move(closed), std::move(solver)}, inputs, {&x, 1})[0];
+}
+
+}  // namespace xtape::detail

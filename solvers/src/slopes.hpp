@@ -1,0 +1,50 @@
+#pragma once
+
+#include <xtape/sparse_derivatives.hpp>
+
+namespace xtape::detail {
+
+/// A float64 Jacobian, dense or sparse.
+class Slopes {
+ public:
+  explicit Slopes(Tensor dense) : values_(std::move(dense)) {}
+  explicit Slopes(const SparseTensor& sparse);
+
+  /// The matrix if it is dense, and otherwise its entries.
+  [[nodiscard]] const Tensor& values() const { return values_; }
+  [[nodiscard]] const std::optional<SparseTensor>& sparse() const { return sparse_; }
+  [[nodiscard]] bool is_finite() const;
+
+  [[nodiscard]] Tensor times(const Tensor& v, bool transposed = false) const;
+  /// Throws NumericsError if the matrix is singular.
+  [[nodiscard]] Tensor solve(const Tensor& b, bool transposed = false) const;
+  /// The same for many right-hand sides to come, unrecorded.
+  [[nodiscard]] Function inverted() const;
+
+  [[nodiscard]] Slopes magnitudes() const;
+  [[nodiscard]] Tensor column_lengths() const;
+  /// With each row, for axis 0, or each column times its factor.
+  [[nodiscard]] Slopes scaled(Index axis, const Tensor& factors) const;
+
+ private:
+  [[nodiscard]] Slopes with(Tensor values) const;
+
+  Tensor values_;
+  std::optional<SparseTensor> sparse_;
+};
+
+/// Finds a function's Jacobians, as sparse matrices if that pays.
+class SlopeFinder {
+ public:
+  explicit SlopeFinder(const Function& f, Index fewest_for_sparse = 300) : f_(f), sparse_([&f](const Tensor& x) { return f(x); }), fewest_for_sparse_(fewest_for_sparse) {}
+
+  Slopes at(const Tensor& x);
+
+ private:
+  const Function& f_;
+  SparseJacobians sparse_;
+  Index fewest_for_sparse_;
+  bool is_dense_ = false;
+};
+
+}  // namespace xtape::detail
