@@ -2,20 +2,22 @@
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 
 from chart import draw
-from measure import Results, check, measure
+from measure import Results, check, measure, ratio_of
 from targets import TARGETS
 
-PEERS = ["cppad", "cppad_replay", "libtorch"]
+PEERS = ["cppad", "cppad_replay", "libtorch", "native"]
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--peers", action="store_true", help="also time libtorch and CppAD")
+    parser.add_argument("--jax", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--peers", action="store_true", help="also time the other libraries")
     parser.add_argument("--filter", default=".", metavar="REGEX", help="only these workloads")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
@@ -38,24 +40,19 @@ def load(path: Path) -> Results:
 
 
 def print_ratios(results: Results) -> None:
-    peers = sorted({library for row in results.values() for library in row} - {"xtape"})
-    print("Under each peer: how many times as fast xtape is.")
-    print(
-        f"{'workload':30}{'xtape µs':>11}{'MB':>7}"
-        + "".join(f"{p:>13}" for p in peers)
-        + "  target"
-    )
+    print("Beside each peer or other workload: how many times as fast xtape is, and the target.")
+    print(f"{'workload':32}{'xtape µs':>12}{'MB':>6}")
     for workload, row in results.items():
+        goals = {beside: goal for name, beside, goal in TARGETS if name == workload}
         own = row["xtape"]
-        ratios = {peer: row[peer]["microseconds"] / own["microseconds"] for peer in row}
-        cells = "".join(f"{ratios[peer]:13.2f}" if peer in row else " " * 13 for peer in peers)
-        peer, goal = TARGETS.get(workload, ("", 0))
-        verdict = (
-            f"  {goal}× {peer}{', MISSED' if ratios[peer] < goal else ''}" if peer in row else ""
-        )
-        print(
-            f"{workload:30}{own['microseconds']:11.2f}{own['peak_megabytes']:7.0f}{cells}{verdict}".rstrip()
-        )
+        cells = [f"{own['replayed']:.0%} replayed"] if own.get("replayed") else []
+        for beside in sorted((row.keys() | goals.keys()) - {"xtape"}):
+            if (ratio := ratio_of(results, workload, beside)) is not None:
+                goal = goals.get(beside, 0)
+                verdict = f" ({goal:.3g}{', MISSED' if ratio < goal else ''})" if goal else ""
+                cells.append(f"{ratio:.3g}× {beside}{verdict}")
+        figures = f"{own['microseconds']:12.2f}{own['peak_megabytes']:6.0f}"
+        print(f"{workload:32}{figures}  {'; '.join(cells)}".rstrip())
 
 
 def print_change(title: str, results: Results, base: Results) -> None:
@@ -74,8 +71,10 @@ def main() -> None:
         draw(load(options.chart[0]), options.chart[1])
         return
     earlier = load(options.compare) if options.compare else None
-    libraries = ["xtape", "hand", "xtensor"] + (PEERS if options.peers else [])
-    workers = {library: options.build / "bench" / f"{library}_worker" for library in libraries}
+    libraries = ["xtape", "bare", "hand", "xtensor"] + (PEERS if options.peers else [])
+    workers = {library: [options.build / "bench" / f"{library}_worker"] for library in libraries}
+    if options.jax:
+        workers["jax"] = [options.jax, Path(__file__).parent / "workers" / "jitted.py"]
     if options.check:
         print(f"{check(workers, options.filter)} passed, 0 failed")
         return
@@ -88,8 +87,9 @@ def main() -> None:
     if earlier:
         print_change("since the saved results", results, earlier)
     if options.scaling:
-        # Sizes that are already huge, or that count threads, are left out.
-        names = [name for name in results if not name.endswith(("/10000000", "/1", "/2"))]
+        # Sizes that are already huge, that are fixed, or that count threads are left out.
+        fixed = r"/(10000000|1|2)$|real_|untaped_|trajectory_"
+        names = [name for name in results if not re.search(fixed, name)]
         larger = measure(
             {"xtape": workers["xtape"]},
             "|".join(f"^{name}/" for name in names),

@@ -6,4 +6,5 @@ channels:
 dependencies:
   - libtorch=2.14.1=cpu*
   - cppad
+  - ceres-solver=2.2=cpu*
   - matplotlib-base

@@ -13,17 +13,29 @@ class Measurement(TypedDict):
     microseconds: float
     peak_megabytes: float
     checksum: float
+    replayed: float
 
 
 Results = dict[str, dict[str, Measurement]]
 """By workload, and then by library."""
 
 
-def output_of(worker: Path, *arguments: str, variables: dict[str, str] | None = None) -> str:
+Worker = list[Path]
+"""A command."""
+
+
+def ratio_of(results: Results, workload: str, beside: str) -> float | None:
+    """How many times as fast xtape is as a peer, or as another workload, if both were run."""
+    row = results.get(workload, {})
+    other = row.get(beside) or results.get(beside, {}).get("xtape")
+    return other["microseconds"] / row["xtape"]["microseconds"] if row and other else None
+
+
+def output_of(worker: Worker, *arguments: str, variables: dict[str, str] | None = None) -> str:
     environment = os.environ | (variables or {})
-    done = subprocess.run([worker, *arguments], env=environment, capture_output=True, text=True)
+    done = subprocess.run([*worker, *arguments], env=environment, capture_output=True, text=True)
     if done.returncode != 0:
-        sys.exit(f"{worker.name} failed: {done.stderr}")
+        sys.exit(f"{worker[-1].name} failed: {done.stderr}")
     return done.stdout
 
 
@@ -31,7 +43,7 @@ TIMING = ("min_time=0.03s", "repetitions=3")
 
 
 def run_once(
-    worker: Path, workload: str, threads: int, scale: int, timing: tuple[str, ...]
+    worker: Worker, workload: str, threads: int, scale: int, timing: tuple[str, ...]
 ) -> Measurement:
     """A process of its own gives each workload its own peak of memory."""
     variables = {"OMP_NUM_THREADS": str(threads), "XTAPE_BENCH_SCALE": str(scale)}
@@ -44,11 +56,12 @@ def run_once(
         "microseconds": min(run["real_time"] for run in runs),
         "peak_megabytes": runs[0]["peak_megabytes"],
         "checksum": runs[0]["checksum"],
+        "replayed": runs[-1].get("replayed", 0),
     }
 
 
 def measure(
-    workers: dict[str, Path],
+    workers: dict[str, Worker],
     pattern: str,
     rounds: int,
     threads: int,
@@ -73,6 +86,6 @@ def measure(
     return results
 
 
-def check(workers: dict[str, Path], pattern: str) -> int:
+def check(workers: dict[str, Worker], pattern: str) -> int:
     """Runs each workload once, and counts them. It exits if two libraries' gradients differ."""
     return len(measure(workers, pattern, 1, 1, timing=("min_time=1x",)))

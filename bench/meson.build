@@ -1,4 +1,17 @@
-executable('xtape_worker', 'workers/xtape.cpp', 'workers/xtape_families.cpp', dependencies: [xtape_dep, google_benchmark])
+shared_path = '-DXTAPE_SHARED="@0@"'.format(meson.project_source_root() / '../shared')
+executable(
+  'xtape_worker',
+  'workers/xtape.cpp',
+  'workers/xtape_families.cpp',
+  'workers/xtape_higher.cpp',
+  'workers/xtape_large.cpp',
+  'workers/xtape_reals.cpp',
+  cpp_args: shared_path,
+  dependencies: [xtape_dep, google_benchmark],
+  # Together they would pass the compiler's limit on inlining, which no user's file does.
+  override_options: ['unity=off'] + at_most_o2,
+)
+executable('bare_worker', 'workers/bare.cpp', dependencies: google_benchmark, override_options: at_most_o2)
 
 # The baselines get every advantage that this processor offers.
 native = cpp.get_supported_arguments('-march=native')
@@ -13,7 +26,7 @@ executable(
 peers = get_option('peers')
 if peers != ''
   peer_headers = []
-  foreach folder : ['include', 'include/torch/csrc/api/include']
+  foreach folder : ['include', 'include/eigen3', 'include/torch/csrc/api/include']
     peer_headers += '-idirafter' + peers / folder
   endforeach
   # For each peer: its source, its libraries and its macros.
@@ -21,8 +34,9 @@ if peers != ''
     'cppad': ['cppad', ['cppad_lib'], []],
     'cppad_replay': ['cppad', ['cppad_lib'], ['-DREPLAYS']],
     'libtorch': ['libtorch', ['torch_cpu', 'c10'], []],
+    'native': ['native', ['ceres', 'glog'], [shared_path, '-DGLOG_USE_GLOG_EXPORT']],
   }
-    dependencies = [google_benchmark]
+    dependencies = [google_benchmark, name == 'native' ? blas : []]
     foreach library : row[1]
       dependencies += cpp.find_library(library, dirs: peers / 'lib')
     endforeach
@@ -31,6 +45,7 @@ if peers != ''
       'workers' / row[0] + '.cpp',
       cpp_args: peer_headers + row[2] + ['-DNDEBUG'],
       dependencies: dependencies,
+      override_options: ['werror=false'],
     )
   endforeach
 endif

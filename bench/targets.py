@@ -1,22 +1,66 @@
-"""For each workload with a target: the peer, and how many times as fast xtape should be."""
+"""For each workload, its targets: what it is measured beside, and how many times as fast it should be.
+
+That is a peer, or else another of xtape's own workloads. A goal below 1 allows it to be slower.
+"""
 
 ARRAY_OPS = {
     **dict.fromkeys(("gather", "scatter", "pad", "strided_slice"), 1.3),
     **dict.fromkeys(("concat", "split", "pack", "transpose"), 1.2),
 }
-
-TARGETS: dict[str, tuple[str, float]] = {
-    "rosenbrock/1000": ("cppad", 3),
-    "scalar_ode/10000": ("cppad", 2.5),
-    "small_vector/1000": ("libtorch", 150),
-    "elementwise/100": ("libtorch", 30),
-    "elementwise/10000": ("libtorch", 2),
-    "elementwise/1000000": ("libtorch", 2),
-    "heat_1d/500": ("libtorch", 12),
-    "heat_2d/100": ("libtorch", 3),
-    "sparse_add/1000000": ("libtorch", 3),
-    "mlp/64": ("libtorch", 1),
-    **{f"{op}/64": ("libtorch", 20) for op in ARRAY_OPS},
-    **{f"{op}/1000000": ("libtorch", ratio) for op, ratio in ARRAY_OPS.items()},
-    **{f"untracked_{op}/10000": ("xtensor", 1) for op in ("mul", "exp", "tanh")},
+FOR_DOUBLE = {
+    "rosenbrock/1000": 1.2,
+    "scalar_ode/2": 1.2,
+    "polynomial/16": 1.2,
+    "log_sum_exp/10000": 1,
+    "runge_kutta/100": 1.2,
+    "determinant/49": 0.9,
+    "mixture/1650": 1.1,
+    "lstm/224": 1.2,
 }
+COMPILED = {
+    "elementwise/100": 2,
+    "elementwise/1000000": 2.5,
+    "small_vector/1000": 5,
+    "heat_1d/500": 3,
+    "heat_2d/100": 2.5,
+    "hierarchical/10": 5,
+    "hessian/100": 12,
+}
+NUMERICS = ["svd", "qr", "lstsq", "pinv", "expm", "complex_solve", "convolve", "roll", "diff"]
+NUMERICS += ["sort", "top_k", "cumprod", "einsum", "segment_sum", "variance"]
+LIBRARY_CALLS = ["svd/200", "qr/200", "complex_solve/200", "fft/65536"]
+
+TARGETS: list[tuple[str, str, float]] = [
+    ("rosenbrock/1000", "cppad", 3),
+    ("scalar_ode/10000", "cppad", 2.5),
+    ("small_vector/1000", "libtorch", 150),
+    ("elementwise/100", "libtorch", 30),
+    ("elementwise/10000", "libtorch", 2),
+    ("elementwise/1000000", "libtorch", 2),
+    ("heat_1d/500", "libtorch", 12),
+    ("heat_2d/100", "libtorch", 3),
+    ("sparse_add/1000000", "libtorch", 3),
+    ("mlp/64", "libtorch", 1),
+    *((f"{op}/64", "libtorch", 20) for op in ARRAY_OPS),
+    *((f"{op}/1000000", "libtorch", goal) for op, goal in ARRAY_OPS.items()),
+    *((f"untracked_{op}/10000", "xtensor", 1) for op in ("mul", "exp", "tanh")),
+    *((f"real_{name}", "bare", goal) for name, goal in FOR_DOUBLE.items()),
+    *((f"untaped_{name}", "bare", 1 / 3) for name in FOR_DOUBLE),
+    *((f"loop_with_{name}/10000", "loop_plain/10000", 1 / 1.5) for name in ("if", "literal")),
+    ("ode_jvp/10000", "ode_gradient/10000", 1 / 1.5),
+    ("ode_second/10000", "ode_gradient/10000", 1 / 12),
+    ("trajectory_jacobian/4", "trajectory_gradient/4", 1 / 3),
+    ("peaks_jacobian/10000", "peaks_value/10000", 1 / 6),
+    *((f"compiled_{name}", name, goal) for name, goal in COMPILED.items()),
+    *((f"compiled_{name}", "jax", 1) for name in COMPILED),
+    *((f"compiled_real_{name}", "cppad_replay", 1.5) for name in FOR_DOUBLE),
+    ("first_call/1000", "small_vector/1000", 1 / 30),
+    ("camera_vmap/10000", "camera_loop/10000", 4),
+    ("bundle_adjustment/2", "native", 1 / 2),
+    ("reaction_jacobian/100000", "reaction_value/100000", 1 / 20),
+    ("sparse_solve/90000", "native", 1 / 1.3),
+    ("sparse_product/90000", "native", 1 / 1.5),
+    ("fit_by_solve_ode/40", "fit_by_odeint/40", 1),
+    *((f"op_{op}/200", "libtorch", 1) for op in NUMERICS),
+    *((f"value_{name}", "native", 1 / 1.3) for name in LIBRARY_CALLS),
+]

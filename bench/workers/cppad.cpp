@@ -1,6 +1,7 @@
 #include <cppad/cppad.hpp>
 #include <memory>
 
+#include "for_double.hpp"
 #include "scalar_workloads.hpp"
 
 // CppAD in two ways: recording at each call, as xtape does, or with REPLAYS defined, recording once
@@ -47,5 +48,8 @@ int main(int argc, char** argv) {
     return bench::gradient_step(
         {0.5, 0.3}, [n](const Variables& x) { return bench::scalar_ode(x[0], x[1], n); });
   });
+  for (const char* prefix : {"real_", "compiled_real_"}) {
+    bench::for_double::add_all<CppAD::AD<double>>(prefix, as_it_is, [](const bench::Vector& start, auto f) { return bench::gradient_step(start, f); });
+  }
   return bench::run(argc, argv);
 }

@@ -9,81 +9,6 @@
 namespace bench {
 namespace {
 
-/// The least that a tape can do: two operands and two partials for each op.
-class BareTape {
- public:
-  struct Variable {
-    double value;
-    std::uint32_t slot;
-  };
-
-  void clear() { entries_.assign(1, {}); }
-  Variable push(double value, Variable a = {}, double da = 0, Variable b = {}, double db = 0) {
-    entries_.push_back({a.slot, b.slot, da, db});
-    return {value, static_cast<std::uint32_t>(entries_.size() - 1)};
-  }
-  Variable add(Variable a, Variable b, double sign = 1) {
-    return push(a.value + (sign * b.value), a, 1, b, sign);
-  }
-  Variable multiply(Variable a, Variable b) {
-    return push(a.value * b.value, a, b.value, b, a.value);
-  }
-  Variable scale(double factor, Variable a, double offset = 0) {
-    return push(offset + (factor * a.value), a, factor);
-  }
-
-  /// The gradient of the last variable with respect to the first `count`.
-  Vector sweep(Index count) {
-    adjoints_.assign(entries_.size(), 0);
-    adjoints_.back() = 1;
-    for (std::size_t i = entries_.size() - 1; i > 0; --i) {
-      adjoints_[entries_[i].a] += adjoints_[i] * entries_[i].da;
-      if (entries_[i].b != 0) {
-        adjoints_[entries_[i].b] += adjoints_[i] * entries_[i].db;
-      }
-    }
-    return {adjoints_.begin() + 1, adjoints_.begin() + 1 + count};
-  }
-
- private:
-  struct Entry {
-    std::uint32_t a, b;
-    double da, db;
-  };
-  std::vector<Entry> entries_;
-  Vector adjoints_;
-};
-
-auto rosenbrock(Index n) {
-  return
-      [n, start = wave(n, 0), tape = BareTape(), x = std::vector<BareTape::Variable>(n)]() mutable {
-        tape.clear();
-        std::ranges::transform(start, x.begin(), [&](double value) { return tape.push(value); });
-        BareTape::Variable total{};
-        for (Index i = 0; i + 1 < n; ++i) {
-          const auto across = tape.add(x[i + 1], tape.multiply(x[i], x[i]), -1);
-          const auto along = tape.scale(-1, x[i], 1);
-          total = tape.add(total, tape.add(tape.multiply(tape.scale(100, across), across),
-                                           tape.multiply(along, along)));
-        }
-        return tape.sweep(n);
-      };
-}
-
-auto scalar_ode(Index steps) {
-  return [steps, tape = BareTape()]() mutable {
-    tape.clear();
-    auto x = tape.push(0.5);
-    const auto p = tape.push(0.3);
-    for (Index i = 0; i < steps; ++i) {
-      x = tape.add(
-          x,
-          tape.multiply(tape.scale(kStep, tape.push(std::sin(x.value), x, std::cos(x.value))), p));
-    }
-    return tape.sweep(2);
-  };
-}
-
 /// `out = f(inputs...)`, a register at a time. The arrays have room for a whole last register.
 template <class F, class... Inputs>
 [[gnu::noinline]] void loop(Index size, double* out, F f, const Inputs*... inputs) {
@@ -160,9 +85,6 @@ int main(int argc, char** argv) {
     }
     return all;
   };
-  const auto as_it_is = [](bench::Vector gradient) { return gradient; };
-  bench::add("rosenbrock", {1000}, as_it_is, bench::rosenbrock);
-  bench::add("scalar_ode", {10'000}, as_it_is, bench::scalar_ode);
   bench::add("small_vector", {1000}, joined, bench::small_vector);
   bench::add("elementwise", {100, 10'000, 1'000'000}, joined, bench::elementwise);
   return bench::run(argc, argv);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -26,6 +27,15 @@ inline Vector wave(Index size, double phase) {
   Vector values(static_cast<std::size_t>(size));
   for (Index i = 0; i < size; ++i) {
     values[i] = 0.5 + (0.4 * std::sin((0.37 * static_cast<double>(i)) + phase));
+  }
+  return values;
+}
+
+/// A matrix of full rank, whose singular values are well apart.
+inline Vector regular_matrix(Index side) {
+  Vector values = wave(side * side, 0);
+  for (Index i = 0; i < side * side; ++i) {
+    values[i] = (std::fmod(1000 * values[i], 1) / static_cast<double>(side)) + (i % (side + 1) == 0 ? 1 + (static_cast<double>(i) / static_cast<double>(side * side)) : 0);
   }
   return values;
 }
@@ -66,6 +76,9 @@ inline double peak_megabytes() {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
+/// A workload that is compiled sets this to the share of its calls that were replays.
+inline double replayed_share = 0;
+
 /// Registers a workload at each size. `prepare(size)` returns the step to time, and `numbers` turns
 /// that step's result into the gradient, whose checksum the driver compares across libraries.
 template <class Numbers, class Prepare>
@@ -84,7 +97,7 @@ void add(const std::string& name, const std::vector<Index>& sizes, Numbers numbe
       while (state.KeepRunning()) {
         benchmark::DoNotOptimize(step());
       }
-      state.counters = {{"checksum", checksum},
+      state.counters = {{"checksum", checksum}, {"replayed", replayed_share},
                         {"peak_megabytes", peak_megabytes() - kIdleMegabytes}};
     })->UseRealTime();
   }

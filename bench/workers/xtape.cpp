@@ -32,6 +32,14 @@ void add_scalar_workloads() {
     return gradient_step([=](const Tensor& x, const Tensor& p) { return scalar_ode(x, p, n); },
                          Tensor(0.5), Tensor(0.3));
   });
+  const auto add_loop = [](const char* name, auto next) {
+    add(name, {10'000}, numbers, [=](Index n) {
+      return gradient_step([=](Tensor x, const Tensor& p) { for (Index i = 0; i < n; ++i) { x = next(x, p); } return x; }, Tensor(0.5), Tensor(0.3));
+    });
+  };
+  add_loop("loop_plain", [](const Tensor& x, const Tensor& p) { return (2.0 * x * p) + p; });
+  add_loop("loop_with_if", [](const Tensor& x, const Tensor& p) { return x > 0 ? (2.0 * x * p) + p : p; });
+  add_loop("loop_with_literal", [](const Tensor& x, const Tensor& p) { return (Tensor(2) * x * p) + p; });
   add("indexing", {1000, 10'000, 100'000}, numbers, [](Index n) {
     const auto neighbours = [=](const Tensor& x) {
       Tensor total;
@@ -54,22 +62,31 @@ void add_scalar_workloads() {
 }
 
 void add_array_workloads() {
-  add("small_vector", {1000}, numbers, small_vector_step);
-  add("elementwise", {100, 10'000, 1'000'000}, numbers, [](Index n) {
-    return gradient_step([](const Tensor& x, const Tensor& w,
+  add_both_ways("small_vector", {1000}, [](Index steps) {
+    return std::tuple([=](const Tensor& y, const Tensor& a, const Tensor& b) { return sum(small_vector(y, a, b, steps)); }, data({8}, 0), data({8}, 1), data({8}, 2));
+  });
+  add_both_ways("hierarchical", {10}, [](Index n) {
+    const auto log_density = [y = data({n - 2}, 1), errors = 1 + data({n - 2}, 2)](const Tensor& q) {
+      const Tensor effects = q(0) + (exp(q(1)) * slice(q, {2}, {-1}));
+      return -0.5 * (sum(square(q)) + sum(square((y - effects) / errors)));
+    };
+    return std::tuple(log_density, data({n}, 0));
+  });
+  add_both_ways("elementwise", {100, 10'000, 1'000'000}, [](Index n) {
+    return std::tuple([](const Tensor& x, const Tensor& w,
                             const Tensor& b) { return sum(tanh((x * w) + b) * exp(-square(x))); },
                          data({n}, 0), data({n}, 1), data({n}, 2));
   });
-  add("heat_1d", {500}, numbers, [](Index steps) {
+  add_both_ways("heat_1d", {500}, [](Index steps) {
     const auto heat = [=](Tensor u, const Tensor& k) {
       for (Index i = 0; i < steps; ++i) {
         u.at(range(1, -1)) += k * (u(range(2, 1000)) - (2.0 * u(range(1, -1))) + u(range(0, -2)));
       }
       return sum(square(u));
     };
-    return gradient_step(heat, data({1000}, 0), data({998}, 1) / 4);
+    return std::tuple(heat, data({1000}, 0), data({998}, 1) / 4);
   });
-  add("heat_2d", {100}, numbers, [](Index steps) {
+  add_both_ways("heat_2d", {100}, [](Index steps) {
     const auto heat = [=](Tensor u, const Tensor& k) {
       const auto in = range(1, -1);
       for (Index i = 0; i < steps; ++i) {
@@ -78,7 +95,7 @@ void add_array_workloads() {
       }
       return sum(square(u));
     };
-    return gradient_step(heat, data({128, 128}, 0), data({126, 126}, 1) / 4);
+    return std::tuple(heat, data({128, 128}, 0), data({126, 126}, 1) / 4);
   });
   add("sparse_add", {100'000, 1'000'000, 10'000'000}, numbers, [](Index n) {
     const auto patterns = sparse_patterns(n);
@@ -162,6 +179,29 @@ void add_other_workloads() {
       return Tensor();
     };
   });
+  add("growth_observed_writes", {2000}, numbers, [](Index n) {
+    return [n] {
+      const xtape::DetectAnomaly anomalies;
+      return xtape::grad([n](Tensor u) { for (Index i = 1; i < n; ++i) { u.at(i) = sin(u(i - 1)) + u(i); } return u(-1); })(data({n}, 0));
+    };
+  });
+  add("growth_checked_writes", {2000}, numbers, [](Index n) {
+    return [n] {
+      return Tensor(xtape::check_gradient([n](Tensor u) { for (Index i = 1; i < n; ++i) { u.at(i) = sin(u(i - 1)) + u(i); } return u(-1); }, data({n}, 0)).passed);
+    };
+  });
+  add("growth_inner_tapes", {1000}, numbers, [](Index n) {
+    const auto nested = [n](const Tensor& x) {
+      Tensor total;
+      for (Index i = 0; i < n; ++i) {
+        xtape::Tape inner;
+        inner.watch(x);
+        total += inner.gradient(sum(sin(x) * x), x);
+      }
+      return total;
+    };
+    return [=] { return xtape::grad(nested)(data({4}, 0)); };
+  });
   add("training", {100'000}, numbers, [](Index steps) {
     return [steps, x = data({16}, 0)] {
       Tensor w = data({16}, 1);
@@ -183,5 +223,8 @@ int main(int argc, char** argv) {
   bench::add_array_ops();
   bench::add_other_workloads();
   bench::add_op_families();
+  bench::add_workloads_on_reals();
+  bench::add_higher_derivatives();
+  bench::add_large_problems();
   return bench::run(argc, argv);
 }

@@ -22,9 +22,9 @@ namespace {
 
 /// A copy of a batch of matrices, in double precision and in LAPACK's column-major order.
 template <class T>
-class Matrices {
+class ColumnMajor {
  public:
-  explicit Matrices(const Array& x)
+  explicit ColumnMajor(const Array& x)
       : rows(blas_extent(x.shape()[x.rank() - 2])),
         columns(blas_extent(x.shape().back())),
         dtype_(x.dtype()),
@@ -120,8 +120,8 @@ const Array& within_workspace(const Array& a) {
 
 Array solve(const Array& a, const Array& b) {
   return in_double_precision(a, [&]<class T>() {
-    const Matrices<T> lu(finite(a));
-    const Matrices<T> x(b);
+    const ColumnMajor<T> lu(finite(a));
+    const ColumnMajor<T> x(b);
     const int n = lu.rows;
     const auto length = static_cast<std::size_t>(lu.count() == 0 ? 0 : n);
     PoolVector<int> pivots(length);
@@ -153,8 +153,8 @@ Array solve(const Array& a, const Array& b) {
 
 Array triangular_solve(const Array& a, const Array& b, bool lower) {
   return in_double_precision(a, [&]<class T>() {
-    const Matrices<T> triangle(a);
-    const Matrices<T> x(b);
+    const ColumnMajor<T> triangle(a);
+    const ColumnMajor<T> x(b);
     const int n = triangle.rows;
     for (Index i = 0; i < x.count(); ++i) {
       check(lapack<T>(LAPACKE_dtrtrs_work, LAPACKE_ztrtrs_work, lower ? 'L' : 'U', 'N', 'N', n, x.columns, triangle[i], n, x[i], n), a, i, "is singular: it has a zero on its diagonal");
@@ -165,7 +165,7 @@ Array triangular_solve(const Array& a, const Array& b, bool lower) {
 
 Array signed_pivots(const Array& a) {
   return in_double_precision(a, [&]<class T>() {
-    const Matrices<T> lu(finite(a));
+    const ColumnMajor<T> lu(finite(a));
     const int n = lu.rows;
     Array out(dtype_of<T>, part(a.shape(), 0, a.rank() - 1));
     PoolVector<int> swaps(static_cast<std::size_t>(lu.count() == 0 ? 0 : n));
@@ -182,7 +182,7 @@ Array signed_pivots(const Array& a) {
 
 Array cholesky(const Array& a) {
   return in_double_precision(a, [&]<class T>() {
-    const Matrices<T> factor(finite(a));
+    const ColumnMajor<T> factor(finite(a));
     factor.symmetrise();
     for (Index i = 0; i < factor.count(); ++i) {
       check(lapack<T>(LAPACKE_dpotrf, LAPACKE_zpotrf, 'L', factor.rows, factor[i], factor.rows), a, i, "is not positive definite");
@@ -193,7 +193,7 @@ Array cholesky(const Array& a) {
 
 Eigensystem eigh(const Array& a) {
   return in_double_precision(a, [&]<class T>() {
-    const Matrices<T> vectors(finite(within_workspace(a)));
+    const ColumnMajor<T> vectors(finite(within_workspace(a)));
     vectors.symmetrise();
     const int n = vectors.rows;
     const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
@@ -203,7 +203,7 @@ Eigensystem eigh(const Array& a) {
       for (Index j = 0; j < n; ++j) {
         const std::span<T> vector = vectors.column(i, j);
         T& largest = *std::ranges::max_element(vector, {}, [](T x) { return std::norm(x); });
-        const T turn = Matrices<T>::conjugated(largest) / std::abs(largest);
+        const T turn = ColumnMajor<T>::conjugated(largest) / std::abs(largest);
         std::ranges::for_each(vector, [turn](T& element) { element *= turn; });
         largest = std::real(largest);
       }
@@ -213,7 +213,7 @@ Eigensystem eigh(const Array& a) {
 }
 
 std::array<Array, 2> qr(const Array& a) {
-  const Matrices<double> work(finite(a));
+  const ColumnMajor<double> work(finite(a));
   const int m = work.rows;
   const int n = work.columns;
   const Array r = zeros(DType::float64, spliced(a.shape(), a.rank() - 2, a.rank(), {n, n}));
@@ -228,7 +228,7 @@ std::array<Array, 2> qr(const Array& a) {
 }
 
 SingularValues svd(const Array& a) {
-  const Matrices<double> work(finite(within_workspace(a)));
+  const ColumnMajor<double> work(finite(within_workspace(a)));
   const int m = work.rows;
   const int n = work.columns;
   const int k = std::min(m, n);

@@ -1,15 +1,21 @@
 examples = {
+  'bundle_adjustment': [],
   'classifier': [],
   'curve_fit': [],
+  'deblur': [],
   'gaussian_process': [],
   'gradient_test': [],
+  'hamiltonian_sampler': [],
   'heat_inverse': [],
+  'kinetics_fit': [files('../../docs/examples/kinetics.csv'), meson.current_build_dir() / 'rates.npy'],
   'logistic_newton': [],
   'microbenchmark': ['--benchmark_min_time=1x'],
   'monte_carlo_greeks': [],
   'nist_fit': [],
   'odeint_sensitivity': [],
+  'poisson_inverse': [],
   'pose_fit': [],
+  'reaction_diffusion': [],
   'stiffness': [],
 }
 libraries = {'gradient_test': catch2, 'microbenchmark': google_benchmark, 'pose_fit': eigen}
@@ -29,6 +35,16 @@ foreach name, arguments : examples
       args: [shared / 'nist', 'dat', files('nist-file'), program],
       suite: 'docs',
     )
+  elif name == 'bundle_adjustment'
+    foreach scene, minimum : {'scene1': '9215.228205', 'scene2': '10621.10619'}
+      test(
+        name / scene,
+        needs_shared,
+        args: [shared / 'scenes', '', program, shared / 'scenes' / scene + '.txt', minimum],
+        suite: 'docs',
+        timeout: 300,
+      )
+    endforeach
   else
     test(name, program, args: arguments, suite: 'docs', timeout: 300)
   endif
@@ -41,6 +57,7 @@ samples = custom_target(
     '../../docs/guide.md',
     '../../docs/ops.md',
     '../../docs/performance.md',
+    '../../docs/solvers.md',
   ),
   output: 'samples.cpp',
   command: [python, files('extract_samples.py'), '@INPUT@'],
@@ -53,6 +70,7 @@ test(
     samples,
     cpp_args: ['-g1', '-Wno-unused-variable', '-Wno-unused-but-set-variable'],
     dependencies: [xtape_dep, catch2],
+    include_directories: '../../docs/examples',
     override_options: quick,
     build_by_default: false,
   ),

@@ -27,6 +27,10 @@ void check_derivatives(const Function& op, const Shape& shape) {
   const Tolerance loose{.relative = 1e-6, .absolute = 1e-6};
   const double slope = (global_sum(f(x + (h * v))) - global_sum(f(x - (h * v)))) / (2 * h);
   CHECK_THAT(global_sum(grad(f)(x) * v), IsClose(slope, loose));
+  CHECK_THAT(global_sum(jvp(f, x, v)), IsClose(slope, loose));
+  const auto compiled = compile(grad(f));
+  compiled(v);
+  CHECK_THAT(compiled(x), IsClose(grad(f)(x)));
   const Tensor ahead = grad(f)(x + (h * v));
   const Tensor behind = grad(f)(x - (h * v));
   CHECK_THAT(hvp(f, x, v), IsClose((ahead - behind) / (2 * h), loose));

@@ -93,6 +93,7 @@ struct OpRow {
 std::vector<OpRow> math_rows();
 std::vector<OpRow> array_rows();
 std::vector<OpRow> sparse_and_linalg_rows();
+std::vector<OpRow> numerics_rows();
 
 const std::vector<OpRow>& op_table();
 

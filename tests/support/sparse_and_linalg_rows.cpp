@@ -160,14 +160,14 @@ std::vector<OpRow> sparse_and_linalg_rows() {
        NAIVE(Naive(edits(row_of(reshaped(x[0], {1, x[0].size()}), 0),
                          row_of(reshaped(x[1], {1, x[1].size()}), 0))))},
 
-      {"solve", kPlain, system, CALL(solve(x[0], x[1])), NAIVE(product(inverses(x[0]), x[1]))},
-      {"triangular_solve", kPlain, system, CALL(triangular_solve(x[0], x[1], flag)),
+      {"solve", kComplex, system, CALL(solve(x[0], x[1])), NAIVE(product(inverses(x[0]), x[1]))},
+      {"triangular_solve", kComplex, system, CALL(triangular_solve(x[0], x[1], flag)),
        NAIVE(product(inverses(triangle(x[0], flag)), x[1]))},
-      {"inverse", kPlain, system, CALL(inverse(x[0])), NAIVE(inverses(x[0]))},
-      {"det", kPlain, system, CALL(det(x[0])), NAIVE(determinants(x[0]))},
+      {"inverse", kComplex, system, CALL(inverse(x[0])), NAIVE(inverses(x[0]))},
+      {"det", kComplex, system, CALL(det(x[0])), NAIVE(determinants(x[0]))},
       {"slogdet", kPlain, system, CALL(slogdet(x[0]).log_abs), NAIVE(determinants(x[0], std::log))},
-      {"cholesky", kPlain, system, CALL(cholesky(x[0])), NAIVE(cholesky_factor(symmetric(x[0])))},
-      {"eigh", kPlain, system, CALL([&] {
+      {"cholesky", kComplex, system, CALL(cholesky(x[0])), NAIVE(cholesky_factor(symmetric(x[0])))},
+      {"eigh", kComplex, system, CALL([&] {
          const Eigenpairs pairs = eigh(x[0]);
          return matmul(pairs.vectors * expand_dims(square(pairs.values), -2), pairs.vectors,
                        {.transpose_b = true});

@@ -1,0 +1,114 @@
+#include <numbers>
+
+#include "../support/testing.hpp"
+
+namespace xtape::testing {
+namespace {
+
+using Wide = long double;
+
+struct KnownSlopes {
+  const char* name;
+  Function op;
+  Wide (*first)(Wide x);
+  Wide (*second)(Wide x);
+};
+
+Wide wide_logistic(Wide x) { return 1 / (1 + std::exp(-x)); }
+Wide wide_bell(Wide x) { return wide_logistic(x) * wide_logistic(-x); }
+Wide wide_gauss(Wide x) { return 2 * std::numbers::inv_sqrtpi_v<Wide> * std::exp(-x * x); }
+Wide wide_gap(Wide x) { return (1 - x) * (1 + x); }
+
+#define SLOPES(op, first, second) \
+  KnownSlopes { #op, [](const Tensor& x) { return op; }, []([[maybe_unused]] Wide x) -> Wide { return first; }, []([[maybe_unused]] Wide x) -> Wide { return second; } }
+
+std::vector<KnownSlopes> known_slopes() {
+  using std::cos, std::cosh, std::exp, std::pow, std::sin, std::sinh, std::sqrt, std::tan, std::tanh;
+  // clang-format off
+  return {
+      SLOPES(square(x), 2 * x, 2), SLOPES(reciprocal(x), -1 / (x * x), 2 / (x * x * x)), SLOPES(3 / x, -3 / (x * x), 6 / (x * x * x)),
+      SLOPES(sqrt(x), 0.5L / sqrt(x), -0.25L * pow(x, -1.5L)), SLOPES(rsqrt(x), -0.5L * pow(x, -1.5L), 0.75L * pow(x, -2.5L)),
+      SLOPES(exp(x), exp(x), exp(x)), SLOPES(expm1(x), exp(x), exp(x)),
+      SLOPES(log(x), 1 / x, -1 / (x * x)), SLOPES(log1p(x), 1 / (1 + x), -pow(1 + x, -2)),
+      SLOPES(log2(x), 1 / (x * std::log(2.0L)), -1 / (x * x * std::log(2.0L))),
+      SLOPES(log10(x), 1 / (x * std::log(10.0L)), -1 / (x * x * std::log(10.0L))),
+      SLOPES(sin(x), cos(x), -sin(x)), SLOPES(cos(x), -sin(x), -cos(x)), SLOPES(tan(x), pow(cos(x), -2), 2 * tan(x) * pow(cos(x), -2)),
+      SLOPES(asin(x), 1 / sqrt(wide_gap(x)), x * pow(wide_gap(x), -1.5L)), SLOPES(acos(x), -1 / sqrt(wide_gap(x)), -x * pow(wide_gap(x), -1.5L)),
+      SLOPES(atan(x), 1 / (1 + x * x), -2 * x * pow(1 + x * x, -2)),
+      SLOPES(sinh(x), cosh(x), sinh(x)), SLOPES(cosh(x), sinh(x), cosh(x)), SLOPES(tanh(x), pow(cosh(x), -2), -2 * tanh(x) * pow(cosh(x), -2)),
+      SLOPES(asinh(x), 1 / sqrt(1 + x * x), -x * pow(1 + x * x, -1.5L)), SLOPES(acosh(x), 1 / sqrt(-wide_gap(x)), -x * pow(-wide_gap(x), -1.5L)),
+      SLOPES(atanh(x), 1 / wide_gap(x), 2 * x * pow(wide_gap(x), -2)),
+      SLOPES(erf(x), wide_gauss(x), -2 * x * wide_gauss(x)), SLOPES(erfc(x), -wide_gauss(x), 2 * x * wide_gauss(x)),
+      SLOPES(sigmoid(x), wide_bell(x), -tanh(x / 2) * wide_bell(x)), SLOPES(softplus(x), wide_logistic(x), wide_bell(x)),
+      SLOPES(sigmoid_cross_entropy_with_logits(1, x), -wide_logistic(-x), wide_bell(x)),
+      SLOPES(sigmoid_cross_entropy_with_logits(0, x), wide_logistic(x), wide_bell(x)),
+      SLOPES(pow(x, 2.5), 2.5L * pow(x, 1.5L), 3.75L * sqrt(x)), SLOPES(pow(3, x), pow(3, x) * std::log(3.0L), pow(3, x) * pow(std::log(3.0L), 2)),
+      SLOPES(hypot(x, 2), x / sqrt(4 + x * x), 4 * pow(4 + x * x, -1.5L)), SLOPES(atan2(x, 2), 2 / (4 + x * x), -4 * x * pow(4 + x * x, -2)),
+      SLOPES(logsumexp(pack({x, 0 * x}), 0), wide_logistic(x), wide_bell(x)), SLOPES(log_softmax(pack({x, 0 * x}), 0)(0), wide_logistic(-x), -wide_bell(x)),
+      SLOPES(softmax(pack({x, 0 * x}), 0)(0), wide_bell(x), std::abs(x) < 0.5 ? NAN : -tanh(x / 2) * wide_bell(x)),
+      SLOPES(norm(pack({x, 0 * x + 2}), 0), x / sqrt(4 + x * x), std::abs(x) > 4 ? NAN : 4 * pow(4 + x * x, -1.5L)),
+  };
+  // clang-format on
+}
+
+/// Leaves out results so near the ends of the range that a step on the way may pass them.
+template <class T>
+void check_slopes() {
+  using Limits = std::numeric_limits<T>;
+  const double range = std::log(Limits::max());
+  const Tensor sizes = concat({exp(random_uniform({300}, 1, -range, range)), random_uniform({100}, 2, 0, 3), random_uniform({100}, 3, 0, range), 1 - exp(-linspace(1, 15, 15)), 1 + exp(-linspace(1, 15, 15))});
+  const Tensor points = cast<T>(concat({sizes, -sizes}));
+  const auto is_ordinary = [](Wide v) { return std::abs(v) > Limits::min() * 1e4L && std::abs(v) < Limits::max() / 1e4L; };
+  for (const KnownSlopes& row : known_slopes()) {
+    const Tensor values = row.op(points);
+    const Tensor first = grad(row.op)(points);
+    const Tensor second = grad(grad(row.op))(points);
+    std::pair<Wide, double> worst;
+    for (Index i = 0; i < points.size(); ++i) {
+      const Wide x = points(i).item();
+      const auto note = [&](const Tensor& found, Wide exact) {
+        if (is_ordinary(exact) && is_ordinary(row.first(x)) && std::isfinite(values(i).item())) {
+          const Wide error = std::abs((found.item() / exact) - 1) / Limits::epsilon();
+          worst = error <= worst.first ? worst : std::pair(std::isnan(error) ? Limits::infinity() : error, points(i).item());
+        }
+      };
+      note(first(i), row.first(x));
+      note(grad(row.op)(points(i)), row.first(x));
+      note(jvp(row.op, points(i), 1), row.first(x));
+      note(second(i), row.second(x));
+    }
+    INFO(row.name << " in " << points.dtype() << " at " << worst.second);
+    CHECK(worst.first <= (std::string_view(row.name).starts_with("log_softmax") ? range : 16));
+  }
+}
+
+}  // namespace
+
+TEST_CASE("first and second slopes are accurate over the whole range") {
+  check_slopes<float>();
+  check_slopes<double>();
+}
+
+TEST_CASE("nothing cancels or underflows on the way to a derivative") {
+  CHECK_THAT(log_softmax({20.0F, 0.0F})(0), IsClose(-2.06115e-9, {.absolute = 0}));
+  CHECK_THAT(grad(det)(cast<float>(1e-16 * eye(3))), IsClose(1e-32 * eye(3)));
+  CHECK_THAT(grad(det)(pack({Tensor{{3.0, 1.0}, {6.0, 2.0}}, eye(2)})), IsClose(pack({Tensor{{2.0, -6.0}, {-1.0, 3.0}}, eye(2)})));
+  CHECK_THAT(reshape(hessian(det)({{0.3, 0.7}, {0.6, 1.4 + 1e-13}}), {4, 4}), IsClose(reverse(matrix_diag({1.0, -1.0, -1.0, 1.0}), 0)));
+  CHECK_THAT(grad(grad([](const Tensor& b) { return sum(pow(Tensor{0.0, 1.0, 2.0}, b)); }))(1.5), IsClose(1.358926337));
+  CHECK_REFUSED(NumericsError, "pow: an integer has no negative powers", pow(Tensor(2), -1));
+}
+
+TEST_CASE("a long float32 sum of adjoints loses no more than sum does") {
+  const Index count = 20'000'000;
+  CHECK_THAT(grad([&](const Tensor& x) { return gather(x, broadcast_to(0, {count})); })(Tensor{1.0F}), equals({2e7F}));
+  const auto many_terms = [](const Tensor& x) {
+    Tensor total = 1e7F * x;
+    for (int i = 0; i < 10'000; ++i) {
+      total = 0.1F * x + total;
+    }
+    return total + (1e7F * x);
+  };
+  CHECK_THAT(grad(many_terms)(Tensor{1.0F}), IsClose({2.0001e7}, {.relative = 1e-6}));
+}
+
+}  // namespace xtape::testing
