@@ -20,7 +20,9 @@ def draw(results: Results, path: Path) -> None:
     axes.scatter(goals, labels, marker="|", s=130, color="black", zorder=3, label="target")
     for label, ratio, goal in zip(labels, ratios, goals, strict=True):
         axes.text(1.08 * max(ratio, goal), label, f"{ratio:.3g}×", va="center", fontsize=8)
-    axes.set(xscale="log", xlim=(min(0.5, 0.8 * min(ratios)), 3 * max(ratios)), ylim=(-1, len(rows)))
+    axes.set(
+        xscale="log", xlim=(min(0.5, 0.8 * min(ratios)), 3 * max(ratios)), ylim=(-1, len(rows))
+    )
     axes.set_xlabel("times as fast as the peer")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.legend(loc="lower right")

@@ -45,7 +45,6 @@ if peers != ''
       'workers' / row[0] + '.cpp',
       cpp_args: peer_headers + row[2] + ['-DNDEBUG'],
       dependencies: dependencies,
-      override_options: ['werror=false'],
     )
   endforeach
 endif

@@ -69,7 +69,11 @@ class Bare {
 int main(int argc, char** argv) {
   using bench::Vector;
   const auto as_it_is = [](Vector numbers) { return numbers; };
-  bench::for_double::add_all<bench::Bare>("real_", as_it_is, [](const Vector& start, auto f) { return [=] { return bench::Bare::gradient(start, f); }; });
-  bench::for_double::add_all<double>("untaped_", [](double y) { return Vector{y}; }, [](const Vector& start, auto f) { return [=] { return f(start); }; });
+  bench::for_double::add_all<bench::Bare>("real_", as_it_is, [](const Vector& start, auto f) {
+    return [=] { return bench::Bare::gradient(start, f); };
+  });
+  bench::for_double::add_all<double>(
+      "untaped_", [](double y) { return Vector{y}; },
+      [](const Vector& start, auto f) { return [=] { return f(start); }; });
   return bench::run(argc, argv);
 }

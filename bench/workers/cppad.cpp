@@ -49,7 +49,9 @@ int main(int argc, char** argv) {
         {0.5, 0.3}, [n](const Variables& x) { return bench::scalar_ode(x[0], x[1], n); });
   });
   for (const char* prefix : {"real_", "compiled_real_"}) {
-    bench::for_double::add_all<CppAD::AD<double>>(prefix, as_it_is, [](const bench::Vector& start, auto f) { return bench::gradient_step(start, f); });
+    bench::for_double::add_all<CppAD::AD<double>>(
+        prefix, as_it_is,
+        [](const bench::Vector& start, auto f) { return bench::gradient_step(start, f); });
   }
   return bench::run(argc, argv);
 }

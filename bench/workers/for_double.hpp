@@ -97,7 +97,8 @@ T minor_of(const std::vector<T>& a, int row, unsigned columns) {
   return sum;
 }
 
-/// Each component has a weight, a mean, the logarithms of its precisions and a triangle of couplings.
+/// Each component has a weight, a mean, the logarithms of its precisions and a triangle of
+/// couplings.
 template <class T>
 T gaussian_mixture(const std::vector<T>& p) {
   constexpr int kDimensions = 10;
@@ -173,7 +174,9 @@ void add_all(const std::string& prefix, Numbers numbers, StepOf step_of) {
   const auto one = [&](const char* name, Index size, Workload f) {
     add(prefix + name, {size}, numbers, [=](Index /*scaled*/) {
       Vector start = wave(size, 0);
-      std::ranges::for_each(start, [](double& x) { x = std::fmod(1000 * x, 1); });  // A wave would make a matrix singular.
+      std::ranges::for_each(start, [](double& x) {
+        x = std::fmod(1000 * x, 1);
+      });  // A wave would make a matrix singular.
       return step_of(start, f);
     });
   };

@@ -35,7 +35,9 @@ inline Vector wave(Index size, double phase) {
 inline Vector regular_matrix(Index side) {
   Vector values = wave(side * side, 0);
   for (Index i = 0; i < side * side; ++i) {
-    values[i] = (std::fmod(1000 * values[i], 1) / static_cast<double>(side)) + (i % (side + 1) == 0 ? 1 + (static_cast<double>(i) / static_cast<double>(side * side)) : 0);
+    values[i] =
+        (std::fmod(1000 * values[i], 1) / static_cast<double>(side)) +
+        (i % (side + 1) == 0 ? 1 + (static_cast<double>(i) / static_cast<double>(side * side)) : 0);
   }
   return values;
 }
@@ -97,7 +99,8 @@ void add(const std::string& name, const std::vector<Index>& sizes, Numbers numbe
       while (state.KeepRunning()) {
         benchmark::DoNotOptimize(step());
       }
-      state.counters = {{"checksum", checksum}, {"replayed", replayed_share},
+      state.counters = {{"checksum", checksum},
+                        {"replayed", replayed_share},
                         {"peak_megabytes", peak_megabytes() - kIdleMegabytes}};
     })->UseRealTime();
   }

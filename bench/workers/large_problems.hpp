@@ -13,7 +13,8 @@ template <class Visit>
 void each_laplacian_entry(Index size, const Visit& visit) {
   const Index side = side_of(size);
   for (Index cell = 0; cell < side * side; ++cell) {
-    for (const Index other : {cell - side, cell % side > 0 ? cell - 1 : -1, cell, (cell + 1) % side > 0 ? cell + 1 : -1, cell + side}) {
+    for (const Index other : {cell - side, cell % side > 0 ? cell - 1 : -1, cell,
+                              (cell + 1) % side > 0 ? cell + 1 : -1, cell + side}) {
       if (other >= 0 && other < side * side) {
         visit(cell, other, other == cell ? 4.0 : -1.0);
       }

@@ -146,20 +146,28 @@ void add_array_ops() {
 }
 
 void add_numerics() {
-  const auto with_gradient = [](const std::string& name, const std::function<Tensor(const Tensor&)>& op) {
+  const auto with_gradient = [](const std::string& name,
+                                const std::function<Tensor(const Tensor&)>& op) {
     add("op_" + name, {200}, numbers, [op](Index n) {
-      return op_step([op](const Tensors& x) { return op(x[0]); }, {torch::tensor(regular_matrix(n), torch::kFloat64).reshape({n, n})});
+      return op_step([op](const Tensors& x) { return op(x[0]); },
+                     {torch::tensor(regular_matrix(n), torch::kFloat64).reshape({n, n})});
     });
   };
   with_gradient("svd", [](const Tensor& x) { return std::get<1>(at::linalg_svd(x, false)); });
   with_gradient("qr", [](const Tensor& x) { return std::get<0>(at::linalg_qr(x)); });
-  with_gradient("lstsq", [](const Tensor& x) { return std::get<0>(at::linalg_lstsq(x, square(x[0]), std::nullopt, "gelsd")); });
+  with_gradient("lstsq", [](const Tensor& x) {
+    return std::get<0>(at::linalg_lstsq(x, square(x[0]), std::nullopt, "gelsd"));
+  });
   with_gradient("pinv", [](const Tensor& x) { return at::linalg_pinv(x, 1e-15); });
   with_gradient("expm", [](const Tensor& x) { return at::linalg_matrix_exp(x); });
-  with_gradient("complex_solve", [](const Tensor& x) { return at::real(at::linalg_solve(at::complex(x, square(x)), x[0].to(torch::kComplexDouble))); });
+  with_gradient("complex_solve", [](const Tensor& x) {
+    return at::real(at::linalg_solve(at::complex(x, square(x)), x[0].to(torch::kComplexDouble)));
+  });
   with_gradient("fft", [](const Tensor& x) { return at::real(at::fft_fft2(x)); });
   with_gradient("convolve", [](const Tensor& x) {
-    return at::conv2d(x.unsqueeze(0), x.slice(0, 0, 5).slice(1, 0, 5).flip({0, 1}).reshape({1, 1, 5, 5})).squeeze(0);
+    return at::conv2d(x.unsqueeze(0),
+                      x.slice(0, 0, 5).slice(1, 0, 5).flip({0, 1}).reshape({1, 1, 5, 5}))
+        .squeeze(0);
   });
   with_gradient("roll", [](const Tensor& x) { return x.roll(3, 1); });
   with_gradient("diff", [](const Tensor& x) { return x.diff(); });
@@ -168,7 +176,8 @@ void add_numerics() {
   with_gradient("cumprod", [](const Tensor& x) { return (1 + x).cumprod(1); });
   with_gradient("einsum", [](const Tensor& x) { return at::einsum("ij,kj->ik", {x, x}); });
   with_gradient("segment_sum", [](const Tensor& x) {
-    return torch::zeros({10, x.size(1)}, torch::kFloat64).index_add(0, torch::tensor(random_indices(x.size(0), 10)), x);
+    return torch::zeros({10, x.size(1)}, torch::kFloat64)
+        .index_add(0, torch::tensor(random_indices(x.size(0), 10)), x);
   });
   with_gradient("variance", [](const Tensor& x) { return x.var(1, false); });
 }

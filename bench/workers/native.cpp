@@ -36,7 +36,9 @@ Vector adjust(const Scene& scene) {
   ceres::Solver::Options options;
   options.linear_solver_ordering = std::make_shared<ceres::ParameterBlockOrdering>();
   for (const Scene::Observation& o : scene.observations) {
-    problem.AddResidualBlock(new ceres::AutoDiffCostFunction<Reprojection, 2, 6, 3>(new Reprojection{scene.focal_length, o.pixel}), nullptr, &x[o.camera], &x[o.point]);
+    problem.AddResidualBlock(new ceres::AutoDiffCostFunction<Reprojection, 2, 6, 3>(
+                                 new Reprojection{scene.focal_length, o.pixel}),
+                             nullptr, &x[o.camera], &x[o.point]);
     options.linear_solver_ordering->AddElementToGroup(&x[o.camera], 0);
     options.linear_solver_ordering->AddElementToGroup(&x[o.point], 1);
   }
@@ -53,7 +55,9 @@ Vector adjust(const Scene& scene) {
 template <int Order>
 Eigen::SparseMatrix<double, Order> laplacian(Index size) {
   std::vector<Eigen::Triplet<double, Index>> entries;
-  each_laplacian_entry(size, [&](Index row, Index column, double value) { entries.emplace_back(row, column, value); });
+  each_laplacian_entry(size, [&](Index row, Index column, double value) {
+    entries.emplace_back(row, column, value);
+  });
   Eigen::SparseMatrix<double, Order> matrix(size, size);
   matrix.setFromTriplets(entries.begin(), entries.end());
   return matrix;
@@ -65,21 +69,29 @@ Eigen::SparseMatrix<double, Order> laplacian(Index size) {
 int main(int argc, char** argv) {
   using namespace bench;
   const auto listed = [](const auto& x) { return Vector(x.begin(), x.end()); };
-  add("bundle_adjustment", {2}, listed, [](Index) { return [scene = Scene(kScenePath)] { return adjust(scene); }; });
+  add("bundle_adjustment", {2}, listed,
+      [](Index) { return [scene = Scene(kScenePath)] { return adjust(scene); }; });
   add("sparse_solve", {90'000}, listed, [](Index n) {
-    return [a = laplacian<Eigen::ColMajor>(n), n] { return Eigen::VectorXd(Eigen::SimplicialLDLT<Eigen::SparseMatrix<double>>(a).solve(Eigen::VectorXd::Ones(n))); };
+    return [a = laplacian<Eigen::ColMajor>(n), n] {
+      return Eigen::VectorXd(
+          Eigen::SimplicialLDLT<Eigen::SparseMatrix<double>>(a).solve(Eigen::VectorXd::Ones(n)));
+    };
   });
   add("sparse_product", {90'000}, listed, [](Index n) {
-    return [a = laplacian<Eigen::RowMajor>(n), x = wave(n, 0), n] { return Eigen::VectorXd(a * Eigen::Map<const Eigen::VectorXd>(x.data(), n)); };
+    return [a = laplacian<Eigen::RowMajor>(n), x = wave(n, 0), n] {
+      return Eigen::VectorXd(a * Eigen::Map<const Eigen::VectorXd>(x.data(), n));
+    };
   });
-  add("value_svd", {200}, listed, [](int n) {
+  add("value_svd", {200}, listed, [](Index size) {
+    const auto n = static_cast<int>(size);
     return [n, given = regular_matrix(n)] {
       Vector a = given, s(n), u(a.size()), v(a.size());
       LAPACKE_dgesdd(LAPACK_COL_MAJOR, 'S', n, n, a.data(), n, s.data(), u.data(), n, v.data(), n);
       return s;
     };
   });
-  add("value_qr", {200}, listed, [](int n) {
+  add("value_qr", {200}, listed, [](Index size) {
+    const auto n = static_cast<int>(size);
     return [n, given = regular_matrix(n)] {
       Vector a = given, factors(n);
       LAPACKE_dgeqrf(LAPACK_COL_MAJOR, n, n, a.data(), n, factors.data());
@@ -92,7 +104,8 @@ int main(int argc, char** argv) {
     std::ranges::transform(z, parts.begin(), [](std::complex<double> each) { return each.real(); });
     return parts;
   };
-  add("value_complex_solve", {200}, real_parts, [](int n) {
+  add("value_complex_solve", {200}, real_parts, [](Index size) {
+    const auto n = static_cast<int>(size);
     const Vector matrix = regular_matrix(n);
     return [n, given = std::vector<std::complex<double>>(matrix.begin(), matrix.end())] {
       std::vector<std::complex<double>> a = given, b(n, 1);
@@ -103,7 +116,8 @@ int main(int argc, char** argv) {
   });
   add("value_fft", {65'536}, real_parts, [](Index n) {
     const Vector signal = wave(n, 0);
-    return [x = std::vector<std::complex<double>>(signal.begin(), signal.end()), fft = Eigen::FFT<double>()]() mutable {
+    return [x = std::vector<std::complex<double>>(signal.begin(), signal.end()),
+            fft = Eigen::FFT<double>()]() mutable {
       std::vector<std::complex<double>> y;
       fft.fwd(y, x);
       return y;

@@ -34,12 +34,21 @@ void add_scalar_workloads() {
   });
   const auto add_loop = [](const char* name, auto next) {
     add(name, {10'000}, numbers, [=](Index n) {
-      return gradient_step([=](Tensor x, const Tensor& p) { for (Index i = 0; i < n; ++i) { x = next(x, p); } return x; }, Tensor(0.5), Tensor(0.3));
+      return gradient_step(
+          [=](Tensor x, const Tensor& p) {
+            for (Index i = 0; i < n; ++i) {
+              x = next(x, p);
+            }
+            return x;
+          },
+          Tensor(0.5), Tensor(0.4999));
     });
   };
   add_loop("loop_plain", [](const Tensor& x, const Tensor& p) { return (2.0 * x * p) + p; });
-  add_loop("loop_with_if", [](const Tensor& x, const Tensor& p) { return x > 0 ? (2.0 * x * p) + p : p; });
-  add_loop("loop_with_literal", [](const Tensor& x, const Tensor& p) { return (Tensor(2) * x * p) + p; });
+  add_loop("loop_with_if",
+           [](const Tensor& x, const Tensor& p) { return x > 0 ? (2.0 * x * p) + p : p; });
+  add_loop("loop_with_literal",
+           [](const Tensor& x, const Tensor& p) { return (Tensor(2) * x * p) + p; });
   add("indexing", {1000, 10'000, 100'000}, numbers, [](Index n) {
     const auto neighbours = [=](const Tensor& x) {
       Tensor total;
@@ -63,10 +72,13 @@ void add_scalar_workloads() {
 
 void add_array_workloads() {
   add_both_ways("small_vector", {1000}, [](Index steps) {
-    return std::tuple([=](const Tensor& y, const Tensor& a, const Tensor& b) { return sum(small_vector(y, a, b, steps)); }, data({8}, 0), data({8}, 1), data({8}, 2));
+    return std::tuple([=](const Tensor& y, const Tensor& a,
+                          const Tensor& b) { return sum(small_vector(y, a, b, steps)); },
+                      data({8}, 0), data({8}, 1), data({8}, 2));
   });
   add_both_ways("hierarchical", {10}, [](Index n) {
-    const auto log_density = [y = data({n - 2}, 1), errors = 1 + data({n - 2}, 2)](const Tensor& q) {
+    const auto log_density = [y = data({n - 2}, 1),
+                              errors = 1 + data({n - 2}, 2)](const Tensor& q) {
       const Tensor effects = q(0) + (exp(q(1)) * slice(q, {2}, {-1}));
       return -0.5 * (sum(square(q)) + sum(square((y - effects) / errors)));
     };
@@ -74,8 +86,8 @@ void add_array_workloads() {
   });
   add_both_ways("elementwise", {100, 10'000, 1'000'000}, [](Index n) {
     return std::tuple([](const Tensor& x, const Tensor& w,
-                            const Tensor& b) { return sum(tanh((x * w) + b) * exp(-square(x))); },
-                         data({n}, 0), data({n}, 1), data({n}, 2));
+                         const Tensor& b) { return sum(tanh((x * w) + b) * exp(-square(x))); },
+                      data({n}, 0), data({n}, 1), data({n}, 2));
   });
   add_both_ways("heat_1d", {500}, [](Index steps) {
     const auto heat = [=](Tensor u, const Tensor& k) {
@@ -182,12 +194,25 @@ void add_other_workloads() {
   add("growth_observed_writes", {2000}, numbers, [](Index n) {
     return [n] {
       const xtape::DetectAnomaly anomalies;
-      return xtape::grad([n](Tensor u) { for (Index i = 1; i < n; ++i) { u.at(i) = sin(u(i - 1)) + u(i); } return u(-1); })(data({n}, 0));
+      return xtape::grad([n](Tensor u) {
+        for (Index i = 1; i < n; ++i) {
+          u.at(i) = sin(u(i - 1)) + u(i);
+        }
+        return u(-1);
+      })(data({n}, 0));
     };
   });
   add("growth_checked_writes", {2000}, numbers, [](Index n) {
     return [n] {
-      return Tensor(xtape::check_gradient([n](Tensor u) { for (Index i = 1; i < n; ++i) { u.at(i) = sin(u(i - 1)) + u(i); } return u(-1); }, data({n}, 0)).passed);
+      return Tensor(xtape::check_gradient(
+                        [n](Tensor u) {
+                          for (Index i = 1; i < n; ++i) {
+                            u.at(i) = sin(u(i - 1)) + u(i);
+                          }
+                          return u(-1);
+                        },
+                        data({n}, 0))
+                        .passed);
     };
   });
   add("growth_inner_tapes", {1000}, numbers, [](Index n) {

@@ -21,25 +21,36 @@ void add_numerics() {
   with_gradient("lstsq", [](const Tensor& x) { return lstsq(x, square(x(0))); });
   with_gradient("pinv", [](const Tensor& x) { return pinv(x); });
   with_gradient("expm", [](const Tensor& x) { return expm(x); });
-  with_gradient("complex_solve", [](const Tensor& x) { return real(solve(make_complex(x, square(x)), x(0))); });
+  with_gradient("complex_solve",
+                [](const Tensor& x) { return real(solve(make_complex(x, square(x)), x(0))); });
   with_gradient("fft", [](const Tensor& x) { return real(fft2(x)); });
-  with_gradient("convolve", [](const Tensor& x) { return convolve(x, slice(x, {0, 0}, {5, 5}), xtape::Convolution::valid); });
+  with_gradient("convolve", [](const Tensor& x) {
+    return convolve(x, slice(x, {0, 0}, {5, 5}), xtape::Convolution::valid);
+  });
   with_gradient("roll", [](const Tensor& x) { return roll(x, 3, 1); });
   with_gradient("diff", [](const Tensor& x) { return diff(x); });
   with_gradient("sort", [](const Tensor& x) { return sort(x); });
   with_gradient("top_k", [](const Tensor& x) { return top_k(x, 5).values; });
   with_gradient("cumprod", [](const Tensor& x) { return cumprod(1 + x, 1); });
   with_gradient("einsum", [](const Tensor& x) { return einsum("ij,kj->ik", x, x); });
-  with_gradient("segment_sum", [](const Tensor& x) { return segment_sum(x, random_indices(x.shape(0), 10), 10); });
+  with_gradient("segment_sum",
+                [](const Tensor& x) { return segment_sum(x, random_indices(x.shape(0), 10), 10); });
   with_gradient("variance", [](const Tensor& x) { return variance(x, 1); });
-  with_gradient("interp", [](const Tensor& x) { return interp(x, xtape::linspace(0, 0.01, x.shape(0)), x(0)); });
+  with_gradient("interp", [](const Tensor& x) {
+    return interp(x, xtape::linspace(0, 0.01, x.shape(0)), x(0));
+  });
 
   // LAPACK reads the same numbers by columns.
   add("value_svd", {200}, numbers, [](Index n) { return [a = regular(n)] { return svd(a).s; }; });
-  add("value_qr", {200}, numbers, [](Index n) { return [a = transpose(regular(n))] { return transpose(qr(a).q)(0); }; });
+  add("value_qr", {200}, numbers,
+      [](Index n) { return [a = transpose(regular(n))] { return transpose(qr(a).q)(0); }; });
   const auto real_parts = [](const Tensor& z) { return numbers(real(z)); };
-  add("value_complex_solve", {200}, real_parts, [](Index n) { return [a = transpose(make_complex(regular(n), 0)), b = xtape::ones({n})] { return solve(a, b); }; });
-  add("value_fft", {65'536}, real_parts, [](Index n) { return [x = make_complex(data({n}, 0), 0)] { return fft(x); }; });
+  add("value_complex_solve", {200}, real_parts, [](Index n) {
+    return
+        [a = transpose(make_complex(regular(n), 0)), b = xtape::ones({n})] { return solve(a, b); };
+  });
+  add("value_fft", {65'536}, real_parts,
+      [](Index n) { return [x = make_complex(data({n}, 0), 0)] { return fft(x); }; });
 }
 
 }  // namespace

@@ -12,13 +12,15 @@ xtape::SparseTensor laplacian(Index size) {
     places.insert(places.end(), {row, column});
     values.push_back(value);
   });
-  return {reshape(Tensor(places), {-1, 2}), values, xtape::Dims::filled(2, side_of(size) * side_of(size))};
+  return {reshape(Tensor(places), {-1, 2}), values,
+          xtape::Dims::filled(2, side_of(size) * side_of(size))};
 }
 
 Tensor reaction(const Tensor& u) {
   const Tensor wide = pad(u, {{1, 1}});
   const auto n = static_cast<double>(u.size());
-  return slice(wide, {0}, {u.size()}) - (2.0 * u) + slice(wide, {2}, {u.size()}) + (exp(u) / (n * n));
+  return slice(wide, {0}, {u.size()}) - (2.0 * u) + slice(wide, {2}, {u.size()}) +
+         (exp(u) / (n * n));
 }
 
 }  // namespace
@@ -27,20 +29,31 @@ void add_large_problems() {
   if (std::filesystem::exists(kScenePath)) {
     add("bundle_adjustment", {2}, numbers, [](Index) {
       return [scene = Scene(kScenePath)] {
-        return Tensor(xtape::least_squares([&](const std::vector<xtape::Real>& x) { return scene.residuals(x); }, scene.start, {.covariance = false}).value);
+        return Tensor(xtape::least_squares(
+                          [&](const std::vector<xtape::Real>& x) { return scene.residuals(x); },
+                          scene.start, {.covariance = false})
+                          .value);
       };
     });
   }
-  add("reaction_value", {100'000}, numbers, [](Index n) { return [u = data({n}, 0)] { return reaction(u); }; });
-  add("reaction_jacobian", {100'000}, numbers, [](Index n) { return [f = xtape::sparse_jacobian(reaction), u = data({n}, 0)] { return f(u).values(); }; });
-  add("reaction_root", {100'000}, numbers, [](Index n) { return [n] { return xtape::find_root(reaction, xtape::zeros({n})); }; });
+  add("reaction_value", {100'000}, numbers,
+      [](Index n) { return [u = data({n}, 0)] { return reaction(u); }; });
+  add("reaction_jacobian", {100'000}, numbers, [](Index n) {
+    return [f = xtape::sparse_jacobian(reaction), u = data({n}, 0)] { return f(u).values(); };
+  });
+  add("reaction_root", {100'000}, numbers,
+      [](Index n) { return [n] { return xtape::find_root(reaction, xtape::zeros({n})); }; });
   add("sparse_solve", {90'000}, numbers, [](Index n) {
     return [a = laplacian(n)] {
       const Tensor b = xtape::ones({a.shape()[0]});
-      return xtape::grad([&](const Tensor& values, const Tensor& side) { return sum(sparse_solve(a.with_values(values), side)); })(a.values(), b)[1];
+      return xtape::grad([&](const Tensor& values, const Tensor& side) {
+        return sum(sparse_solve(a.with_values(values), side));
+      })(a.values(), b)[1];
     };
   });
-  add("sparse_product", {90'000}, numbers, [](Index n) { return [a = laplacian(n), x = data({side_of(n) * side_of(n)}, 0)] { return matmul(a, x); }; });
+  add("sparse_product", {90'000}, numbers, [](Index n) {
+    return [a = laplacian(n), x = data({side_of(n) * side_of(n)}, 0)] { return matmul(a, x); };
+  });
 }
 
 }  // namespace bench

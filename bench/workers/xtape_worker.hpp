@@ -51,21 +51,33 @@ auto op_step(const F& op, const T&... x) {
 /// The step that calls a compiled `f`, on inputs that differ from those of the last call.
 template <class F, class... T>
 auto compiled_step(const F& f, const T&... x) {
-  return [compiled = xtape::compile(f), inputs = std::array{std::tuple(x...), std::tuple(x * (1 + 0x1p-30)...)}, calls = std::size_t{0}]() mutable {
+  return [compiled = xtape::compile(f),
+          inputs = std::array{std::tuple(x...), std::tuple(x * (1 + 0x1p-30)...)},
+          calls = std::size_t{0}]() mutable {
     auto result = std::apply(compiled, inputs[calls++ % 2]);
-    replayed_share = std::has_single_bit(calls) ? static_cast<double>(compiled.stats().replays) / static_cast<double>(calls) : replayed_share;
+    replayed_share = std::has_single_bit(calls) ? static_cast<double>(compiled.stats().replays) /
+                                                      static_cast<double>(calls)
+                                                : replayed_share;
     return result;
   };
 }
 
-/// Registers a function's value and gradient, as `name` and as `compiled_name`. `prepare(size)` gives
-/// a tuple of the function and its arguments.
+/// Registers a function's value and gradient, as `name` and as `compiled_name`. `prepare(size)`
+/// gives a tuple of the function and its arguments.
 template <class Prepare>
 void add_both_ways(const std::string& name, const std::vector<Index>& sizes, Prepare prepare) {
-  add(name, sizes, numbers, [=](Index n) { return std::apply([](const auto&... all) { return gradient_step(all...); }, prepare(n)); });
-  add("compiled_" + name, sizes, [](const auto& both) { return numbers(both.second); }, [=](Index n) {
-    return std::apply([](const auto& f, const auto&... x) { return compiled_step(xtape::value_and_grad(f), x...); }, prepare(n));
+  add(name, sizes, numbers, [=](Index n) {
+    return std::apply([](const auto&... all) { return gradient_step(all...); }, prepare(n));
   });
+  add(
+      "compiled_" + name, sizes, [](const auto& both) { return numbers(both.second); },
+      [=](Index n) {
+        return std::apply(
+            [](const auto& f, const auto&... x) {
+              return compiled_step(xtape::value_and_grad(f), x...);
+            },
+            prepare(n));
+      });
 }
 
 void add_op_families();

@@ -1,5 +1,6 @@
-// Samples a hierarchical model by Hamiltonian Monte Carlo, with a compiled trajectory, and checks the
-// posterior against quadrature. Eight groups have effects around a common mean, with a common spread.
+// Samples a hierarchical model by Hamiltonian Monte Carlo, with a compiled trajectory, and checks
+// the posterior against quadrature. Eight groups have effects around a common mean, with a common
+// spread.
 
 #include <iostream>
 #include <xtape/core.hpp>
@@ -33,7 +34,8 @@ std::pair<Tensor, Tensor> trajectory(const Tensor& start, const Tensor& momentum
 /// The posterior means of the first two parameters. The effects integrate out in closed form.
 Tensor exact_means() {
   const Tensor grid = xtape::linspace(-6, 6, 121);
-  const Tensor points = reshape(xtape::pack({outer(grid, ones_like(grid)), outer(ones_like(grid), grid)}, -1), {-1, 2});
+  const Tensor points = reshape(
+      xtape::pack({outer(grid, ones_like(grid)), outer(ones_like(grid), grid)}, -1), {-1, 2});
   const auto marginal = [](const Tensor& q) {
     const Tensor spread = square(kErrors) + exp(2 * q(1));
     return -(sum(square(q)) + sum(log(spread) + (square(kObserved - q(0)) / spread))) / 2;
@@ -56,6 +58,7 @@ int main() {
     total += q;
   }
   const Tensor sampled = slice(total, {0}, {2}) / kDraws;
-  std::cout << "sampled " << sampled << ", exact " << exact_means() << "; " << propose.stats().replays << " replays\n";
+  std::cout << "sampled " << sampled << ", exact " << exact_means() << "; "
+            << propose.stats().replays << " replays\n";
   return max(abs(sampled - exact_means())) < 0.04 && propose.stats().traces == 1 ? 0 : 1;
 }

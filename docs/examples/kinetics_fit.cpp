@@ -1,5 +1,5 @@
-// Fits the rate constants of Robertson's stiff reaction to measured concentrations. The table's columns
-// are the time, A, 10⁴ B and C; kinetics.csv is synthetic, with noise of 0.002.
+// Fits the rate constants of Robertson's stiff reaction to measured concentrations. The table's
+// columns are the time, A, 10⁴ B and C; kinetics.csv is synthetic, with noise of 0.002.
 //
 //   ./run docs/examples/kinetics_fit.cpp docs/examples/kinetics.csv [result.npy]
 
@@ -20,24 +20,31 @@ Tensor concentrations(const Tensor& rates, const Tensor& times) {
     const Real gain_of_c = k[1] * y[1] * y[1];
     return std::vector{gain_of_a, -gain_of_a - gain_of_c, gain_of_c};
   };
-  const Tensor all = xtape::solve_ode(react, {1.0, 0.0, 0.0}, pad(times, {{1, 0}}), {.method = xtape::Ode::stiff, .rtol = 1e-6, .atol = 1e-11});
+  const Tensor all = xtape::solve_ode(react, {1.0, 0.0, 0.0}, pad(times, {{1, 0}}),
+                                      {.method = xtape::Ode::stiff, .rtol = 1e-6, .atol = 1e-11});
   return slice(all, {1, 0}, {-1, -1}) * Tensor{1.0, 1e4, 1.0};
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const Tensor table = argc > 1 ? read_table(argv[1]) : throw std::runtime_error("usage: kinetics_fit TABLE.csv [RESULT.npy]");
+  const Tensor table = argc > 1
+                           ? read_table(argv[1])
+                           : throw std::runtime_error("usage: kinetics_fit TABLE.csv [RESULT.npy]");
   if (table.shape(1) != 4) {
     throw std::runtime_error("the table needs four columns: the time, A, 10⁴ B and C");
   }
   const Tensor times = table(xt::all(), 0);
   const Tensor measured = slice(table, {0, 1}, {-1, -1});
-  const xtape::Fit fit = xtape::least_squares([&](const Tensor& logs) { return concentrations(exp(logs), times) - measured; }, log(Tensor{0.1, 1e7, 3e4}), {.tolerance = 1e-4});
+  const xtape::Fit fit = xtape::least_squares(
+      [&](const Tensor& logs) { return concentrations(exp(logs), times) - measured; },
+      log(Tensor{0.1, 1e7, 3e4}), {.tolerance = 1e-4});
   const Tensor rates = exp(fit.x);
   std::cout << fit.reason << ": " << rates << " ± " << rates * fit.standard_errors << '\n';
   if (argc > 2) {
-    xt::dump_npy(argv[2], xtape::pack({rates, rates * fit.standard_errors}).array());  // numpy.load reads it.
+    xt::dump_npy(
+        argv[2],
+        xtape::pack({rates, rates * fit.standard_errors}).array());  // numpy.load reads it.
   }
   const Tensor misses = abs(fit.x - log(Tensor{0.04, 3e7, 1e4})) / fit.standard_errors;
   return fit.converged && all(misses < 3 && fit.standard_errors < 0.05).item<bool>() ? 0 : 1;

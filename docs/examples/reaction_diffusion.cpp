@@ -1,4 +1,5 @@
-// The steady state of u″ + λ eᵘ = 0 with u = 0 at both ends, on 10⁵ points, and how its peak depends on λ.
+// The steady state of u″ + λ eᵘ = 0 with u = 0 at both ends, on 10⁵ points, and how its peak
+// depends on λ.
 //
 //   ./run docs/examples/reaction_diffusion.cpp [points]
 
@@ -11,11 +12,14 @@ int main(int argc, char** argv) {
   const xtape::Index points = argc > 1 ? std::stol(argv[1]) : 100'000;
   const double spacing = 1.0 / static_cast<double>(points + 1);
   const auto peak = [&](const Tensor& rate) {
-    const auto residual = [&](const Tensor& u) { return (diff(pad(u, {{1, 1}}), 2) / (spacing * spacing)) + (rate * exp(u)); };
+    const auto residual = [&](const Tensor& u) {
+      return (diff(pad(u, {{1, 1}}), 2) / (spacing * spacing)) + (rate * exp(u));
+    };
     return xtape::find_root(residual, xtape::zeros({points}))(points / 2);
   };
   const auto [value, slope] = xtape::value_and_grad(peak)(2.0);
   const Tensor by_differences = (peak(2.001) - peak(1.999)) / 0.002;
-  std::cout << "peak " << value << ", slope " << slope << ", by differences " << by_differences << '\n';
+  std::cout << "peak " << value << ", slope " << slope << ", by differences " << by_differences
+            << '\n';
   return abs(slope - by_differences) < 1e-6 ? 0 : 1;
 }

@@ -54,14 +54,17 @@ struct Scene {
     for (double number = 0; start.size() < (6 * cameras) + (3 * points) && in >> number;) {
       start.push_back(number);
     }
-    for (Observation o{}; observations.size() < count && in >> o.camera >> o.point >> o.pixel[0] >> o.pixel[1];) {
+    for (Observation o{};
+         observations.size() < count && in >> o.camera >> o.point >> o.pixel[0] >> o.pixel[1];) {
       if (o.camera >= cameras || o.point >= points) {
-        throw std::runtime_error(path + ": an observation names a camera or point that is not there");
+        throw std::runtime_error(path +
+                                 ": an observation names a camera or point that is not there");
       }
       observations.push_back({6 * o.camera, (6 * cameras) + (3 * o.point), o.pixel});
     }
     if (!in || !(in >> std::ws).eof()) {
-      throw std::runtime_error(path + ": cannot be read as just the numbers that its first line counts");
+      throw std::runtime_error(path +
+                               ": cannot be read as just the numbers that its first line counts");
     }
   }
 

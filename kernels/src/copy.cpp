@@ -141,7 +141,8 @@ Loop cast_loop(DType from, DType to) {
       if constexpr (std::same_as<From, To>) {
         return [](Index count, void* out, const void* const* inputs, unsigned repeated) {
           constexpr Index kSize = sizeof(To);
-          copy_run(count, kSize, static_cast<std::byte*>(out), kSize, static_cast<const std::byte*>(inputs[0]), repeated != 0 ? 0 : kSize);
+          copy_run(count, kSize, static_cast<std::byte*>(out), kSize,
+                   static_cast<const std::byte*>(inputs[0]), repeated != 0 ? 0 : kSize);
         };
       } else {
         return loop_of<To, From>([](From element) { return convert<To>(element); });

@@ -12,7 +12,8 @@ namespace {
 
 /// Adds a stretch of the convolution of two lines to `y`, by BLAS calls along the longer two of the
 /// three. `b` is the shorter, and is given backwards.
-void add_convolution(std::span<const double> a, std::span<const double> b_reversed, Index offset, std::span<double> y) {
+void add_convolution(std::span<const double> a, std::span<const double> b_reversed, Index offset,
+                     std::span<double> y) {
   const Index taps = std::ssize(b_reversed);
   // y[i] gains b_reversed[k] a[i + k + shift].
   const Index shift = offset - taps + 1;
@@ -39,11 +40,14 @@ Array convolve(const Array& a, const Array& b, const Dims& offset, const Shape& 
   Array y = zeros(DType::float64, shape);
   const Array first = contiguous(cast(a, DType::float64));
   const Array second = contiguous(cast(reverse(b, AxisSet({1}, b.shape())), DType::float64));
-  const auto row = [](const Array& x, Index i) { return x.elements<double>().subspan(i * x.shape()[1], x.shape()[1]); };
+  const auto row = [](const Array& x, Index i) {
+    return x.elements<double>().subspan(i * x.shape()[1], x.shape()[1]);
+  };
   const BlasTurn turn;
   for (Index i = 0; i < shape[0]; ++i) {
     const Index total = i + offset[0];
-    for (Index k = std::max<Index>(0, total - a.shape()[0] + 1); k < std::min(b.shape()[0], total + 1); ++k) {
+    for (Index k = std::max<Index>(0, total - a.shape()[0] + 1);
+         k < std::min(b.shape()[0], total + 1); ++k) {
       add_convolution(row(first, total - k), row(second, k), offset[1], row(y, i));
     }
   }

@@ -22,8 +22,8 @@ bool has_only_small_factors(Index n, Index largest) {
   return n == 1;
 }
 
-/// The forward transform of one length. Eigen's takes quadratic time in a large prime factor, so such
-/// a length becomes a convolution with a chirp, as Bluestein showed.
+/// The forward transform of one length. Eigen's takes quadratic time in a large prime factor, so
+/// such a length becomes a convolution with a chirp, as Bluestein showed.
 class FourierPlan {
  public:
   explicit FourierPlan(Index length) : length_(length) {
@@ -39,7 +39,9 @@ class FourierPlan {
     spectrum_.resize(padded);
     response_.resize(padded);
     for (Index k = 0; k < length; ++k) {
-      chirp_.push_back(std::polar(1.0, -std::numbers::pi * static_cast<double>(k * k % (2 * length)) / static_cast<double>(length)));
+      chirp_.push_back(
+          std::polar(1.0, -std::numbers::pi * static_cast<double>(k * k % (2 * length)) /
+                              static_cast<double>(length)));
       work_[k] = work_[(padded - k) % padded] = std::conj(chirp_[k]) / static_cast<double>(padded);
     }
     fft_.fwd(response_.data(), work_.data(), padded);
@@ -54,7 +56,8 @@ class FourierPlan {
       fft_.fwd(y, x, length_);
     } else {
       const Index padded = std::ssize(work_);
-      std::fill(std::transform(chirp_.begin(), chirp_.end(), x, work_.begin(), std::multiplies()), work_.end(), 0);
+      std::fill(std::transform(chirp_.begin(), chirp_.end(), x, work_.begin(), std::multiplies()),
+                work_.end(), 0);
       fft_.fwd(spectrum_.data(), work_.data(), padded);
       std::ranges::transform(spectrum_, response_, spectrum_.begin(), std::multiplies());
       fft_.fwd(work_.data(), spectrum_.data(), padded);
@@ -79,7 +82,8 @@ class IdlePlans {
   std::list<FourierPlan> take(Index length) {
     std::list<FourierPlan> one;
     const std::scoped_lock lock(mutex_);
-    if (const auto found = std::ranges::find(plans_, length, &FourierPlan::length); found != plans_.end()) {
+    if (const auto found = std::ranges::find(plans_, length, &FourierPlan::length);
+        found != plans_.end()) {
       one.splice(one.end(), plans_, found);
     } else {
       one.emplace_back(length);

@@ -31,9 +31,13 @@ class ColumnMajor {
         storage_(writable(cast(swap_last_axes(x), dtype_of<T>))) {}
 
   /// How many matrices have elements.
-  [[nodiscard]] Index count() const { return storage_.size() == 0 ? 0 : storage_.size() / rows / columns; }
+  [[nodiscard]] Index count() const {
+    return storage_.size() == 0 ? 0 : storage_.size() / rows / columns;
+  }
   [[nodiscard]] T* operator[](Index i) const { return storage_.data<T>() + (i * rows * columns); }
-  [[nodiscard]] std::span<T> column(Index i, Index j) const { return {(*this)[i] + (j * rows), static_cast<std::size_t>(rows)}; }
+  [[nodiscard]] std::span<T> column(Index i, Index j) const {
+    return {(*this)[i] + (j * rows), static_cast<std::size_t>(rows)};
+  }
   [[nodiscard]] Array result() const { return cast(swap_last_axes(storage_), dtype_); }
 
   /// Leaves the lower triangle of (A + Aᴴ)/2.
@@ -42,7 +46,8 @@ class ColumnMajor {
       for (Index j = 0; j < columns; ++j) {
         column(i, j)[j] = std::real(column(i, j)[j]);
         for (Index row = j + 1; row < rows; ++row) {
-          column(i, j)[row] = (column(i, j)[row] / 2.0) + (conjugated(std::exchange(column(i, row)[j], 0)) / 2.0);
+          column(i, j)[row] =
+              (column(i, j)[row] / 2.0) + (conjugated(std::exchange(column(i, row)[j], 0)) / 2.0);
         }
       }
     }
@@ -84,7 +89,8 @@ auto lapack(Real real, OfComplex complex, Arguments... arguments) {
 template <class F>
 auto in_double_precision(const Array& a, const F& f) {
   const BlasTurn turn;
-  return is_complex(a.dtype()) ? f.template operator()<std::complex<double>>() : f.template operator()<double>();
+  return is_complex(a.dtype()) ? f.template operator()<std::complex<double>>()
+                               : f.template operator()<double>();
 }
 
 Array finite(const Array& a) {
@@ -130,20 +136,26 @@ Array solve(const Array& a, const Array& b) {
     for (Index i = 0; i < lu.count(); ++i) {
       // Scaling by powers of two is exact, and keeps mere units from passing for singularity.
       double unused = 0;
-      check(lapack<T>(LAPACKE_dgeequb, LAPACKE_zgeequb, n, n, lu[i], n, row_scale.data(), column_scale.data(), &unused, &unused, &unused), a, i, "is singular");
+      check(lapack<T>(LAPACKE_dgeequb, LAPACKE_zgeequb, n, n, lu[i], n, row_scale.data(),
+                      column_scale.data(), &unused, &unused, &unused),
+            a, i, "is singular");
       lu.scale_rows(i, row_scale);
       for (int j = 0; const double factor : column_scale) {
         std::ranges::for_each(lu.column(i, j++), [factor](T& element) { element *= factor; });
       }
       const double norm = lapack<T>(LAPACKE_dlange, LAPACKE_zlange, '1', n, n, lu[i], n);
-      check(lapack<T>(LAPACKE_dgetrf, LAPACKE_zgetrf, n, n, lu[i], n, pivots.data()), a, i, "is singular");
+      check(lapack<T>(LAPACKE_dgetrf, LAPACKE_zgetrf, n, n, lu[i], n, pivots.data()), a, i,
+            "is singular");
       double conditioning = 0;
-      check(lapack<T>(LAPACKE_dgecon, LAPACKE_zgecon, '1', n, lu[i], n, norm, &conditioning), a, i, "is singular");
-      check(conditioning < std::numeric_limits<double>::epsilon() / 2 ? 1 : 0, a, i, "is singular to working precision");
+      check(lapack<T>(LAPACKE_dgecon, LAPACKE_zgecon, '1', n, lu[i], n, norm, &conditioning), a, i,
+            "is singular");
+      check(conditioning < std::numeric_limits<double>::epsilon() / 2 ? 1 : 0, a, i,
+            "is singular to working precision");
       if (x.columns > 0) {
         x.scale_rows(i, row_scale);
         // The plain routine refuses a NaN in the right-hand side, which should only propagate.
-        lapack<T>(LAPACKE_dgetrs_work, LAPACKE_zgetrs_work, 'N', n, x.columns, lu[i], n, pivots.data(), x[i], n);
+        lapack<T>(LAPACKE_dgetrs_work, LAPACKE_zgetrs_work, 'N', n, x.columns, lu[i], n,
+                  pivots.data(), x[i], n);
         x.scale_rows(i, column_scale);
       }
     }
@@ -157,7 +169,9 @@ Array triangular_solve(const Array& a, const Array& b, bool lower) {
     const ColumnMajor<T> x(b);
     const int n = triangle.rows;
     for (Index i = 0; i < x.count(); ++i) {
-      check(lapack<T>(LAPACKE_dtrtrs_work, LAPACKE_ztrtrs_work, lower ? 'L' : 'U', 'N', 'N', n, x.columns, triangle[i], n, x[i], n), a, i, "is singular: it has a zero on its diagonal");
+      check(lapack<T>(LAPACKE_dtrtrs_work, LAPACKE_ztrtrs_work, lower ? 'L' : 'U', 'N', 'N', n,
+                      x.columns, triangle[i], n, x[i], n),
+            a, i, "is singular: it has a zero on its diagonal");
     }
     return x.result();
   });
@@ -172,7 +186,8 @@ Array signed_pivots(const Array& a) {
     for (Index i = 0; i < lu.count(); ++i) {
       lapack<T>(LAPACKE_dgetrf_work, LAPACKE_zgetrf_work, n, n, lu[i], n, swaps.data());
       for (Index k = 0; const int swapped_with : swaps) {
-        out.data<T>()[(i * n) + k] = swapped_with == k + 1 ? lu.column(i, k)[k] : -lu.column(i, k)[k];
+        out.data<T>()[(i * n) + k] =
+            swapped_with == k + 1 ? lu.column(i, k)[k] : -lu.column(i, k)[k];
         ++k;
       }
     }
@@ -185,7 +200,8 @@ Array cholesky(const Array& a) {
     const ColumnMajor<T> factor(finite(a));
     factor.symmetrise();
     for (Index i = 0; i < factor.count(); ++i) {
-      check(lapack<T>(LAPACKE_dpotrf, LAPACKE_zpotrf, 'L', factor.rows, factor[i], factor.rows), a, i, "is not positive definite");
+      check(lapack<T>(LAPACKE_dpotrf, LAPACKE_zpotrf, 'L', factor.rows, factor[i], factor.rows), a,
+            i, "is not positive definite");
     }
     return factor.result();
   });
@@ -198,7 +214,9 @@ Eigensystem eigh(const Array& a) {
     const int n = vectors.rows;
     const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
     for (Index i = 0; i < vectors.count(); ++i) {
-      check(lapack<T>(LAPACKE_dsyevd, LAPACKE_zheevd, 'V', 'L', n, vectors[i], n, values.data<double>() + (i * n)), a, i, "has eigenvalues that do not converge");
+      check(lapack<T>(LAPACKE_dsyevd, LAPACKE_zheevd, 'V', 'L', n, vectors[i], n,
+                      values.data<double>() + (i * n)),
+            a, i, "has eigenvalues that do not converge");
       // LAPACK's signs jump from one matrix to the next; these vary smoothly almost everywhere.
       for (Index j = 0; j < n; ++j) {
         const std::span<T> vector = vectors.column(i, j);
@@ -220,9 +238,11 @@ std::array<Array, 2> qr(const Array& a) {
   PoolVector<double> factors(static_cast<std::size_t>(work.count() == 0 ? 0 : n));
   const BlasTurn turn;
   for (Index i = 0; i < work.count(); ++i) {
-    check(LAPACKE_dgeqrf(LAPACK_COL_MAJOR, m, n, work[i], m, factors.data()), a, i, "has no factors");
+    check(LAPACKE_dgeqrf(LAPACK_COL_MAJOR, m, n, work[i], m, factors.data()), a, i,
+          "has no factors");
     LAPACKE_dlacpy_work(LAPACK_COL_MAJOR, 'U', n, n, work[i], m, r.data<double>() + (i * n * n), n);
-    check(LAPACKE_dorgqr(LAPACK_COL_MAJOR, m, n, n, work[i], m, factors.data()), a, i, "has no factors");
+    check(LAPACKE_dorgqr(LAPACK_COL_MAJOR, m, n, n, work[i], m, factors.data()), a, i,
+          "has no factors");
   }
   return {work.result(), cast(swap_last_axes(r), a.dtype())};
 }

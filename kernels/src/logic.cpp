@@ -64,7 +64,8 @@ Loop choice_loop(DType dtype) {
 }
 
 Array compare(Comparison comparison, const Array& a, const Array& b) {
-  return map(comparison_loop(comparison, a.dtype()), DType::boolean, broadcast_shapes(a.shape(), b.shape()), {a, b});
+  return map(comparison_loop(comparison, a.dtype()), DType::boolean,
+             broadcast_shapes(a.shape(), b.shape()), {a, b});
 }
 
 Array has_property(Property property, const Array& x) {

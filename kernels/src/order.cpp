@@ -8,7 +8,8 @@
 namespace xtape::kernels {
 namespace {
 
-/// Contiguous int64 keys that are in the order of the elements, so that one sort serves every dtype.
+/// Contiguous int64 keys that are in the order of the elements, so that one sort serves every
+/// dtype.
 Array keys_of(const Array& x) {
   if (!is_floating(x.dtype())) {
     return contiguous(cast(x, DType::int64));
@@ -39,7 +40,8 @@ Array sorted_indices(const Array& x, Index count, bool is_descending) {
     }
     std::nth_element(line.begin(), line.begin() + count, line.end());
     std::sort(line.begin(), line.begin() + count);
-    std::transform(line.begin(), line.begin() + count, indices.data<Index>() + (n * count), [](const auto& pair) { return pair.second; });
+    std::transform(line.begin(), line.begin() + count, indices.data<Index>() + (n * count),
+                   [](const auto& pair) { return pair.second; });
   }
   return indices;
 }
@@ -49,7 +51,9 @@ Array search_sorted(const Array& sorted, const Array& values, bool is_right) {
   const std::span<const Index> keys = table.elements<Index>();
   Array places = writable(keys_of(values));
   for (Index& place : places.elements<Index>()) {
-    place = (is_right ? std::ranges::upper_bound(keys, place) : std::ranges::lower_bound(keys, place)) - keys.begin();
+    place =
+        (is_right ? std::ranges::upper_bound(keys, place) : std::ranges::lower_bound(keys, place)) -
+        keys.begin();
   }
   return places;
 }

@@ -217,8 +217,9 @@ Array sparse_product(const MatrixPattern& pattern, const Array& values, const Ar
     }
     for (std::size_t e = 0; width > 1 && e < entries.size(); ++e) {
       T* target = y + (to[2 * e] * width);
-      std::transform(target, target + width, x + (from[2 * e] * width), target,
-                     [factor = entries[e]](T sum, T term) { return plus(sum, times(factor, term)); });
+      std::transform(
+          target, target + width, x + (from[2 * e] * width), target,
+          [factor = entries[e]](T sum, T term) { return plus(sum, times(factor, term)); });
     }
   });
   return out;
@@ -233,7 +234,8 @@ Array sampled_product(const MatrixPattern& pattern, const Array& left, const Arr
   visit_floating(out.dtype(), [&]<class T>() {
     for (T& entry : out.elements<T>()) {
       const T* row = a.data<T>() + (at[pattern.row_axis()] * width);
-      entry = std::inner_product(row, row + width, b.data<T>() + (at[1 - pattern.row_axis()] * width), T{});
+      entry = std::inner_product(row, row + width,
+                                 b.data<T>() + (at[1 - pattern.row_axis()] * width), T{});
       at += 2;
     }
   });

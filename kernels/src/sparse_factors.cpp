@@ -17,7 +17,8 @@ using Ldlt = Eigen::SimplicialLDLT<Sparse>;
 
 int sparse_extent(Index count) {
   if (count > std::numeric_limits<int>::max()) {
-    fail<ShapeError>("a sparse factorisation takes at most 2^31 - 1 rows and entries, but there are ", count);
+    fail<ShapeError>(
+        "a sparse factorisation takes at most 2^31 - 1 rows and entries, but there are ", count);
   }
   return static_cast<int>(count);
 }
@@ -45,8 +46,11 @@ double growth_of(Index order, const Solve& solve) {
 
 bool is_symmetric(const Sparse& a) {
   const Sparse b = a.transpose();
-  const auto same = [](const auto* first, const auto* second, Index count) { return std::equal(first, first + count, second); };
-  return same(a.outerIndexPtr(), b.outerIndexPtr(), a.cols()) && same(a.innerIndexPtr(), b.innerIndexPtr(), a.nonZeros()) &&
+  const auto same = [](const auto* first, const auto* second, Index count) {
+    return std::equal(first, first + count, second);
+  };
+  return same(a.outerIndexPtr(), b.outerIndexPtr(), a.cols()) &&
+         same(a.innerIndexPtr(), b.innerIndexPtr(), a.nonZeros()) &&
          same(a.valuePtr(), b.valuePtr(), a.nonZeros());
 }
 
@@ -82,7 +86,8 @@ struct SparseFactors::State {
       bool is_done = true;
       for (Vector* sizes : {&rows, &columns}) {
         for (double& size : *sizes) {
-          size = size == 0 || (size > 0.25 && size < 4) ? 1 : std::ldexp(1.0, -std::ilogb(size) / 2);
+          size =
+              size == 0 || (size > 0.25 && size < 4) ? 1 : std::ldexp(1.0, -std::ilogb(size) / 2);
           is_done = is_done && size == 1;
         }
       }
@@ -103,13 +108,15 @@ struct SparseFactors::State {
   }
 };
 
-SparseFactors::SparseFactors(const Array& indices, const Array& values, Index order) : state_(std::make_unique<State>()) {
+SparseFactors::SparseFactors(const Array& indices, const Array& values, Index order)
+    : state_(std::make_unique<State>()) {
   const Shape shape{order, order};
   if (order == 0) {
     return;
   }
   if (values.size() < order) {
-    fail<NumericsError>("the matrix of shape ", shape, " is singular: it has only ", values.size(), " entries");
+    fail<NumericsError>("the matrix of shape ", shape, " is singular: it has only ", values.size(),
+                        " entries");
   }
   const Array numbers = contiguous(cast(values, DType::float64));
   std::vector<Eigen::Triplet<double>> entries;
@@ -124,17 +131,22 @@ SparseFactors::SparseFactors(const Array& indices, const Array& values, Index or
   Sparse a(order, order);
   a.setFromTriplets(entries.begin(), entries.end());
   state_->equilibrate(a);
-  const auto has_one_sign = [](const Vector& v) { return (v.array() > 0).all() || (v.array() < 0).all(); };
+  const auto has_one_sign = [](const Vector& v) {
+    return (v.array() > 0).all() || (v.array() < 0).all();
+  };
   if (has_one_sign(a.diagonal()) && is_symmetric(a)) {
     // Without pivoting, only a definite matrix has stable factors.
-    if (const Ldlt& ldlt = state_->ldlt.emplace(a); ldlt.info() != Eigen::Success || !has_one_sign(ldlt.vectorD())) {
+    if (const Ldlt& ldlt = state_->ldlt.emplace(a);
+        ldlt.info() != Eigen::Success || !has_one_sign(ldlt.vectorD())) {
       state_->ldlt.reset();
     }
   }
   if (!state_->ldlt && state_->lu.emplace(a).info() != Eigen::Success) {
     fail<NumericsError>("the matrix of shape ", shape, " is singular");
   }
-  const double growth = growth_of(order, [this](const Vector& b, bool transposed) { return state_->solve_scaled(b, transposed); });
+  const double growth = growth_of(order, [this](const Vector& b, bool transposed) {
+    return state_->solve_scaled(b, transposed);
+  });
   if (!(growth < 0.125 / std::numeric_limits<double>::epsilon())) {
     fail<NumericsError>("the matrix of shape ", shape, " is singular to working precision");
   }
@@ -155,7 +167,8 @@ struct NormalEquations::State {
   Index columns = 0;
   std::vector<int> column_of;  ///< For each entry of J.
   std::vector<int> row_ends;   ///< For each entry, where its row ends.
-  std::vector<int> border_of;  ///< For each entry of a long row, that row's place in the matrix; or else 0.
+  std::vector<int>
+      border_of;  ///< For each entry of a long row, that row's place in the matrix; or else 0.
   std::vector<int> column_starts;
   std::vector<int> by_column;  ///< The entries.
   Sparse lower;
@@ -185,7 +198,8 @@ struct NormalEquations::State {
   }
 };
 
-NormalEquations::NormalEquations(const Array& indices, Index columns) : state_(std::make_unique<State>()) {
+NormalEquations::NormalEquations(const Array& indices, Index columns)
+    : state_(std::make_unique<State>()) {
   State& s = *state_;
   const int count = sparse_extent(indices.shape()[0]);
   const Index* const at = indices.data<Index>();
@@ -235,7 +249,9 @@ void NormalEquations::set_values(const Array& values) {
   const double* const v = numbers.data<double>();
   std::vector<double> sums(state_->lower.rows());
   for (Index column = 0; column < state_->columns; ++column) {
-    state_->each_term(column, [&](int row, int entry, int other) { sums[row] += other < 0 ? v[entry] : v[entry] * v[other]; });
+    state_->each_term(column, [&](int row, int entry, int other) {
+      sums[row] += other < 0 ? v[entry] : v[entry] * v[other];
+    });
     for (Sparse::InnerIterator it(state_->lower, column); it; ++it) {
       it.valueRef() = std::exchange(sums[it.row()], 0);
     }
@@ -248,7 +264,8 @@ bool NormalEquations::factorise(double damping) {
     state_->lower.coeffRef(border, border) = -1 - damping;
   }
   state_->ldlt.factorize(state_->lower);
-  return state_->ldlt.info() == Eigen::Success && (state_->ldlt.vectorD().array() > 0).count() == state_->columns;
+  return state_->ldlt.info() == Eigen::Success &&
+         (state_->ldlt.vectorD().array() > 0).count() == state_->columns;
 }
 
 Array NormalEquations::solve(const Array& b) const {
@@ -256,7 +273,8 @@ Array NormalEquations::solve(const Array& b) const {
 }
 
 double NormalEquations::growth() const {
-  return growth_of(state_->columns, [this](const Vector& b, bool /*transposed*/) { return state_->solve(b); });
+  return growth_of(state_->columns,
+                   [this](const Vector& b, bool /*transposed*/) { return state_->solve(b); });
 }
 
 }  // namespace xtape::kernels

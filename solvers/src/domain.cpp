@@ -10,30 +10,36 @@ namespace xtape::detail {
 using kernels::fail;
 
 double epsilon_of(DType dtype) {
-  return dtype == DType::float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+  return dtype == DType::float32 ? std::numeric_limits<float>::epsilon()
+                                 : std::numeric_limits<double>::epsilon();
 }
 
-Domain::Domain(const char* solver, const Tensor& start, const Tensor& lower, const Tensor& upper) : dtype_(start.dtype()) {
+Domain::Domain(const char* solver, const Tensor& start, const Tensor& lower, const Tensor& upper)
+    : dtype_(start.dtype()) {
   const auto flat = [&](const Tensor& given, const char* name) {
     if (is_complex(given.dtype())) {
       fail<TypeError>(solver, ": ", name, " must be real, but is ", given.dtype());
     }
     if (!kernels::broadcasts_to(given.shape(), start.shape())) {
-      fail<ShapeError>(solver, ": ", name, " has shape ", given.shape(), ", which does not broadcast to the start's, ", start.shape());
+      fail<ShapeError>(solver, ": ", name, " has shape ", given.shape(),
+                       ", which does not broadcast to the start's, ", start.shape());
     }
     return reshape(broadcast_to(cast<double>(detached(given)), start.shape()), {start.size()});
   };
   const Tensor x = flat(start, "the start");
   lower_ = flat(lower, "lower");
   upper_ = flat(upper, "upper");
-  if (const Tensor outside = x < lower_ || x > upper_ || isnan(lower_) || isnan(upper_); any(outside)) {
+  if (const Tensor outside = x < lower_ || x > upper_ || isnan(lower_) || isnan(upper_);
+      any(outside)) {
     const auto i = argmax(outside).item<Index>();
-    fail<ShapeError>(solver, ": element ", kernels::unravel(i, start.shape()), " of the start is ", x(i), ", which is outside its bounds [", lower_(i), ", ", upper_(i), ']');
+    fail<ShapeError>(solver, ": element ", kernels::unravel(i, start.shape()), " of the start is ",
+                     x(i), ", which is outside its bounds [", lower_(i), ", ", upper_(i), ']');
   }
   // A bound that the dtype does not hold moves inwards to one that it does.
   const auto inwards = [&](const Tensor& bound, double side) {
     const Tensor held = cast<double>(cast(bound, dtype_));
-    const Tensor next = cast<double>(cast(held - (side * maximum(0.6 * epsilon_of(dtype_) * abs(held), 0x1p-149)), dtype_));
+    const Tensor next = cast<double>(
+        cast(held - (side * maximum(0.6 * epsilon_of(dtype_) * abs(held), 0x1p-149)), dtype_));
     return where(isfinite(held) && side * held > side * bound, next, held);
   };
   lower_ = inwards(lower_, -1);

@@ -8,8 +8,8 @@
 namespace xtape::detail {
 namespace {
 
-/// The x with F(x, p) = 0, for its inputs p. Its rules solve a linear equation in the Jacobian of F,
-/// whose solution is such a root in turn; so there are derivatives of any order.
+/// The x with F(x, p) = 0, for its inputs p. Its rules solve a linear equation in the Jacobian of
+/// F, whose solution is such a root in turn; so there are derivatives of any order.
 struct Implicit : Attached {
   static constexpr unsigned kReads = kAllInputs | kOutputs;
   ClosedFunction residual;
@@ -17,16 +17,24 @@ struct Implicit : Attached {
 
   [[nodiscard]] Tensor solve_slopes(const Call& call, const Tensor& b, bool transposed) const {
     const Tensor& x = call.output();
-    const Function in_x = [&](const Tensor& at) { return residual(at, call.inputs().first(arity)); };
+    const Function in_x = [&](const Tensor& at) {
+      return residual(at, call.inputs().first(arity));
+    };
     const Tensor found = [&] {
       const NoGrad pause;
       return solver(in_x, detached(x), detached(b), transposed);
     }();
-    const auto mismatch = [&](const Tensor& v) { return (transposed ? xtape::vjp(in_x, x, v) : xtape::jvp(in_x, x, v)) - b; };
+    const auto mismatch = [&](const Tensor& v) {
+      return (transposed ? xtape::vjp(in_x, x, v) : xtape::jvp(in_x, x, v)) - b;
+    };
     // The Jacobian of the mismatch is that of F, or its transpose.
-    const auto again = [solver = solver, residual = residual, x, inputs = std::vector(call.inputs().begin(), call.inputs().begin() + static_cast<Index>(arity)), transposed](
-                           const Function& /*linearised*/, const Tensor& /*v*/, const Tensor& side, bool flipped) {
-      return solver([&](const Tensor& at) { return residual(at, inputs); }, detached(x), side, flipped != transposed);
+    const auto again = [solver = solver, residual = residual, x,
+                        inputs = std::vector(call.inputs().begin(),
+                                             call.inputs().begin() + static_cast<Index>(arity)),
+                        transposed](const Function& /*linearised*/, const Tensor& /*v*/,
+                                    const Tensor& side, bool flipped) {
+      return solver([&](const Tensor& at) { return residual(at, inputs); }, detached(x), side,
+                    flipped != transposed);
     };
     return attach_implicit_rule(call.op().name, mismatch, found, again);
   }
@@ -67,7 +75,8 @@ struct Implicit : Attached {
 
 }  // namespace
 
-Tensor attach_implicit_rule(const char* name, const Function& residual, const Tensor& x, SlopeSolver solver) {
+Tensor attach_implicit_rule(const char* name, const Function& residual, const Tensor& x,
+                            SlopeSolver solver) {
   if (thread_state.recording == nullptr) {
     if (thread_state.captures != nullptr) {
       residual(x);  // Whoever has paused the tape must learn of its captures.
@@ -76,7 +85,8 @@ Tensor attach_implicit_rule(const char* name, const Function& residual, const Te
   }
   ClosedFunction closed(residual, x);
   const std::vector<Tensor> inputs = closed.take_captures();
-  return attach({name, SweepPolicy::fallible}, Implicit{{}, std::move(closed), std::move(solver)}, inputs, {&x, 1})[0];
+  return attach({name, SweepPolicy::fallible}, Implicit{{}, std::move(closed), std::move(solver)},
+                inputs, {&x, 1})[0];
 }
 
 }  // namespace xtape::detail

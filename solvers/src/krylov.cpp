@@ -17,7 +17,10 @@ using kernels::fail;
 class Krylov {
  public:
   Krylov(const Function& map, const Function& preconditioner, const IterativeOptions& options)
-      : map_(map), preconditioner_(preconditioner), tolerance_(options.tolerance), limit_(options.max_iterations) {}
+      : map_(map),
+        preconditioner_(preconditioner),
+        tolerance_(options.tolerance),
+        limit_(options.max_iterations) {}
 
   Tensor solve(const Tensor& given) {
     const double size = norm(given).item();
@@ -27,22 +30,27 @@ class Krylov {
     const Tensor b = cast(cast<double>(given) / size, given.dtype());
     const double epsilon = detail::epsilon_of(b.dtype());
     tolerance_ = std::max(tolerance_, 100 * epsilon);
-    bool is_positive = is_symmetric(map_, b) && (!preconditioner_ || is_symmetric(preconditioner_, b));
+    bool is_positive =
+        is_symmetric(map_, b) && (!preconditioner_ || is_symmetric(preconditioner_, b));
     Tensor x = zeros_like(b);
     Tensor residual = b;
     for (double error = 1; error > tolerance_;) {
-      const std::optional<Tensor> by_gradients = is_positive ? conjugate_gradients(residual) : std::nullopt;
+      const std::optional<Tensor> by_gradients =
+          is_positive ? conjugate_gradients(residual) : std::nullopt;
       is_positive = by_gradients.has_value();
       x += by_gradients ? *by_gradients : minimal_residual(residual);
       residual = b - map_(x);
       const double before = std::exchange(error, norm(residual).item());
       // The map's own rounding may not allow the tolerance.
-      if (error > before / 2 && error <= std::min(100 * epsilon * gain_ * norm(x).item(), std::sqrt(epsilon))) {
+      if (error > before / 2 &&
+          error <= std::min(100 * epsilon * gain_ * norm(x).item(), std::sqrt(epsilon))) {
         break;
       }
       if (!(error <= tolerance_) && (iterations_ >= limit_ || !(error < before))) {
-        fail<NumericsError>("iterative_solve: after ", iterations_, " iterations for b of ", b.size(), " elements, the relative residual is still ", error,
-                            "; the map may be singular or not linear, or need a preconditioner or more max_iterations");
+        fail<NumericsError>("iterative_solve: after ", iterations_, " iterations for b of ",
+                            b.size(), " elements, the relative residual is still ", error,
+                            "; the map may be singular or not linear, or need a preconditioner or "
+                            "more max_iterations");
       }
     }
     return cast(cast<double>(x) * size, given.dtype());
@@ -50,14 +58,17 @@ class Krylov {
 
  private:
   static double inner(const Tensor& a, const Tensor& b) { return dot(a, b).item(); }
-  [[nodiscard]] Tensor preconditioned(const Tensor& v) const { return preconditioner_ ? preconditioner_(v) : v; }
+  [[nodiscard]] Tensor preconditioned(const Tensor& v) const {
+    return preconditioner_ ? preconditioner_(v) : v;
+  }
 
   bool is_symmetric(const Function& f, const Tensor& model) {
     const Tensor u = random_uniform(model.shape(), 1, -1, 1, model.dtype());
     const Tensor v = random_uniform(model.shape(), 2, -1, 1, model.dtype());
     const Tensor of_u = f(u);
     gain_ = &f == &map_ ? (norm(of_u) / norm(u)).item() : gain_;
-    return std::abs(inner(v, of_u) - inner(u, f(v))) <= 100 * detail::epsilon_of(model.dtype()) * norm(of_u).item();
+    return std::abs(inner(v, of_u) - inner(u, f(v))) <=
+           100 * detail::epsilon_of(model.dtype()) * norm(of_u).item();
   }
 
   /// Nothing if the map or the preconditioner turns out not to be definite.
@@ -82,19 +93,23 @@ class Krylov {
 
   /// One cycle of GMRES, preconditioned from the right.
   Tensor minimal_residual(const Tensor& r) {
-    const Index longest = std::min(r.size(), std::clamp<Index>((Index{1} << 24) / r.size(), 30, 200));
+    const Index longest =
+        std::min(r.size(), std::clamp<Index>((Index{1} << 24) / r.size(), 30, 200));
     std::vector<double> side{norm(r).item()};
     std::vector<Tensor> basis{r / side[0]};
     std::vector<std::vector<double>> columns;  // Of the triangle that the rotations leave.
     std::vector<std::pair<double, double>> rotations;
-    for (; std::ssize(columns) < longest && iterations_ < limit_ && std::abs(side.back()) > tolerance_ / 2; ++iterations_) {
+    for (; std::ssize(columns) < longest && iterations_ < limit_ &&
+           std::abs(side.back()) > tolerance_ / 2;
+         ++iterations_) {
       Tensor w = map_(preconditioned(basis.back()));
       std::vector<double> column;
       for (const Tensor& v : basis) {
         w -= column.emplace_back(inner(v, w)) * v;
       }
       for (std::size_t i = 0; const auto& [cosine, sine] : rotations) {
-        const double upper = std::exchange(column[i], (cosine * column[i]) + (sine * column[i + 1]));
+        const double upper =
+            std::exchange(column[i], (cosine * column[i]) + (sine * column[i + 1]));
         ++i;
         column[i] = (cosine * column[i]) - (sine * upper);
       }
@@ -103,7 +118,8 @@ class Krylov {
       if (!(pivot > 0)) {
         break;
       }
-      const auto [cosine, sine] = rotations.emplace_back(std::exchange(column.back(), pivot) / pivot, below / pivot);
+      const auto [cosine, sine] =
+          rotations.emplace_back(std::exchange(column.back(), pivot) / pivot, below / pivot);
       side.push_back(-sine * std::exchange(side.back(), cosine * side.back()));
       basis.push_back(w / below);
       columns.push_back(std::move(column));
@@ -130,10 +146,14 @@ class Krylov {
 /// The Jacobian of a function at a point, or its transpose, as a linear map.
 class Linearised {
  public:
-  Linearised(const Function& f, const Tensor& x, bool transposed) : transposed_(transposed) { linear_.targets.push_back(f(linear_.add_source(x))); }
+  Linearised(const Function& f, const Tensor& x, bool transposed) : transposed_(transposed) {
+    linear_.targets.push_back(f(linear_.add_source(x)));
+  }
 
   Tensor operator()(const Tensor& v) {
-    return transposed_ ? linear_.pull_back({&v, 1})[0] : linear_.push_forward(1, [&](Index) { return std::vector<detail::Tangent>{v}; })[0];
+    return transposed_
+               ? linear_.pull_back({&v, 1})[0]
+               : linear_.push_forward(1, [&](Index) { return std::vector<detail::Tangent>{v}; })[0];
   }
 
  private:
@@ -146,7 +166,8 @@ Function on_flat_vectors(const Function& f, const Tensor& model, const char* nam
   return [&f, &model, name](const Tensor& v) {
     const Tensor y = f(reshape(v, model.shape()));
     if (y.shape() != model.shape()) {
-      fail<ShapeError>("iterative_solve: ", name, " turns shape ", model.shape(), " into ", y.shape());
+      fail<ShapeError>("iterative_solve: ", name, " turns shape ", model.shape(), " into ",
+                       y.shape());
     }
     detail::require_real(y, "iterative_solve: the result of a map");
     return cast(reshape(y, {v.size()}), v.dtype());
@@ -159,7 +180,9 @@ Tensor iterative_solve(const Function& linear_map, Operand b, const IterativeOpt
   detail::require_real(*b, "iterative_solve: b");
   const Tensor side = reshape(*b, {b->size()});
   const Function map = on_flat_vectors(linear_map, *b, "linear_map");
-  const Function preconditioner = options.preconditioner ? on_flat_vectors(options.preconditioner, *b, "the preconditioner") : nullptr;
+  const Function preconditioner =
+      options.preconditioner ? on_flat_vectors(options.preconditioner, *b, "the preconditioner")
+                             : nullptr;
   const bool is_recording = detail::thread_state.recording != nullptr;
   std::optional<NoGrad> pause(std::in_place);
   const Tensor x = Krylov(map, preconditioner, options).solve(side);
@@ -172,16 +195,22 @@ Tensor iterative_solve(const Function& linear_map, Operand b, const IterativeOpt
     kept = [closed, captures](const Tensor& v) { return closed(v, captures); };
   }
   pause.reset();
-  const auto solver = [kept, at, limits = IterativeOptions{nullptr, options.tolerance, options.max_iterations}](
-                          const Function& linearised, const Tensor& root, const Tensor& g, bool transposed) {
-    Linearised slopes(linearised, root, transposed);
-    std::optional<Linearised> inverse;
-    // A preconditioner that leaves the tape has no transpose.
-    const bool has_inverse = kept && any(inverse.emplace(kept, at, transposed)(at)).item<bool>();
-    const NoGrad unrecorded;
-    return Krylov(std::ref(slopes), has_inverse ? Function(std::ref(*inverse)) : nullptr, limits).solve(g);
-  };
-  return reshape(detail::attach_implicit_rule("iterative_solve", [&](const Tensor& v) { return map(v) - side; }, x, solver), b->shape());
+  const auto solver =
+      [kept, at, limits = IterativeOptions{nullptr, options.tolerance, options.max_iterations}](
+          const Function& linearised, const Tensor& root, const Tensor& g, bool transposed) {
+        Linearised slopes(linearised, root, transposed);
+        std::optional<Linearised> inverse;
+        // A preconditioner that leaves the tape has no transpose.
+        const bool has_inverse =
+            kept && any(inverse.emplace(kept, at, transposed)(at)).item<bool>();
+        const NoGrad unrecorded;
+        return Krylov(std::ref(slopes), has_inverse ? Function(std::ref(*inverse)) : nullptr,
+                      limits)
+            .solve(g);
+      };
+  return reshape(detail::attach_implicit_rule(
+                     "iterative_solve", [&](const Tensor& v) { return map(v) - side; }, x, solver),
+                 b->shape());
 }
 
 }  // namespace xtape

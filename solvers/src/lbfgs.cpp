@@ -40,7 +40,8 @@ class Curvature {
     }
     vector = initial_times(vector);
     if (!pairs_.empty()) {
-      vector *= pairs_.back().product / inner(pairs_.back().change, initial_times(pairs_.back().change));
+      vector *=
+          pairs_.back().product / inner(pairs_.back().change, initial_times(pairs_.back().change));
     }
     for (const Pair& pair : pairs_) {
       vector += (weights.back() - (inner(pair.change, vector) / pair.product)) * pair.step;
@@ -56,7 +57,9 @@ class Curvature {
     double product;
   };
 
-  [[nodiscard]] Tensor initial_times(const Tensor& v) const { return initial_.rank() == 2 ? dot(initial_, v) : initial_ * v; }
+  [[nodiscard]] Tensor initial_times(const Tensor& v) const {
+    return initial_.rank() == 2 ? dot(initial_, v) : initial_ * v;
+  }
 
   std::deque<Pair> pairs_;
   Tensor initial_ = 1.0;
@@ -89,8 +92,13 @@ class Lbfgs {
     at_.x = monitor_.flat(start);
     std::tie(at_.value, at_.gradient) = monitor_.value_and_gradient(f_, at_.x);
     // In units as uneven as this, the first steps would go far astray.
-    const auto is_uneven = [](const Tensor& v) { return any(v != 0 && abs(v) < 1e-10 * max(abs(v))).item<bool>(); };
-    stall_ = at_.x.size() <= detail::kMostForHessian && (is_uneven(at_.x) || is_uneven(at_.gradient)) ? kStalled : 0;
+    const auto is_uneven = [](const Tensor& v) {
+      return any(v != 0 && abs(v) < 1e-10 * max(abs(v))).item<bool>();
+    };
+    stall_ =
+        at_.x.size() <= detail::kMostForHessian && (is_uneven(at_.x) || is_uneven(at_.gradient))
+            ? kStalled
+            : 0;
   }
 
   Solution solve() {
@@ -116,15 +124,18 @@ class Lbfgs {
     if (!any(gradient)) {
       return Stop::converged;
     }
-    const bool is_fresh = stall_ >= kStalled || (at_.x.size() <= detail::kMostForHessian && steps_since_review_ > 30 + (2 * at_.x.size()));
+    const bool is_fresh = stall_ >= kStalled || (at_.x.size() <= detail::kMostForHessian &&
+                                                 steps_since_review_ > 30 + (2 * at_.x.size()));
     if (const std::optional<Stop> stop = is_fresh ? review() : std::nullopt) {
       return stop;
     }
-    Tensor direction = curvature_.is_unknown() ? -gradient / norm(gradient) : -curvature_.times(gradient);
+    Tensor direction =
+        curvature_.is_unknown() ? -gradient / norm(gradient) : -curvature_.times(gradient);
     direction = where(is_free && domain.is_free(at_.x, direction), direction, 0.0);
     at_.length = 0;
     at_.slope = inner(gradient, direction);
-    const bool is_short = !curvature_.is_unknown() && all(abs(direction) <= tolerance_ * abs(at_.x)).item<bool>();
+    const bool is_short =
+        !curvature_.is_unknown() && all(abs(direction) <= tolerance_ * abs(at_.x)).item<bool>();
     if (is_fresh && is_short && is_stationary_) {
       return Stop::converged;
     }
@@ -134,35 +145,45 @@ class Lbfgs {
     std::optional<Point> next = at_.slope < 0 ? search(direction) : std::nullopt;
     if (!next) {
       stall_ = kStalled;
-      return !is_fresh ? std::nullopt : std::optional(is_stationary_ ? Stop::converged : Stop::no_progress);
+      return !is_fresh ? std::nullopt
+                       : std::optional(is_stationary_ ? Stop::converged : Stop::no_progress);
     }
     // One short step may only mean that the curvature of some direction is not yet known.
-    stall_ = is_short ? stall_ + (kStalled / 3) : has_fallen(at_.value, next->value) ? 0 : stall_ + 1;
+    stall_ = is_short                             ? stall_ + (kStalled / 3)
+             : has_fallen(at_.value, next->value) ? 0
+                                                  : stall_ + 1;
     ++steps_since_review_;
     curvature_.learn(next->x - at_.x, where(is_free, next->gradient - at_.gradient, 0.0));
     at_ = *std::move(next);
     if (const std::optional<Tensor> zeroed = domain.snapped_to_zero(at_.x)) {
       const Point there = evaluated(*zeroed);
-      at_ = there.value <= at_.value && norm(there.gradient).item() < norm(at_.gradient).item() ? there : at_;
+      at_ = there.value <= at_.value && norm(there.gradient).item() < norm(at_.gradient).item()
+                ? there
+                : at_;
     }
     return monitor_.advance(at_.x, at_.value);
   }
 
-  [[nodiscard]] bool has_fallen(double before, double after) const { return before - after > 4 * monitor_.epsilon() * std::abs(before); }
+  [[nodiscard]] bool has_fallen(double before, double after) const {
+    return before - after > 4 * monitor_.epsilon() * std::abs(before);
+  }
 
   /// Tests the point, and measures the curvature afresh, which also undoes badly chosen units.
   std::optional<Stop> review() {
     constexpr int kMostFruitless = 4;
     const detail::Neighbourhood near = detail::probe(monitor_, f_, at_.x, at_.value, at_.gradient);
     is_stationary_ = near.is_stationary;
-    fruitless_reviews_ = has_fallen(std::exchange(reviewed_value_, at_.value), at_.value) ? 0 : fruitless_reviews_ + 1;
+    fruitless_reviews_ = has_fallen(std::exchange(reviewed_value_, at_.value), at_.value)
+                             ? 0
+                             : fruitless_reviews_ + 1;
     if (is_stationary_ && (fruitless_reviews_ > 0 || at_.x.size() > detail::kMostForHessian)) {
       return Stop::converged;
     }
     if (fruitless_reviews_ > kMostFruitless) {
       return Stop::no_progress;
     }
-    curvature_.restart(detail::inverse_curvature(monitor_, f_, at_.x, at_.value, at_.gradient, near));
+    curvature_.restart(
+        detail::inverse_curvature(monitor_, f_, at_.x, at_.value, at_.gradient, near));
     stall_ = 0;
     steps_since_review_ = 0;
     return std::nullopt;
@@ -185,7 +206,8 @@ class Lbfgs {
       const double length = high ? between(low, *high) : std::max(1.0, 4 * low.length);
       Point point = evaluated(at_.x + (length * direction));
       point.length = length;
-      point.slope = inner(point.gradient, where(monitor_.domain().is_free(point.x, direction), direction, 0.0));
+      point.slope = inner(point.gradient,
+                          where(monitor_.domain().is_free(point.x, direction), direction, 0.0));
       const double foretold = std::min(inner(at_.gradient, point.x - at_.x), 0.0);
       const double ceiling = std::min(low.value, at_.value + (1e-4 * foretold)) + rounding;
       if (!point.is_finite() || point.value > ceiling) {

@@ -23,26 +23,32 @@ Tensor softened(const Tensor& r, RobustLoss loss) {
   const Tensor size = abs(r) / loss.scale;
   const Tensor is_near = size <= (is_huber ? 1 : 1e-9);
   const Tensor far = where(is_near, 1.0, size);
-  return where(is_near, r, sign(r) * loss.scale * sqrt(is_huber ? (2 * far) - 1 : log1p(square(far))));
+  return where(is_near, r,
+               sign(r) * loss.scale * sqrt(is_huber ? (2 * far) - 1 : log1p(square(far))));
 }
 
 void check_options(const Tensor& start, const SolverOptions& options) {
   constexpr Index kMostForCovariance = 16'384;
   if (options.covariance && start.size() > kMostForCovariance) {
-    fail<ShapeError>("least_squares: the covariance for a start of shape ", start.shape(), " is too large: its limit is ",
-                     kMostForCovariance, " unknowns; pass {.covariance = false}");
+    fail<ShapeError>("least_squares: the covariance for a start of shape ", start.shape(),
+                     " is too large: its limit is ", kMostForCovariance,
+                     " unknowns; pass {.covariance = false}");
   }
   if (!(options.loss.scale > 0) || std::isinf(options.loss.scale)) {
-    fail<ShapeError>("least_squares: the scale of the loss is ", options.loss.scale, ", but must be positive and finite");
+    fail<ShapeError>("least_squares: the scale of the loss is ", options.loss.scale,
+                     ", but must be positive and finite");
   }
 }
 
 class LevenbergMarquardt {
  public:
   LevenbergMarquardt(const Function& residuals, const Tensor& start, const SolverOptions& options)
-      : function_(residuals), monitor_("least_squares", start, options), at_(evaluated(monitor_.flat(start))) {
+      : function_(residuals),
+        monitor_("least_squares", start, options),
+        at_(evaluated(monitor_.flat(start))) {
     if (at_.residuals.size() == 0) {
-      fail<ShapeError>("least_squares: the residuals have shape ", at_.given.shape(), ", and so no elements");
+      fail<ShapeError>("least_squares: the residuals have shape ", at_.given.shape(),
+                       ", and so no elements");
     }
   }
 
@@ -54,7 +60,9 @@ class LevenbergMarquardt {
     Fit fit;
     const bool has_covariance = monitor_.options().covariance;
     fit.covariance = has_covariance ? covariance(*stop == Stop::callback) : zeros({0, 0});
-    fit.standard_errors = has_covariance ? monitor_.in_users_form(sqrt(matrix_diag_part(fit.covariance))) : zeros({0});
+    fit.standard_errors = has_covariance
+                              ? monitor_.in_users_form(sqrt(matrix_diag_part(fit.covariance)))
+                              : zeros({0});
     fit.residuals = at_.given;
     monitor_.finish(fit, at_.x, at_.cost, *stop);
     for (Tensor* result : {&fit.residuals, &fit.covariance, &fit.standard_errors}) {
@@ -87,10 +95,13 @@ class LevenbergMarquardt {
   }
 
   /// By how much a change of the residuals lowers the cost. Those that stay add no rounding to it.
-  [[nodiscard]] double gain_of(const Tensor& change) const { return -sum(change * ((2 * at_.residuals) + change)).item(); }
+  [[nodiscard]] double gain_of(const Tensor& change) const {
+    return -sum(change * ((2 * at_.residuals) + change)).item();
+  }
 
   std::optional<Stop> iterate() {
-    if (const std::optional<Point> again = monitor_.options().callback ? tried(at_.x) : std::nullopt) {
+    if (const std::optional<Point> again =
+            monitor_.options().callback ? tried(at_.x) : std::nullopt) {
       at_ = *again;  // The callback may have changed what the function reads.
     }
     slopes_ = finder_.at(monitor_.in_users_form(at_.x));
@@ -128,7 +139,8 @@ class LevenbergMarquardt {
     // A start that is tiny beside the residuals says nothing of how far to go.
     const double size = norm(largest_lengths_ * at_.x).item();
     const double length = std::sqrt(at_.cost);
-    const double radius = !is_restart && size > 10 * std::sqrt(monitor_.epsilon()) * length ? size : length;
+    const double radius =
+        !is_restart && size > 10 * std::sqrt(monitor_.epsilon()) * length ? size : length;
     const auto update = [&](const Tensor& moves) {
       units_ = where(moves && isfinite(1 / largest_lengths_), 1 / largest_lengths_, 0.0);
       LinearModel::update(model_, slopes_.scaled(1, units_), at_.residuals, radius);
@@ -136,7 +148,8 @@ class LevenbergMarquardt {
     update(is_free_);
     // A step may push a component against its bound, although the gradient does not.
     const Tensor moves = is_free_ && monitor_.domain().is_free(at_.x, model_->trusted_step());
-    if (any(moves != is_free_).item<bool>() && any(moves && gradient_ != 0).item<bool>() && !is_restart) {
+    if (any(moves != is_free_).item<bool>() && any(moves && gradient_ != 0).item<bool>() &&
+        !is_restart) {
       update(moves);
     }
   }
@@ -147,23 +160,28 @@ class LevenbergMarquardt {
       return false;
     }
     const Tensor change = *full * units_;
-    return all(abs(change) <= monitor_.options().tolerance * abs(at_.x)).item<bool>() || gain_of(slopes_.times(change)) <= monitor_.epsilon() * at_.cost;
+    return all(abs(change) <= monitor_.options().tolerance * abs(at_.x)).item<bool>() ||
+           gain_of(slopes_.times(change)) <= monitor_.epsilon() * at_.cost;
   }
 
   /// Whether each component of the gradient is nothing beside its own terms, or beside what the
   /// rounding of the residuals makes of it. `sensitivity` adds to what is known of that rounding.
   [[nodiscard]] bool is_stationary(const Tensor& sensitivity = 0.0) const {
     const Slopes sizes = slopes_.magnitudes();
-    const double cosine = std::max(monitor_.options().tolerance, 30 * std::sqrt(monitor_.epsilon()));
-    const Tensor doubt = (cosine * abs(at_.residuals)) + (32 * monitor_.epsilon() * (sizes.times(abs(at_.x)) + sensitivity));
+    const double cosine =
+        std::max(monitor_.options().tolerance, 30 * std::sqrt(monitor_.epsilon()));
+    const Tensor doubt = (cosine * abs(at_.residuals)) +
+                         (32 * monitor_.epsilon() * (sizes.times(abs(at_.x)) + sensitivity));
     return all(where(is_free_, abs(gradient_), 0.0) <= sizes.times(doubt, true)).item<bool>();
   }
 
   /// The tests for a point from which no step gains.
   bool is_at_rounding() {
     const Function cost = [this](const Tensor& x) { return sum(square(softened_(x))) / 2; };
-    return is_stationary() || detail::probe(monitor_, cost, at_.x, at_.cost / 2, gradient_).is_stationary ||
-           is_stationary(monitor_.flat(detail::sensitivity_to_rounding(softened_, monitor_.in_users_form(at_.x))));
+    return is_stationary() ||
+           detail::probe(monitor_, cost, at_.x, at_.cost / 2, gradient_).is_stationary ||
+           is_stationary(monitor_.flat(
+               detail::sensitivity_to_rounding(softened_, monitor_.in_users_form(at_.x))));
   }
 
   /// Tries ever shorter steps, and returns whether one has gained.
@@ -177,7 +195,8 @@ class LevenbergMarquardt {
       }
       const double foretold = gain_of(slopes_.times(x - at_.x));
       const std::optional<Point> there = foretold > 0 ? tried(x) : std::nullopt;
-      const double agreement = there ? gain_of(there->residuals - at_.residuals) / foretold : std::nan("");
+      const double agreement =
+          there ? gain_of(there->residuals - at_.residuals) / foretold : std::nan("");
       model_->adjust_trust(agreement);
       if (there && agreement > 1e-4) {
         at_ = *there;
@@ -204,12 +223,17 @@ class LevenbergMarquardt {
     const Tensor units = where(isfinite(1 / lengths), 1 / lengths, 1.0);
     LinearModel::update(model_, slopes_.scaled(1, units), at_.residuals, 1);
     const Tensor inverse = model_->inverse_curvature();
-    return isinf(inverse(0, 0)) ? inverse : inverse * units * (expand_dims(units, 1) * (at_.cost / static_cast<double>(freedom)));
+    return isinf(inverse(0, 0))
+               ? inverse
+               : inverse * units *
+                     (expand_dims(units, 1) * (at_.cost / static_cast<double>(freedom)));
   }
 
   const Function& function_;
   detail::Monitor monitor_;
-  Function softened_ = [this](const Tensor& x) { return softened(function_(x), monitor_.options().loss); };
+  Function softened_ = [this](const Tensor& x) {
+    return softened(function_(x), monitor_.options().loss);
+  };
   detail::SlopeFinder finder_{softened_};
   Point at_;
   Slopes slopes_{Tensor()};

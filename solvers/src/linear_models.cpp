@@ -56,7 +56,8 @@ class DenseModel final : public LinearModel {
     basis_ = svd.v_transposed;
     // A direction that rounding alone has made is left out.
     const Tensor values = svd.values;
-    const Tensor determined = values > values(0) * std::numeric_limits<double>::epsilon() * static_cast<double>(values.size());
+    const Tensor determined = values > values(0) * std::numeric_limits<double>::epsilon() *
+                                           static_cast<double>(values.size());
     has_full_rank_ = sum(determined).item<Index>() == basis_.shape(1);
     values_ = where(determined, values, 1.0);
     projected_ = where(determined, matmul(residuals, Tensor(svd.u)), 0.0);
@@ -74,9 +75,12 @@ class DenseModel final : public LinearModel {
 /// Each trial costs a factorisation, so trust is kept as the damping itself, and not as a radius.
 class SparseModel final : public LinearModel {
  public:
-  explicit SparseModel(const SparseTensor& matrix) : indices_(matrix.indices()), equations_(value_of(indices_), matrix.shape()[1]) {}
+  explicit SparseModel(const SparseTensor& matrix)
+      : indices_(matrix.indices()), equations_(value_of(indices_), matrix.shape()[1]) {}
 
-  std::optional<Tensor> full_step() override { return damping_ <= kSlight ? std::optional(trusted_step()) : std::nullopt; }
+  std::optional<Tensor> full_step() override {
+    return damping_ <= kSlight ? std::optional(trusted_step()) : std::nullopt;
+  }
 
   Tensor trusted_step() override {
     while (!step_ && std::isfinite(damping_)) {
@@ -92,14 +96,20 @@ class SparseModel final : public LinearModel {
   void adjust_trust(double agreement) override {
     step_.reset();
     rise_ = agreement > 0 ? 4 : 2 * rise_;
-    damping_ = !(agreement > 0.25) ? damping_ * rise_ : std::max(damping_ / (agreement > 0.9 ? 30 : agreement > 0.6 ? 3 : 1), least_damping_);
+    damping_ = !(agreement > 0.25) ? damping_ * rise_
+                                   : std::max(damping_ / (agreement > 0.9   ? 30
+                                                          : agreement > 0.6 ? 3
+                                                                            : 1),
+                                              least_damping_);
   }
 
   Tensor inverse_curvature() override {
     constexpr double kMostGrowth = 1e13;
     const Index count = gradient_.size();
-    const bool is_regular = equations_.factorise(0.01 / kMostGrowth) && equations_.growth() < kMostGrowth;
-    return is_regular ? Tensor(equations_.solve(value_of(eye(count)))) : broadcast_to(kUndetermined, {count, count});
+    const bool is_regular =
+        equations_.factorise(0.01 / kMostGrowth) && equations_.growth() < kMostGrowth;
+    return is_regular ? Tensor(equations_.solve(value_of(eye(count))))
+                      : broadcast_to(kUndetermined, {count, count});
   }
 
  private:
@@ -128,7 +138,8 @@ class SparseModel final : public LinearModel {
 
 }  // namespace
 
-void LinearModel::update(std::unique_ptr<LinearModel>& model, const Slopes& slopes, const Tensor& residuals, double radius) {
+void LinearModel::update(std::unique_ptr<LinearModel>& model, const Slopes& slopes,
+                         const Tensor& residuals, double radius) {
   if (model && model->take(slopes, residuals)) {
     return;
   }

@@ -16,7 +16,8 @@ class LinearModel {
   virtual ~LinearModel() = default;
 
   /// `model` if it suits the Jacobian, or else a new one that trusts steps of this length.
-  static void update(std::unique_ptr<LinearModel>& model, const Slopes& slopes, const Tensor& residuals, double radius);
+  static void update(std::unique_ptr<LinearModel>& model, const Slopes& slopes,
+                     const Tensor& residuals, double radius);
 
   /// The step to the model's minimum, or nothing if it is not known.
   virtual std::optional<Tensor> full_step() = 0;

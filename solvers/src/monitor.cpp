@@ -36,7 +36,8 @@ const Tensor& checked_start(const char* solver, const Tensor& start) {
     fail<TypeError>(solver, ": the start must be float32 or float64, but is ", start.dtype());
   }
   if (start.size() == 0) {
-    fail<ShapeError>(solver, ": the start has shape ", start.shape(), ", and so nothing to solve for");
+    fail<ShapeError>(solver, ": the start has shape ", start.shape(),
+                     ", and so nothing to solve for");
   }
   return start;
 }
@@ -44,7 +45,10 @@ const Tensor& checked_start(const char* solver, const Tensor& start) {
 }  // namespace
 
 Monitor::Monitor(const char* solver, const Tensor& start, const SolverOptions& options)
-    : solver_(solver), shape_(start.shape()), dtype_(start.dtype()), options_(options),
+    : solver_(solver),
+      shape_(start.shape()),
+      dtype_(start.dtype()),
+      options_(options),
       domain_(solver, checked_start(solver, start), options.lower, options.upper) {
   pause_.emplace(Scope::Kind::pause, &captures_);
   // The solution depends on a tracked bound too.

@@ -53,13 +53,18 @@ std::vector<Tensor> Optimizer::state() const {
 }
 
 void Optimizer::set_state(const TensorList& state) {
-  if (state.size() % 2 == 0 || state[0].rank() != 0 || !is_integer(state[0].dtype()) || state[0].item<Index>() < 0) {
-    fail<ShapeError>("set_state: the list of ", state.size(), " tensors must be a count, and then two for each parameter");
+  if (state.size() % 2 == 0 || state[0].rank() != 0 || !is_integer(state[0].dtype()) ||
+      state[0].item<Index>() < 0) {
+    fail<ShapeError>("set_state: the list of ", state.size(),
+                     " tensors must be a count, and then two for each parameter");
   }
   std::vector<Memory> memories;
   for (std::size_t i = 1; i < state.size(); i += 2) {
-    if (state[i].shape() != state[i + 1].shape() || !is_real(state[i].dtype()) || state[i].dtype() != state[i + 1].dtype()) {
-      fail<ShapeError>("set_state: tensors ", i, " and ", i + 1, " must be real and alike, but are ", state[i].dtype(), state[i].shape(), " and ", state[i + 1].dtype(), state[i + 1].shape());
+    if (state[i].shape() != state[i + 1].shape() || !is_real(state[i].dtype()) ||
+        state[i].dtype() != state[i + 1].dtype()) {
+      fail<ShapeError>("set_state: tensors ", i, " and ", i + 1,
+                       " must be real and alike, but are ", state[i].dtype(), state[i].shape(),
+                       " and ", state[i + 1].dtype(), state[i + 1].shape());
     }
     memories.push_back({detail::detached(state[i]), detail::detached(state[i + 1])});
   }
@@ -101,7 +106,8 @@ Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
     }
     optimizer.step(next, here.second);
     next = monitor.domain().bounded(next);
-    if (all(abs(next - x) <= options.tolerance * abs(x)).item<bool>() && (std::has_single_bit(++short_steps) || short_steps % 64 == 0) &&
+    if (all(abs(next - x) <= options.tolerance * abs(x)).item<bool>() &&
+        (std::has_single_bit(++short_steps) || short_steps % 64 == 0) &&
         detail::probe(monitor, f, x, here.first, here.second).is_stationary) {
       return Stop::converged;
     }

@@ -22,8 +22,12 @@ using kernels::fail;
 class Newton {
  public:
   Newton(const Function& equation, const Tensor& guess, const char* caller)
-      : equation_(equation), dtype_(guess.dtype()), epsilon_(detail::epsilon_of(dtype_)), finder_(equation),
-        domain_(caller, guess, -std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()) {}
+      : equation_(equation),
+        dtype_(guess.dtype()),
+        epsilon_(detail::epsilon_of(dtype_)),
+        finder_(equation),
+        domain_(caller, guess, -std::numeric_limits<double>::infinity(),
+                std::numeric_limits<double>::infinity()) {}
 
   /// Returns whether it has found a root. If `weighs_rows`, each residual counts by its own scale.
   bool run(const Tensor& start, bool weighs_rows) {
@@ -31,7 +35,8 @@ class Newton {
     x = cast<double>(start);
     residual = cast<double>(equation_(start));
     bool is_polished = false;
-    for (int iteration = 0; iteration < kMostSteps && all(isfinite(residual)).item<bool>(); ++iteration) {
+    for (int iteration = 0; iteration < kMostSteps && all(isfinite(residual)).item<bool>();
+         ++iteration) {
       slopes = finder_.at(cast(x, dtype_));
       if (!any(residual) || !slopes.is_finite()) {
         return !any(residual).item<bool>();
@@ -41,13 +46,15 @@ class Newton {
       const std::optional<Tensor> step = full_step();
       if (all(abs(residual) <= 8 * epsilon_ * terms)) {
         // An ill-conditioned system can hide a smooth error here, which one more step removes.
-        if (!step || std::exchange(is_polished, true) || all(abs(*step) <= epsilon_ * abs(x)).item<bool>()) {
+        if (!step || std::exchange(is_polished, true) ||
+            all(abs(*step) <= epsilon_ * abs(x)).item<bool>()) {
           return true;
         }
         move_to(domain_.nearest(x - *step));
         continue;
       }
-      const Tensor weights = step && weighs_rows ? 1 / (terms + sizes.times(abs(*step))) : Tensor(1.0);
+      const Tensor weights =
+          step && weighs_rows ? 1 / (terms + sizes.times(abs(*step))) : Tensor(1.0);
       if (!step || !search(*step, where(isfinite(weights), weights, 0.0))) {
         return is_rounding(terms);
       }
@@ -83,15 +90,18 @@ class Newton {
     domain_.visit(x);
   }
 
-  /// Halves the step until it gains. Where the function is flat to rounding and then steep, the gain
-  /// lies between a step that changes nothing and one that goes too far.
+  /// Halves the step until it gains. Where the function is flat to rounding and then steep, the
+  /// gain lies between a step that changes nothing and one that goes too far.
   bool search(const Tensor& step, const Tensor& weights) {
     constexpr int kMostTrials = 1200;
     const Tensor scale = weights / max(abs(weights * residual));
-    const auto rise = [&](const Tensor& r) { return sum(scale * (r - residual) * (scale * (r + residual))).item(); };
+    const auto rise = [&](const Tensor& r) {
+      return sum(scale * (r - residual) * (scale * (r + residual))).item();
+    };
     double idle = 0;
     double too_far = 2;
-    for (int trial = 0; trial < kMostTrials && too_far - idle > 0.01 * too_far && idle < 1; ++trial) {
+    for (int trial = 0; trial < kMostTrials && too_far - idle > 0.01 * too_far && idle < 1;
+         ++trial) {
       const double length = (idle + too_far) / 2;
       const Tensor point = domain_.nearest(x - (length * step));
       if (all(point == x)) {
@@ -101,7 +111,8 @@ class Newton {
       if (rise(there) < 0) {
         move_to(point, there);
         const std::optional<Tensor> zeroed = domain_.snapped_to_zero(x);
-        if (const Tensor at_zero = zeroed ? residual_at(*zeroed) : residual; zeroed && rise(at_zero) < 0) {
+        if (const Tensor at_zero = zeroed ? residual_at(*zeroed) : residual;
+            zeroed && rise(at_zero) < 0) {
           move_to(*zeroed, at_zero);
         }
         return true;
@@ -111,12 +122,15 @@ class Newton {
     return false;
   }
 
-  /// The test for a point from which no step gains. The first form allows for a function that is less
-  /// accurate than its ops show, as one with a solver of its own is.
+  /// The test for a point from which no step gains. The first form allows for a function that is
+  /// less accurate than its ops show, as one with a solver of its own is.
   [[nodiscard]] bool is_rounding(const Tensor& terms) const {
     const Tensor allowed = (dtype_ == DType::float32 ? 1e-5 : 1e-10) * terms;
     return all(abs(residual) <= allowed).item<bool>() ||
-           all(abs(residual) <= allowed + (32 * epsilon_ * detail::sensitivity_to_rounding(equation_, cast(x, dtype_)))).item<bool>();
+           all(abs(residual) <=
+               allowed +
+                   (32 * epsilon_ * detail::sensitivity_to_rounding(equation_, cast(x, dtype_))))
+               .item<bool>();
   }
 
   const Function& equation_;
@@ -130,7 +144,8 @@ Tensor solve_implicitly(const Function& residual, const Tensor& guess, const cha
   const Function equation = [&](const Tensor& x) {
     const Tensor r = residual(reshape(x, guess.shape()));
     if (r.size() != x.size()) {
-      fail<ShapeError>(caller, ": the function gives shape ", r.shape(), " for unknowns of shape ", guess.shape());
+      fail<ShapeError>(caller, ": the function gives shape ", r.shape(), " for unknowns of shape ",
+                       guess.shape());
     }
     return cast(reshape(r, {x.size()}), x.dtype());
   };
@@ -141,13 +156,17 @@ Tensor solve_implicitly(const Function& residual, const Tensor& guess, const cha
   const Tensor start = reshape(guess, {guess.size()});
   Newton newton(equation, start, caller);
   // Least squares gets past a singular Jacobian, where Newton's method has no step.
-  const auto fitted = [&] { return least_squares(equation, start, {.max_iterations = 200, .covariance = false}).x; };
+  const auto fitted = [&] {
+    return least_squares(equation, start, {.max_iterations = 200, .covariance = false}).x;
+  };
   if (!newton.run(start, false) && !newton.run(start, true) && !newton.run(fitted(), true)) {
-    fail<NumericsError>(caller, ": found no solution near the guess; the residual's norm is still ", norm(newton.residual));
+    fail<NumericsError>(caller, ": found no solution near the guess; the residual's norm is still ",
+                        norm(newton.residual));
   }
   const Tensor x = cast(newton.x, guess.dtype());
   pause.reset();
-  const auto solver = [slopes = newton.slopes](const Function& /*linearised*/, const Tensor& /*x*/, const Tensor& b, bool transposed) {
+  const auto solver = [slopes = newton.slopes](const Function& /*linearised*/, const Tensor& /*x*/,
+                                               const Tensor& b, bool transposed) {
     return cast(slopes.solve(b, transposed), b.dtype());
   };
   return reshape(detail::attach_implicit_rule(caller, equation, x, solver), guess.shape());

@@ -6,14 +6,18 @@
 
 namespace xtape::detail {
 
-Slopes::Slopes(const SparseTensor& sparse) : values_(cast<double>(sparse.values())), sparse_(sparse.with_values(values_)) {}
+Slopes::Slopes(const SparseTensor& sparse)
+    : values_(cast<double>(sparse.values())), sparse_(sparse.with_values(values_)) {}
 
-Slopes Slopes::with(Tensor values) const { return sparse_ ? Slopes(sparse_->with_values(std::move(values))) : Slopes(std::move(values)); }
+Slopes Slopes::with(Tensor values) const {
+  return sparse_ ? Slopes(sparse_->with_values(std::move(values))) : Slopes(std::move(values));
+}
 
 bool Slopes::is_finite() const { return isfinite(sum(values_ * 0)).item<bool>(); }
 
 Tensor Slopes::times(const Tensor& v, bool transposed) const {
-  return sparse_ ? matmul(*sparse_, v, {.transpose_a = transposed}) : matmul(values_, v, {.transpose_a = transposed});
+  return sparse_ ? matmul(*sparse_, v, {.transpose_a = transposed})
+                 : matmul(values_, v, {.transpose_a = transposed});
 }
 
 Tensor Slopes::solve(const Tensor& b, bool transposed) const {
@@ -27,15 +31,18 @@ Function Slopes::inverted() const {
   if (!sparse_) {
     return [matrix = inverse(values_)](const Tensor& b) { return dot(matrix, b); };
   }
-  return [factors = std::make_shared<kernels::SparseFactors>(value_of(sparse_->indices()), value_of(values_), sparse_->shape()[0])](const Tensor& b) {
-    return squeeze(Tensor(factors->solve(value_of(expand_dims(b, 1)), false)), 1);
-  };
+  return
+      [factors = std::make_shared<kernels::SparseFactors>(
+           value_of(sparse_->indices()), value_of(values_), sparse_->shape()[0])](const Tensor& b) {
+        return squeeze(Tensor(factors->solve(value_of(expand_dims(b, 1)), false)), 1);
+      };
 }
 
 Slopes Slopes::magnitudes() const { return with(abs(values_)); }
 
 Tensor Slopes::column_lengths() const {
-  return sparse_ ? sqrt(with(square(values_)).times(ones({sparse_->shape()[0]}), true)) : norm(values_, 0);
+  return sparse_ ? sqrt(with(square(values_)).times(ones({sparse_->shape()[0]}), true))
+                 : norm(values_, 0);
 }
 
 Slopes Slopes::scaled(Index axis, const Tensor& factors) const {

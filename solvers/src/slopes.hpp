@@ -36,7 +36,10 @@ class Slopes {
 /// Finds a function's Jacobians, as sparse matrices if that pays.
 class SlopeFinder {
  public:
-  explicit SlopeFinder(const Function& f, Index fewest_for_sparse = 300) : f_(f), sparse_([&f](const Tensor& x) { return f(x); }), fewest_for_sparse_(fewest_for_sparse) {}
+  explicit SlopeFinder(const Function& f, Index fewest_for_sparse = 300)
+      : f_(f),
+        sparse_([&f](const Tensor& x) { return f(x); }),
+        fewest_for_sparse_(fewest_for_sparse) {}
 
   Slopes at(const Tensor& x);
 

@@ -14,13 +14,15 @@ struct Neighbourhood {
 };
 
 /// Takes six gradients of a scalar `f`, around a point with this value and gradient.
-Neighbourhood probe(Monitor& monitor, const Function& f, const Tensor& x, double value, const Tensor& gradient);
+Neighbourhood probe(Monitor& monitor, const Function& f, const Tensor& x, double value,
+                    const Tensor& gradient);
 
 /// Up to this many unknowns, `inverse_curvature` forms the Hessian.
 inline constexpr Index kMostForHessian = 200;
 
 /// A positive stand-in for the inverse of the Hessian: a matrix, by differences of the gradient; or
 /// for many unknowns, a vector that stands for its diagonal.
-Tensor inverse_curvature(Monitor& monitor, const Function& f, const Tensor& x, double value, const Tensor& gradient, const Neighbourhood& near);
+Tensor inverse_curvature(Monitor& monitor, const Function& f, const Tensor& x, double value,
+                         const Tensor& gradient, const Neighbourhood& near);
 
 }  // namespace xtape::detail

@@ -15,7 +15,8 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
 
 /// The same, with the overrides and the events of this thread's observers.
 /// The same, by way of the thread's tracers.
-Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results);
+Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                         Results& results);
 
 void apply_observed(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                     Results& results);

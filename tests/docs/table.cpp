@@ -15,9 +15,12 @@ Tensor table_from(const std::string& bytes) {
 
 }  // namespace
 
-TEST_CASE("a table reads the same however a spreadsheet has saved it, or the message names the cause") {
-  for (const char* text : {"t,y\n1.5,2\n3,-4e1\n", "\xEF\xBB\xBFt,y\r\n1.5,2\r\n3,-4e1", "t,y\r1.5,2\r3,-4e1\r", "t;y\n1,5;2\n3;-4E+01\n;\n",
-                           "\"t, s\",\"\xB5\"\n\"1.5\", 2\n\n+3,-40\n,\n", "t\ty\n1.5\t2\n3\t-40\n"}) {
+TEST_CASE(
+    "a table reads the same however a spreadsheet has saved it, or the message names the cause") {
+  for (const char* text :
+       {"t,y\n1.5,2\n3,-4e1\n", "\xEF\xBB\xBFt,y\r\n1.5,2\r\n3,-4e1", "t,y\r1.5,2\r3,-4e1\r",
+        "t;y\n1,5;2\n3;-4E+01\n;\n", "\"t, s\",\"\xB5\"\n\"1.5\", 2\n\n+3,-40\n,\n",
+        "t\ty\n1.5\t2\n3\t-40\n"}) {
     INFO(text);
     CHECK_THAT(table_from(text), equals({{1.5, 2.0}, {3.0, -40.0}}));
   }

@@ -23,9 +23,13 @@ Tensor long_array_program(std::uint64_t seed, const Tensor& x) {
   const Index columns = x.shape(1) - 2;
   Tensors wholes{x, x * 2};
   Tensors parts;
-  const auto corner = [&] { return kernels::Window::box({r.between(0, 2), r.between(0, 2)}, {rows, columns}); };
+  const auto corner = [&] {
+    return kernels::Window::box({r.between(0, 2), r.between(0, 2)}, {rows, columns});
+  };
   const auto part = [&] {
-    return parts.empty() || r.between(0, 2) == 0 ? slice(r.pick(wholes), corner().start, {rows, columns}) : r.pick(parts);
+    return parts.empty() || r.between(0, 2) == 0
+               ? slice(r.pick(wholes), corner().start, {rows, columns})
+               : r.pick(parts);
   };
   for (int i = 0; i < 25; ++i) {
     const Tensor a = part();
@@ -73,7 +77,8 @@ TEST_CASE("a compiled function is traced once, and gives whatever grad does") {
 TEST_CASE("fused views, sums and writes agree with eager ones, and leave the arguments alone") {
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
     INFO(seed);
-    const Shape shape = std::array<Shape, 5>{{{5, 6}, {3, 900}, {22, 22}, {200, 5}, {40, 602}}}[seed % 5];
+    const Shape shape =
+        std::array<Shape, 5>{{{5, 6}, {3, 900}, {22, 22}, {200, 5}, {40, 602}}}[seed % 5];
     const auto f = value_and_grad([seed](const Tensor& x) { return long_array_program(seed, x); });
     const auto compiled = compile(f);
     compiled(random_normal(shape, 0));
@@ -89,22 +94,44 @@ TEST_CASE("fused views, sums and writes agree with eager ones, and leave the arg
 
 TEST_CASE("a replay is never stale") {
   const Tensors scales{1.0, 2.0, 3.0, 0.25, 2.0};
-  check_replays([](const Tensor& s) { return sum(clip(s * Tensor{1.0, 4.0}, -kInf, s.item() + 1)); }, scales);
-  CHECK(check_replays([](const Tensor& s) { return s > 1.5 ? exp(s) : sin(s); }, scales).traces == 2);
+  check_replays(
+      [](const Tensor& s) { return sum(clip(s * Tensor{1.0, 4.0}, -kInf, s.item() + 1)); }, scales);
+  CHECK(check_replays([](const Tensor& s) { return s > 1.5 ? exp(s) : sin(s); }, scales).traces ==
+        2);
   CHECK(check_replays([](Real s) { return s > 1.5 ? exp(s) : sin(s); }, scales).traces == 2);
-  CHECK(check_replays([](Real s) { return fabs(s - 2) + fmin(s, 2) * fmax(s, 1.5) + fma(s, s, 0.1); }, scales).traces == 1);
-  CHECK(check_replays([](const Tensor& s) { return gather(arange(5.0), cast(s, DType::int64)) * s; }, scales).traces == 1);
-  check_replays([](Real s) { return s * static_cast<int>(s) + s.value() + isnan(sqrt(s - 1)); }, scales);
-  check_replays([](Real s) { while (s < 10) { s *= 1.5; } return s; }, scales);
-  check_replays([](const Tensor& s) { return unique(cast(s * linspace(0, 1, 6), DType::int32)).values; }, scales);
+  CHECK(check_replays(
+            [](Real s) { return fabs(s - 2) + fmin(s, 2) * fmax(s, 1.5) + fma(s, s, 0.1); }, scales)
+            .traces == 1);
+  CHECK(check_replays(
+            [](const Tensor& s) { return gather(arange(5.0), cast(s, DType::int64)) * s; }, scales)
+            .traces == 1);
+  check_replays([](Real s) { return s * static_cast<int>(s) + s.value() + isnan(sqrt(s - 1)); },
+                scales);
+  check_replays(
+      [](Real s) {
+        while (s < 10) {
+          s *= 1.5;
+        }
+        return s;
+      },
+      scales);
+  check_replays(
+      [](const Tensor& s) { return unique(cast(s * linspace(0, 1, 6), DType::int32)).values; },
+      scales);
   check_replays([](const Tensor& s) { return to_sparse(relu(s - arange(4.0))).values(); }, scales);
-  check_replays([](const Tensor& s) { return record_op("unregistered", {s}, Tensor(2 * s.item())); }, scales);
-  CHECK(check_replays([](const Tensor& x) { return x * x; }, {1.0, 2.0F, 3, {1.0}, {1.0, 2.0}, 4.0, 5}).traces == 5);
+  check_replays(
+      [](const Tensor& s) { return record_op("unregistered", {s}, Tensor(2 * s.item())); }, scales);
+  CHECK(check_replays([](const Tensor& x) { return x * x; },
+                      {1.0, 2.0F, 3, {1.0}, {1.0, 2.0}, 4.0, 5})
+            .traces == 5);
 
   const auto root = compile([](const Tensor& a) { return cholesky(a); });
   root(eye(2));
   CHECK_REFUSED(NumericsError, "cholesky: ", root(-eye(2)));
-  const auto watched = compile([](const Tensor& x) { const DetectAnomaly anomalies; return log(x); });
+  const auto watched = compile([](const Tensor& x) {
+    const DetectAnomaly anomalies;
+    return log(x);
+  });
   watched(1.0);
   CHECK_REFUSED(NumericsError, "log", watched(-1.0));
 }
@@ -128,7 +155,8 @@ TEST_CASE("a capture keeps its gradient, even if it is watched after the trace")
     CHECK_THAT(tape.gradient(f(2.0), w), IsClose(std::sin(2.0)));
   }
   CHECK_THAT(f, HasCorrectGradient(0.5).with({.order = 2}));
-  CHECK_THAT(least_squares(compile([](const Tensor& x) { return exp(x) - 2; }), 0.0).x, IsClose(std::log(2.0)));
+  CHECK_THAT(least_squares(compile([](const Tensor& x) { return exp(x) - 2; }), 0.0).x,
+             IsClose(std::log(2.0)));
 }
 
 TEST_CASE("compile wraps Jacobians, Hessians, vmap, checkpoints and roots") {
@@ -136,9 +164,13 @@ TEST_CASE("compile wraps Jacobians, Hessians, vmap, checkpoints and roots") {
     const Tensor y = checkpoint([](const Tensor& v) { return cumsum(square(v)); }, x);
     return logsumexp(y) + sum(Tensor(reals(x)) * x);
   };
-  const auto root = [](const Tensor& a) { return find_root([&](const Tensor& x) { return exp(x) + x - a; }, zeros_like(a)); };
+  const auto root = [](const Tensor& a) {
+    return find_root([&](const Tensor& x) { return exp(x) + x - a; }, zeros_like(a));
+  };
   const auto tall = [&](const Tensor& x) { return f(x) * linspace(0, 1, 9); };
-  for (const Function& g : {hessian(f), jacobian(tall), Function(vmap(grad([](Real x) { return x * sin(x); }))), Function(grad(root))}) {
+  for (const Function& g :
+       {hessian(f), jacobian(tall), Function(vmap(grad([](Real x) { return x * sin(x); }))),
+        Function(grad(root))}) {
     const auto compiled = compile(g);
     for (int seed = 0; seed < 3; ++seed) {
       CHECK_THAT(compiled(random_normal({3}, seed)), IsClose(g(random_normal({3}, seed))));

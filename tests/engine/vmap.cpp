@@ -19,13 +19,16 @@ TEST_CASE("vmap runs its function once, nests, and takes several arguments") {
   };
   const Tensor a = random_normal({5, 3}, 1);
   const Tensor b = random_normal({4, 3}, 2);
-  const auto row = [&](const Tensor& u) { return vmap([&](const Tensor& v) { return product(u, v); })(b); };
+  const auto row = [&](const Tensor& u) {
+    return vmap([&](const Tensor& v) { return product(u, v); })(b);
+  };
   CHECK_THAT(vmap(row)(a), IsClose(matmul(a, b, {.transpose_b = true})));
   CHECK(runs == 1);
   CHECK_THAT(vmap(product)(a, a), IsClose(sum(a * a, 1)));
   CHECK_REFUSED(ShapeError, "vmap: argument 1 has shape [4, 3]", vmap(product)(a, b));
   CHECK_REFUSED(ShapeError, "vmap: argument 0 has shape []", vmap(identity)(1.0));
-  CHECK_REFUSED(ShapeError, "vmap: result 0 has shape", vmap([](const Tensor& n) { return zeros({n.item<int>()}); })(Tensor{1, 2}));
+  CHECK_REFUSED(ShapeError, "vmap: result 0 has shape",
+                vmap([](const Tensor& n) { return zeros({n.item<int>()}); })(Tensor{1, 2}));
   CHECK_REFUSED(NumericsError, "shape [1, 1]", vmap(cholesky)(reshape({1.0, -1.0}, {2, 1, 1})));
 }
 
@@ -34,7 +37,8 @@ TEST_CASE("examples that branch differently get their own values and gradients")
   const Tensor x = {1.0, 0.0, -1.0};
   Tape tape;
   tape.watch(w, x);
-  const auto [dw, dx] = tape.gradient(vmap([&](const Tensor& v) { return v > 0 ? w * log(v) : w; })(x), w, x);
+  const auto [dw, dx] =
+      tape.gradient(vmap([&](const Tensor& v) { return v > 0 ? w * log(v) : w; })(x), w, x);
   CHECK_THAT(dw, equals(2.0));
   CHECK_THAT(dx, equals({2.0, 0.0, 0.0}));
 
@@ -55,11 +59,15 @@ TEST_CASE("examples that branch differently get their own values and gradients")
 TEST_CASE("vmap keeps what is paused, what a closure captures, and what an inner tape watches") {
   const Tensor w = {0.5, 2.0};
   const Function paused = [](const Tensor& v) {
-    const Tensor frozen = [&] { const NoGrad pause; return v * v; }();
+    const Tensor frozen = [&] {
+      const NoGrad pause;
+      return v * v;
+    }();
     return frozen * v;
   };
   const Function capturing = [](const Tensor& v) {
-    return custom_gradient([](const Tensor& u) { return u; }, [v](const GradientContext& op) { return op.cotangent() * v; })(v);
+    return custom_gradient([](const Tensor& u) { return u; },
+                           [v](const GradientContext& op) { return op.cotangent() * v; })(v);
   };
   const Function for_each_example = [&](const Tensor& v) {
     Tape tape;

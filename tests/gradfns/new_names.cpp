@@ -2,16 +2,20 @@
 
 // A user's own function that takes tensors wins over xtape's op of the same name.
 
-#define WINS(name, ...)                                                        \
-  namespace own_##name {                                                       \
-  template <class... T>                                                        \
-  int name(const xtape::Tensor& /*x*/, const T&... /*rest*/) { return 1; }     \
-  static_assert(std::same_as<int, decltype(name(__VA_ARGS__))>);               \
-  }                                                                            \
-  namespace generic_##name {                                                   \
-  template <class X, class... T>                                               \
-  int name(const X& /*x*/, const T&... /*rest*/) { return 1; }                 \
-  static_assert(std::same_as<int, decltype(name(__VA_ARGS__))>);               \
+#define WINS(name, ...)                                            \
+  namespace own_##name {                                           \
+    template <class... T>                                          \
+    int name(const xtape::Tensor& /*x*/, const T&... /*rest*/) {   \
+      return 1;                                                    \
+    }                                                              \
+    static_assert(std::same_as<int, decltype(name(__VA_ARGS__))>); \
+  }                                                                \
+  namespace generic_##name {                                       \
+    template <class X, class... T>                                 \
+    int name(const X& /*x*/, const T&... /*rest*/) {               \
+      return 1;                                                    \
+    }                                                              \
+    static_assert(std::same_as<int, decltype(name(__VA_ARGS__))>); \
   }
 
 namespace user {
@@ -47,14 +51,19 @@ WINS(matrix_diag_part, x, 1)
 WINS(gather, x, x, 1, 1)
 WINS(gather_nd, x, x, 1)
 
-xtape::Tensor einsum(const char* /*equation*/, const xtape::Tensor& a, const xtape::Tensor& /*b*/) { return a; }
+xtape::Tensor einsum(const char* /*equation*/, const xtape::Tensor& a, const xtape::Tensor& /*b*/) {
+  return a;
+}
 
-TEST_CASE("new names displace none of a user's, and released functions can still be passed by name") {
+TEST_CASE(
+    "new names displace none of a user's, and released functions can still be passed by name") {
   using xtape::Tensor;
   CHECK(einsum("anything", Tensor(2.0), Tensor(3.0)).item() == 2);
   CHECK(xtape::jacobian(xtape::matrix_diag)({1.0, 2.0}).shape() == xtape::Shape{2, 2, 2});
   CHECK(xtape::jacobian(xtape::matrix_diag_part)(xtape::eye(2)).shape() == xtape::Shape{2, 2, 2});
-  const auto twice = xtape::custom_gradient("sort", [](const Tensor& v) { return 2 * v; }, [](const xtape::GradientContext& op) { return 2 * op.cotangent(); });
+  const auto twice = xtape::custom_gradient(
+      "sort", [](const Tensor& v) { return 2 * v; },
+      [](const xtape::GradientContext& op) { return 2 * op.cotangent(); });
   CHECK(xtape::grad(twice)(1.0).item() == 2);
 }
 

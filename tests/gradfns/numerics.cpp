@@ -9,18 +9,30 @@ TEST_CASE("matrix functions are right at equal eigenvalues and singular values")
   CHECK_THAT(grad(corner)(2 * eye(2)), IsClose({{0.0, std::exp(2.0)}, {0.0, 0.0}}));
   CHECK_THAT(grad(corner)(Tensor{{0.0, 1.0}, {0.0, 0.0}}), IsClose({{0.5, 1.0}, {1.0 / 6, 0.5}}));
   CHECK_THAT(expm({{0.0, 100.0}, {-100.0, 0.0}})(0), IsClose({std::cos(100), std::sin(100)}));
-  CHECK_THAT(expm({{1.0, 1e8}, {0.0, -1.0}}), IsClose({{std::numbers::e, 1e8 * std::sinh(1)}, {0.0, std::exp(-1)}}, {.relative = 1e-11, .absolute = 0}));
+  CHECK_THAT(expm({{1.0, 1e8}, {0.0, -1.0}}),
+             IsClose({{std::numbers::e, 1e8 * std::sinh(1)}, {0.0, std::exp(-1)}},
+                     {.relative = 1e-11, .absolute = 0}));
   const Tensor tall = {{2.0, 0.0}, {0.0, 2.0}, {0.0, 0.0}};
-  CHECK_THAT(grad([](const Tensor& a) { return pinv(a)(0, 1); })(tall), IsClose({{0.0, -0.25}, {0.0, 0.0}, {0.0, 0.0}}));
+  CHECK_THAT(grad([](const Tensor& a) { return pinv(a)(0, 1); })(tall),
+             IsClose({{0.0, -0.25}, {0.0, 0.0}, {0.0, 0.0}}));
   CHECK_THAT(grad([](const Tensor& a) { return sum(svd(a).s); })(tall), IsClose(tall / 2));
-  CHECK_REFUSED(NumericsError, "equal values", grad([](const Tensor& a) { return svd(a).u(0, 1); })(tall));
-  CHECK_REFUSED(NumericsError, "dependent", grad([](const Tensor& a) { return qr(a).q(0, 1); })(ones({2, 2})));
+  CHECK_REFUSED(NumericsError, "equal values",
+                grad([](const Tensor& a) { return svd(a).u(0, 1); })(tall));
+  CHECK_REFUSED(NumericsError, "dependent",
+                grad([](const Tensor& a) { return qr(a).q(0, 1); })(ones({2, 2})));
 
   const Tensor weights = {{1.0, 2.0}, {2.0, 5.0}};
-  CHECK_THAT(grad([&](const Tensor& a) { return sum(weights * matrix_function(a, [](const Tensor& w) { return log(w); })); })(3 * eye(2)), IsClose(weights / 3));
-  CHECK_REFUSED(NumericsError, "equal values", grad([](const Tensor& a) { return eigh(a).vectors(0, 1); })(3 * eye(2)));
+  CHECK_THAT(grad([&](const Tensor& a) {
+               return sum(weights * matrix_function(a, [](const Tensor& w) { return log(w); }));
+             })(3 * eye(2)),
+             IsClose(weights / 3));
+  CHECK_REFUSED(NumericsError, "equal values",
+                grad([](const Tensor& a) { return eigh(a).vectors(0, 1); })(3 * eye(2)));
   const Tensor u = {0.2, 0.5, 0.7};
-  const auto squares = [&](const Tensor& t) { return sum(square(eigh(eye(3) + outer(u, u) + (t * Tensor{{0, 1, 0}, {1, 0, 0}, {0, 0, 1}})).values)); };
+  const auto squares = [&](const Tensor& t) {
+    return sum(
+        square(eigh(eye(3) + outer(u, u) + (t * Tensor{{0, 1, 0}, {1, 0, 0}, {0, 0, 1}})).values));
+  };
   CHECK_REFUSED(NumericsError, "equal values", grad(grad(squares))(0.0));
 }
 
@@ -40,23 +52,29 @@ TEST_CASE("complex factorisations give back their matrix") {
 TEST_CASE("transforms and convolutions are right at lengths that take another method") {
   for (const Index n : {97, 1009, 2 * 37}) {
     const Tensor x = random_normal({n}, 1);
-    CHECK_THAT(fft(x)(5), IsClose(sum(x * exp(arange(n) * std::complex(0.0, -10 * std::numbers::pi / static_cast<double>(n))))));
+    CHECK_THAT(fft(x)(5),
+               IsClose(sum(x * exp(arange(n) * std::complex(0.0, -10 * std::numbers::pi /
+                                                                     static_cast<double>(n))))));
     CHECK_THAT(irfft(rfft(x), n), IsClose(x));
   }
   const Tensor a = random_normal({5000}, 1);
   const Tensor b = random_normal({2500}, 2);
   CHECK_THAT(convolve(a, b)(3000), IsClose(dot(slice(a, {501}, {2500}), reverse(b))));
   CHECK_THAT(convolve({1, 2, 3}, {0.0, 1.0, 0.5}, Convolution::same), equals({1.0, 2.5, 4.0}));
-  CHECK_THAT(convolve({1.0, 2.0, 3.0, 4.0}, {1.0, 10.0}, Convolution::same), equals({1.0, 12.0, 23.0, 34.0}));
+  CHECK_THAT(convolve({1.0, 2.0, 3.0, 4.0}, {1.0, 10.0}, Convolution::same),
+             equals({1.0, 12.0, 23.0, 34.0}));
   CHECK(fft(cast<float>(a)).dtype() == DType::complex64);
   CHECK_REFUSED(TypeError, "rfft: x must not be complex", rfft(fft(a)));
-  CHECK_REFUSED(ShapeError, "neither lies within", convolve(ones({2, 3}), ones({3, 2}), Convolution::valid));
+  CHECK_REFUSED(ShapeError, "neither lies within",
+                convolve(ones({2, 3}), ones({3, 2}), Convolution::valid));
 }
 
 TEST_CASE("order, tables and running products at their edges") {
   CHECK_THAT(argsort({2.0, kNan, -0.0, 0.0, -kInf, 2.0}), equals({4, 2, 3, 0, 5, 1}));
   CHECK_THAT(top_k({1, 3, 3, 2}, 3).indices, equals({1, 2, 3}));
-  CHECK_THAT(interp({-kInf, 0.0, 1.0, 1.5, 2.0, kInf, kNan}, {0.0, 1.0, 1.0, 2.0}, {1.0, 2.0, 5.0, 7.0}), equals({1.0, 1.0, 5.0, 6.0, 7.0, 7.0, kNan}));
+  CHECK_THAT(
+      interp({-kInf, 0.0, 1.0, 1.5, 2.0, kInf, kNan}, {0.0, 1.0, 1.0, 2.0}, {1.0, 2.0, 5.0, 7.0}),
+      equals({1.0, 1.0, 5.0, 6.0, 7.0, 7.0, kNan}));
   CHECK_REFUSED(ShapeError, "interp: xp", interp(0.5, {1.0, 0.0}, {1.0, 2.0}));
   const auto products = [](const Tensor& x) { return sum(cumprod(x)); };
   CHECK_THAT(grad(products)(Tensor{2.0, 0.0, 3.0, 0.0}), equals({1.0, 8.0, 0.0, 0.0}));

@@ -149,12 +149,16 @@ TEST_CASE("each jvp is the adjoint of the vjp, recorded or not, and real or comp
     if (!has_gradient(row)) {
       return;
     }
-    const auto complex = [&](const Tensor& x) { return make_complex(x, random.values(x.shape(), 0.1, 0.5)); };
-    const Arguments arguments = (row.traits & kComplex) != 0 && random.coin() ? with_floating(drawn, complex) : drawn;
+    const auto complex = [&](const Tensor& x) {
+      return make_complex(x, random.values(x.shape(), 0.1, 0.5));
+    };
+    const Arguments arguments =
+        (row.traits & kComplex) != 0 && random.coin() ? with_floating(drawn, complex) : drawn;
     const auto direction = [](const Tensor& x) { return cos(3 * x); };
     const auto along = [&](const Tensor& t) {
       Tensor total = 0 * t;
-      const Tensors outputs = row.call(with_floating(arguments, [&](const Tensor& x) { return x + (t * direction(x)); }));
+      const Tensors outputs = row.call(
+          with_floating(arguments, [&](const Tensor& x) { return x + (t * direction(x)); }));
       for (std::size_t k = 0; k < outputs.size(); ++k) {
         total += real(sum(outputs[k] * random_normal(outputs[k].shape(), k)));
       }
@@ -167,10 +171,12 @@ TEST_CASE("each jvp is the adjoint of the vjp, recorded or not, and real or comp
       CHECK_THAT(jvp(along, 0.0, 1.0), IsClose(backward, {.absolute = 1e-11}));
     }
     const auto single = [&](const Tensor& t) {
-      const Tensors outputs = row.call(with_floating(drawn, [&](const Tensor& x) { return cast<float>(x) * (1 + t); }));
+      const Tensors outputs =
+          row.call(with_floating(drawn, [&](const Tensor& x) { return cast<float>(x) * (1 + t); }));
       return outputs.empty() ? t : real(sum(outputs[0]));
     };
-    CHECK_THAT(jvp(single, 0.0F, 1.0F), IsClose(grad(single)(0.0F), {.relative = 1e-3, .absolute = 1e-4}));
+    CHECK_THAT(jvp(single, 0.0F, 1.0F),
+               IsClose(grad(single)(0.0F), {.relative = 1e-3, .absolute = 1e-4}));
   });
 }
 
@@ -180,20 +186,23 @@ TEST_CASE("each op's sparse Jacobian and Hessian are the dense ones") {
       return;
     }
     Tensors flat{zeros({1})};
-    with_floating(arguments, [&](const Tensor& x) { return flat.emplace_back(reshape(x, {x.size()})); });
+    with_floating(arguments,
+                  [&](const Tensor& x) { return flat.emplace_back(reshape(x, {x.size()})); });
     const Function f = [&](const Tensor& all) {
       Index next = 1;
       Tensors outputs = row.call(with_floating(arguments, [&](const Tensor& x) {
         return reshape(slice(all, {std::exchange(next, next + x.size())}, {x.size()}), x.shape());
       }));
-      std::ranges::transform(outputs, outputs.begin(), [](const Tensor& y) { return real(reshape(y, {y.size()})); });
+      std::ranges::transform(outputs, outputs.begin(),
+                             [](const Tensor& y) { return real(reshape(y, {y.size()})); });
       outputs.push_back(zeros({0}));
       return concat(outputs);
     };
     const Function energy = [&](const Tensor& all) { return sum(sin(f(all))); };
     const Tensor x = concat(flat);
     CHECK_THAT(to_dense(sparse_jacobian(f)(x)), IsClose(jacobian(f)(x), {.absolute = 1e-11}));
-    CHECK_THAT(to_dense(sparse_hessian(energy)(x)), IsClose(hessian(energy)(x), {.absolute = 1e-10}));
+    CHECK_THAT(to_dense(sparse_hessian(energy)(x)),
+               IsClose(hessian(energy)(x), {.absolute = 1e-10}));
   });
 }
 

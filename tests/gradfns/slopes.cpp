@@ -19,11 +19,16 @@ Wide wide_bell(Wide x) { return wide_logistic(x) * wide_logistic(-x); }
 Wide wide_gauss(Wide x) { return 2 * std::numbers::inv_sqrtpi_v<Wide> * std::exp(-x * x); }
 Wide wide_gap(Wide x) { return (1 - x) * (1 + x); }
 
-#define SLOPES(op, first, second) \
-  KnownSlopes { #op, [](const Tensor& x) { return op; }, []([[maybe_unused]] Wide x) -> Wide { return first; }, []([[maybe_unused]] Wide x) -> Wide { return second; } }
+#define SLOPES(op, first, second)                              \
+  KnownSlopes {                                                \
+    #op, [](const Tensor& x) { return op; },                   \
+        []([[maybe_unused]] Wide x) -> Wide { return first; }, \
+        []([[maybe_unused]] Wide x) -> Wide { return second; } \
+  }
 
 std::vector<KnownSlopes> known_slopes() {
-  using std::cos, std::cosh, std::exp, std::pow, std::sin, std::sinh, std::sqrt, std::tan, std::tanh;
+  using std::cos, std::cosh, std::exp, std::pow, std::sin, std::sinh, std::sqrt, std::tan,
+      std::tanh;
   // clang-format off
   return {
       SLOPES(square(x), 2 * x, 2), SLOPES(reciprocal(x), -1 / (x * x), 2 / (x * x * x)), SLOPES(3 / x, -3 / (x * x), 6 / (x * x * x)),
@@ -56,9 +61,13 @@ template <class T>
 void check_slopes() {
   using Limits = std::numeric_limits<T>;
   const double range = std::log(Limits::max());
-  const Tensor sizes = concat({exp(random_uniform({300}, 1, -range, range)), random_uniform({100}, 2, 0, 3), random_uniform({100}, 3, 0, range), 1 - exp(-linspace(1, 15, 15)), 1 + exp(-linspace(1, 15, 15))});
+  const Tensor sizes = concat({exp(random_uniform({300}, 1, -range, range)),
+                               random_uniform({100}, 2, 0, 3), random_uniform({100}, 3, 0, range),
+                               1 - exp(-linspace(1, 15, 15)), 1 + exp(-linspace(1, 15, 15))});
   const Tensor points = cast<T>(concat({sizes, -sizes}));
-  const auto is_ordinary = [](Wide v) { return std::abs(v) > Limits::min() * 1e4L && std::abs(v) < Limits::max() / 1e4L; };
+  const auto is_ordinary = [](Wide v) {
+    return std::abs(v) > Limits::min() * 1e4L && std::abs(v) < Limits::max() / 1e4L;
+  };
   for (const KnownSlopes& row : known_slopes()) {
     const Tensor values = row.op(points);
     const Tensor first = grad(row.op)(points);
@@ -69,7 +78,9 @@ void check_slopes() {
       const auto note = [&](const Tensor& found, Wide exact) {
         if (is_ordinary(exact) && is_ordinary(row.first(x)) && std::isfinite(values(i).item())) {
           const Wide error = std::abs((found.item() / exact) - 1) / Limits::epsilon();
-          worst = error <= worst.first ? worst : std::pair(std::isnan(error) ? Limits::infinity() : error, points(i).item());
+          worst = error <= worst.first
+                      ? worst
+                      : std::pair(std::isnan(error) ? Limits::infinity() : error, points(i).item());
         }
       };
       note(first(i), row.first(x));
@@ -92,15 +103,20 @@ TEST_CASE("first and second slopes are accurate over the whole range") {
 TEST_CASE("nothing cancels or underflows on the way to a derivative") {
   CHECK_THAT(log_softmax({20.0F, 0.0F})(0), IsClose(-2.06115e-9, {.absolute = 0}));
   CHECK_THAT(grad(det)(cast<float>(1e-16 * eye(3))), IsClose(1e-32 * eye(3)));
-  CHECK_THAT(grad(det)(pack({Tensor{{3.0, 1.0}, {6.0, 2.0}}, eye(2)})), IsClose(pack({Tensor{{2.0, -6.0}, {-1.0, 3.0}}, eye(2)})));
-  CHECK_THAT(reshape(hessian(det)({{0.3, 0.7}, {0.6, 1.4 + 1e-13}}), {4, 4}), IsClose(reverse(matrix_diag({1.0, -1.0, -1.0, 1.0}), 0)));
-  CHECK_THAT(grad(grad([](const Tensor& b) { return sum(pow(Tensor{0.0, 1.0, 2.0}, b)); }))(1.5), IsClose(1.358926337));
+  CHECK_THAT(grad(det)(pack({Tensor{{3.0, 1.0}, {6.0, 2.0}}, eye(2)})),
+             IsClose(pack({Tensor{{2.0, -6.0}, {-1.0, 3.0}}, eye(2)})));
+  CHECK_THAT(reshape(hessian(det)({{0.3, 0.7}, {0.6, 1.4 + 1e-13}}), {4, 4}),
+             IsClose(reverse(matrix_diag({1.0, -1.0, -1.0, 1.0}), 0)));
+  CHECK_THAT(grad(grad([](const Tensor& b) { return sum(pow(Tensor{0.0, 1.0, 2.0}, b)); }))(1.5),
+             IsClose(1.358926337));
   CHECK_REFUSED(NumericsError, "pow: an integer has no negative powers", pow(Tensor(2), -1));
 }
 
 TEST_CASE("a long float32 sum of adjoints loses no more than sum does") {
   const Index count = 20'000'000;
-  CHECK_THAT(grad([&](const Tensor& x) { return gather(x, broadcast_to(0, {count})); })(Tensor{1.0F}), equals({2e7F}));
+  CHECK_THAT(
+      grad([&](const Tensor& x) { return gather(x, broadcast_to(0, {count})); })(Tensor{1.0F}),
+      equals({2e7F}));
   const auto many_terms = [](const Tensor& x) {
     Tensor total = 1e7F * x;
     for (int i = 0; i < 10'000; ++i) {

@@ -1,5 +1,5 @@
-// Runs each solver on each hard problem, from three starts and in three systems of units. No verdict
-// may be false, and the units may cost at most 5% of the successes.
+// Runs each solver on each hard problem, from three starts and in three systems of units. No
+// verdict may be false, and the units may cost at most 5% of the successes.
 
 #include "hard_problems.hpp"
 
@@ -15,11 +15,14 @@ Function cost_of(const Function& residuals) {
   return [=](const Tensor& x) { return sum(square(residuals(x))); };
 }
 
-std::optional<Tensor> if_converged(const Solution& found) { return found.converged ? std::optional(found.x) : std::nullopt; }
+std::optional<Tensor> if_converged(const Solution& found) {
+  return found.converged ? std::optional(found.x) : std::nullopt;
+}
 
 std::optional<Tensor> root_of(const Function& residuals, const Tensor& start) {
   try {
-    return residuals(start).size() == start.size() ? std::optional(find_root(residuals, start)) : std::nullopt;
+    return residuals(start).size() == start.size() ? std::optional(find_root(residuals, start))
+                                                   : std::nullopt;
   } catch (const NumericsError&) {
     return std::nullopt;
   }
@@ -29,25 +32,34 @@ std::optional<Tensor> root_of(const Function& residuals, const Tensor& start) {
 bool is_minimum(const Function& residuals, const Tensor& x) {
   const Function cost = cost_of(residuals);
   const auto [value, gradient] = value_and_grad(cost)(x);
-  return all(gradient == 0 || square(gradient) <= abs(matrix_diag_part(hessian(cost)(x))) * ((1e-8 * value) + 1e-14)).item<bool>();
+  return all(gradient == 0 ||
+             square(gradient) <= abs(matrix_diag_part(hessian(cost)(x))) * ((1e-8 * value) + 1e-14))
+      .item<bool>();
 }
 
-bool is_root(const Function& residuals, const Tensor& x) { return norm(residuals(x)).item() < 1e-8; }
+bool is_root(const Function& residuals, const Tensor& x) {
+  return norm(residuals(x)).item() < 1e-8;
+}
 
 /// Returns whether the solver passes.
-bool try_solver(const char* name, const Solver& solver, bool (*is_solved)(const Function&, const Tensor&)) {
+bool try_solver(const char* name, const Solver& solver,
+                bool (*is_solved)(const Function&, const Tensor&)) {
   int plain = 0;
   int scaled = 0;
   int false_verdicts = 0;
   for (const HardProblem& problem : hard_problems()) {
     for (const double distance : {1.0, 10.0, 100.0}) {
-      const Tensor start = any(problem.start).item<bool>() || distance == 1 ? distance * problem.start : problem.start + distance;
+      const Tensor start = any(problem.start).item<bool>() || distance == 1
+                               ? distance * problem.start
+                               : problem.start + distance;
       const auto succeeds = [&](double scale) {
         const Tensor units = pow(scale, cos(std::numbers::pi * arange(start.size())));
-        const std::optional<Tensor> found = solver([&](const Tensor& z) { return scale * problem.residuals(z * units); }, start / units);
+        const std::optional<Tensor> found = solver(
+            [&](const Tensor& z) { return scale * problem.residuals(z * units); }, start / units);
         if (found && !is_solved(problem.residuals, *found * units)) {
           ++false_verdicts;
-          std::cout << name << " is wrong on " << problem.name << " from " << distance << " at scale " << scale << ": " << *found * units << '\n';
+          std::cout << name << " is wrong on " << problem.name << " from " << distance
+                    << " at scale " << scale << ": " << *found * units << '\n';
         }
         return found.has_value() ? 1 : 0;
       };
@@ -56,11 +68,14 @@ bool try_solver(const char* name, const Solver& solver, bool (*is_solved)(const 
       const int both = succeeds(1e8) + succeeds(1e-8);
       scaled += unscaled * both;
       if (both < 2 * unscaled) {
-        std::cout << name << " is held up by the units of " << problem.name << " from " << distance << '\n';
+        std::cout << name << " is held up by the units of " << problem.name << " from " << distance
+                  << '\n';
       }
     }
   }
-  std::cout << name << ": " << plain / 2 << " runs succeed, and " << scaled << " of their " << plain << " rescaled ones; " << false_verdicts << " false verdicts" << std::endl;  // NOLINT(performance-avoid-endl)
+  std::cout << name << ": " << plain / 2 << " runs succeed, and " << scaled << " of their " << plain
+            << " rescaled ones; " << false_verdicts << " false verdicts"
+            << std::endl;  // NOLINT(performance-avoid-endl)
   return false_verdicts == 0 && scaled >= 0.95 * plain && plain >= 60;
 }
 
@@ -68,7 +83,8 @@ bool reaches_published_minima() {
   return std::ranges::count_if(hard_problems(), [](const HardProblem& problem) {
            const double found = least_squares(problem.residuals, problem.start).value;
            // From their starts, two of them may lead to a local minimum or to zero.
-           const bool is_met = found < 1e-16 || std::abs(found - problem.minimum) <= 1e-5 * problem.minimum;
+           const bool is_met =
+               found < 1e-16 || std::abs(found - problem.minimum) <= 1e-5 * problem.minimum;
            std::cout << (is_met ? "" : std::string(problem.name) + " misses its minimum\n");
            return !is_met;
          }) == 0;
@@ -82,9 +98,16 @@ int main() {
   using namespace xtape::testing;
   const std::array passes{
       reaches_published_minima(),
-      try_solver("least_squares", [](const Function& f, const Tensor& x) { return if_converged(least_squares(f, x)); }, is_minimum),
-      try_solver("minimize", [](const Function& f, const Tensor& x) { return if_converged(minimize(cost_of(f), x)); }, is_minimum),
+      try_solver(
+          "least_squares",
+          [](const Function& f, const Tensor& x) { return if_converged(least_squares(f, x)); },
+          is_minimum),
+      try_solver(
+          "minimize",
+          [](const Function& f, const Tensor& x) { return if_converged(minimize(cost_of(f), x)); },
+          is_minimum),
       try_solver("find_root", root_of, is_root)};
-  std::cout << std::ranges::count(passes, true) << " passed, " << std::ranges::count(passes, false) << " failed\n";
+  std::cout << std::ranges::count(passes, true) << " passed, " << std::ranges::count(passes, false)
+            << " failed\n";
   return std::ranges::count(passes, false) == 0 ? 0 : 1;
 }

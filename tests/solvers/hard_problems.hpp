@@ -17,8 +17,12 @@ struct HardProblem {
 /// 1, 2, ... `count`.
 inline Tensor counting(Index count) { return 1.0 + arange(count); }
 /// Element i is that of `x` at i + `by`, or zero.
-inline Tensor shifted(const Tensor& x, Index by) { return slice(pad(x, {{8, 8}}), {8 + by}, {x.size()}); }
-inline Tensor with_last(const Tensor& x, const Tensor& last) { return concat({x, reshape(last, {1})}); }
+inline Tensor shifted(const Tensor& x, Index by) {
+  return slice(pad(x, {{8, 8}}), {8 + by}, {x.size()});
+}
+inline Tensor with_last(const Tensor& x, const Tensor& last) {
+  return concat({x, reshape(last, {1})});
+}
 
 inline Tensor rosenbrock_pairs(const Tensor& x) {
   const std::vector<Tensor> v = unpack(reshape(x, {-1, 2}), 1);
@@ -27,26 +31,32 @@ inline Tensor rosenbrock_pairs(const Tensor& x) {
 
 inline Tensor powell_quartets(const Tensor& x) {
   const std::vector<Tensor> v = unpack(reshape(x, {-1, 4}), 1);
-  return concat({v[0] + (10 * v[1]), std::sqrt(5.0) * (v[2] - v[3]), square(v[1] - (2 * v[2])), std::sqrt(10.0) * square(v[0] - v[3])});
+  return concat({v[0] + (10 * v[1]), std::sqrt(5.0) * (v[2] - v[3]), square(v[1] - (2 * v[2])),
+                 std::sqrt(10.0) * square(v[0] - v[3])});
 }
 
 inline Tensor watson(const Tensor& x) {
   const Tensor t = expand_dims(counting(29) / 29, 1);
   const Tensor powers = arange(6.0);
-  return concat({dot(powers * pow(t, powers - 1), x) - square(dot(pow(t, powers), x)) - 1, pack({x(0), x(1) - square(x(0)) - 1})});
+  return concat({dot(powers * pow(t, powers - 1), x) - square(dot(pow(t, powers), x)) - 1,
+                 pack({x(0), x(1) - square(x(0)) - 1})});
 }
 
 inline Tensor second_penalty(const Tensor& x) {
   const Tensor e = exp(x / 10);
   const Tensor y = exp(counting(4) / 10) + exp(arange(4.0) / 10);
-  const Tensor middle = concat({slice(e + shifted(e, -1) - y, {1}, {3}), slice(e, {1}, {3}) - std::exp(-0.1)});
-  return concat({std::sqrt(1e-5) * middle, pack({x(0) - 0.2, dot(5 - counting(4), square(x)) - 1})});
+  const Tensor middle =
+      concat({slice(e + shifted(e, -1) - y, {1}, {3}), slice(e, {1}, {3}) - std::exp(-0.1)});
+  return concat(
+      {std::sqrt(1e-5) * middle, pack({x(0) - 0.2, dot(5 - counting(4), square(x)) - 1})});
 }
 
 inline Tensor integral_equation(const Tensor& x) {
   const Tensor t = counting(10) / 11;
   const Tensor cubes = pow(x + t + 1, 3);
-  return x + ((((1 - t) * cumsum(t * cubes)) + (t * cumsum((1 - t) * cubes, 0, {.exclusive = true, .reverse = true}))) / 22);
+  return x + ((((1 - t) * cumsum(t * cubes)) +
+               (t * cumsum((1 - t) * cubes, 0, {.exclusive = true, .reverse = true}))) /
+              22);
 }
 
 inline Tensor chebyquad(const Tensor& x) {

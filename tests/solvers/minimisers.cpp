@@ -92,12 +92,16 @@ TEST_CASE("the solvers say why they stopped") {
 }
 
 TEST_CASE("converged means that each component has converged, whatever its units") {
-  const auto uneven = [](const Tensor& x) { return square((x(0) / 2e6) - 1) + square((1e6 * x(1)) - 1); };
+  const auto uneven = [](const Tensor& x) {
+    return square((x(0) / 2e6) - 1) + square((1e6 * x(1)) - 1);
+  };
   const Solution both = minimize(uneven, {1e6, 2e-6});
   CHECK((both.converged && both.value < 1e-16));
 
   const Tensor t = linspace(0, 100, 50);
-  const Solution steep = minimize([&](const Tensor& w) { return sum(square((w(0) * exp(w(1) * t)) - (5 * exp(0.03 * t)))); }, {1.0, 1.0});
+  const Solution steep = minimize(
+      [&](const Tensor& w) { return sum(square((w(0) * exp(w(1) * t)) - (5 * exp(0.03 * t)))); },
+      {1.0, 1.0});
   CHECK((!steep.converged || steep.value < 1e-12));
 
   Sgd crawl({.learning_rate = 1e-12});
@@ -107,15 +111,20 @@ TEST_CASE("converged means that each component has converged, whatever its units
 
   const auto line = [&](const Tensor& start, double scale) {
     const Tensor at = cast(t, start.dtype());
-    const Fit fit = least_squares([&](const Tensor& w) { return w(0) + (w(1) * at) - (scale * (2 + (3 * at))); }, start);
+    const Fit fit = least_squares(
+        [&](const Tensor& w) { return w(0) + (w(1) * at) - (scale * (2 + (3 * at))); }, start);
     CHECK(fit.converged);
     CHECK_THAT(fit.x, IsClose(scale * Tensor{2.0, 3.0}));
   };
   line({1e-17, 1e-17}, 1);
   line({1.0F, 1.0F}, 1e7);
-  CHECK_THAT(least_squares([](const Tensor& x) { return log(x - 1) - 1; }, 1 + 1e-12).x, IsClose(1 + std::exp(1.0)));
-  CHECK_THAT(least_squares([](const Tensor& x) { return pack({Tensor(1e10), square(x) - 2}); }, 5.0).x, IsClose(std::sqrt(2.0)));
-  CHECK_THAT(minimize([](const Tensor& x) { return x - log(x - 1); }, 1 + 1e-12).x, IsClose(2.0, {.relative = 1e-7}));
+  CHECK_THAT(least_squares([](const Tensor& x) { return log(x - 1) - 1; }, 1 + 1e-12).x,
+             IsClose(1 + std::exp(1.0)));
+  CHECK_THAT(
+      least_squares([](const Tensor& x) { return pack({Tensor(1e10), square(x) - 2}); }, 5.0).x,
+      IsClose(std::sqrt(2.0)));
+  CHECK_THAT(minimize([](const Tensor& x) { return x - log(x - 1); }, 1 + 1e-12).x,
+             IsClose(2.0, {.relative = 1e-7}));
   CHECK(least_squares([](const Tensor& x) { return square(x) + 1; }, 1.0).converged);
 }
 
@@ -127,19 +136,27 @@ TEST_CASE("the function is never called outside the bounds") {
       return valley(x);
     };
     const auto cost = [&](const Tensor& x) { return sum(square(within(x))); };
-    const Fit rest = least_squares([&](const Tensor& y) { return valley(concat({Tensor{0.1}, y})); }, {0.0, 0.0});
-    for (const Solution& found : {minimize(cost, start, box), Solution(least_squares(within, start, box))}) {
+    const Fit rest = least_squares(
+        [&](const Tensor& y) { return valley(concat({Tensor{0.1}, y})); }, {0.0, 0.0});
+    for (const Solution& found :
+         {minimize(cost, start, box), Solution(least_squares(within, start, box))}) {
       CHECK(found.converged);
-      CHECK_THAT(found.x, IsClose(concat({Tensor{0.1}, rest.x}), {.absolute = start.dtype() == DType::float32 ? 1e-3 : 1e-7}));
+      CHECK_THAT(found.x, IsClose(concat({Tensor{0.1}, rest.x}),
+                                  {.absolute = start.dtype() == DType::float32 ? 1e-3 : 1e-7}));
     }
     Adam adam({.learning_rate = 0.5});
-    CHECK(minimize(cost, start, adam, {.max_iterations = 50, .lower = box.lower, .upper = box.upper}).iterations == 50);
+    CHECK(
+        minimize(cost, start, adam, {.max_iterations = 50, .lower = box.lower, .upper = box.upper})
+            .iterations == 50);
   }
   for (const double start : {5e-13, 0.0}) {
-    CHECK_THAT(least_squares([](const Tensor& p) { return (1e13 * p) - 3; }, start, {.lower = 0}).x, IsClose(3e-13));
+    CHECK_THAT(least_squares([](const Tensor& p) { return (1e13 * p) - 3; }, start, {.lower = 0}).x,
+               IsClose(3e-13));
   }
-  CHECK_REFUSED(ShapeError, "element [0] of the start is -1.2", minimize(rosenbrock, kStart, {.lower = 0}));
-  CHECK_REFUSED(ShapeError, "upper has shape [3]", least_squares(valley, kStart, {.upper = ones({3})}));
+  CHECK_REFUSED(ShapeError, "element [0] of the start is -1.2",
+                minimize(rosenbrock, kStart, {.lower = 0}));
+  CHECK_REFUSED(ShapeError, "upper has shape [3]",
+                least_squares(valley, kStart, {.upper = ones({3})}));
 }
 
 TEST_CASE("a robust loss gives the minimum of that loss") {
@@ -151,15 +168,19 @@ TEST_CASE("a robust loss gives the minimum of that loss") {
     const Tensor size = abs(residuals(w));
     return sum(where(size <= 0.2, square(size), (0.4 * size) - 0.04));
   };
-  const Function cauchy = [&](const Tensor& w) { return sum(0.04 * log1p(square(residuals(w)) / 0.04)); };
-  for (const auto& [loss, cost] : {std::pair(RobustLoss::huber(0.2), huber), std::pair(RobustLoss::cauchy(0.2), cauchy)}) {
+  const Function cauchy = [&](const Tensor& w) {
+    return sum(0.04 * log1p(square(residuals(w)) / 0.04));
+  };
+  for (const auto& [loss, cost] :
+       {std::pair(RobustLoss::huber(0.2), huber), std::pair(RobustLoss::cauchy(0.2), cauchy)}) {
     const Fit fit = least_squares(residuals, {0.0, 0.0}, {.loss = loss});
     CHECK(fit.converged);
     CHECK_THAT(fit.x, IsClose(minimize(cost, {1.0, 2.0}).x, {.relative = 1e-6}));
     CHECK_THAT(fit.value, IsClose(cost(fit.x)));
     CHECK_THAT(fit.residuals, equals(residuals(fit.x)));
   }
-  CHECK_REFUSED(ShapeError, "scale of the loss", least_squares(residuals, {0.0, 0.0}, {.loss = RobustLoss::huber(0)}));
+  CHECK_REFUSED(ShapeError, "scale of the loss",
+                least_squares(residuals, {0.0, 0.0}, {.loss = RobustLoss::huber(0)}));
 }
 
 TEST_CASE("an optimiser resumes to the bit") {

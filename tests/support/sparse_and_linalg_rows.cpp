@@ -179,11 +179,14 @@ std::vector<OpRow> sparse_and_linalg_rows() {
          const Tensor places = r.coordinates(n, {n, n});
          const Tensor off_diagonal = r.values({n}, -0.4, 0.4);
          // It is symmetric half of the time.
-         return Arguments{.x = {concat({tile(reshape(arange(n), {n, 1}), {1, 2}), places, r.coin() ? reverse(places, 1) : places}),
-                                concat({r.values({n}, 3, 4), off_diagonal, off_diagonal}), r.values({n, r.extent()})},
+         return Arguments{.x = {concat({tile(reshape(arange(n), {n, 1}), {1, 2}), places,
+                                        r.coin() ? reverse(places, 1) : places}),
+                                concat({r.values({n}, 3, 4), off_diagonal, off_diagonal}),
+                                r.values({n, r.extent()})},
                           .d = {n, n}};
        },
-       CALL(sparse_solve(SparseTensor(x[0], x[1], d), x[2])), NAIVE(product(inverses(dense(x[0], x[1], d)), x[2]))},
+       CALL(sparse_solve(SparseTensor(x[0], x[1], d), x[2])),
+       NAIVE(product(inverses(dense(x[0], x[1], d)), x[2]))},
       {"svd", kPlain, oblong, CALL([&] {
          const SvdFactors parts = svd(x[0]);
          return matmul(parts.u * expand_dims(parts.s * square(parts.s), -2), parts.vh);

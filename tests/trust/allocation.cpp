@@ -86,7 +86,8 @@ TEST_CASE("when any one allocation fails, nothing leaks and the next tape is rig
 }
 
 TEST_CASE("a replay takes nothing from the heap") {
-  const auto step = compile(value_and_grad([](const Tensor& w) { return sum(tanh(matmul(w, w))) * w(0, 0); }));
+  const auto step =
+      compile(value_and_grad([](const Tensor& w) { return sum(tanh(matmul(w, w))) * w(0, 0); }));
   for (const Index side : {3, 40}) {
     const Tensor w = random_normal({side, side}, 1);
     for (int i = 0; i < 3; ++i) {

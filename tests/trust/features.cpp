@@ -13,26 +13,30 @@ Tensors through(Tensors results, const Function& pass) {
 
 Tensor by_custom_gradient(const Tensor& y) {
   // The closure iterates, and so is not linear at a zero cotangent.
-  const auto twice = custom_gradient([](const Tensor& v) { return 2 * v; }, [](const GradientContext& op) {
-    Tensor found = zeros_like(op.cotangent());
-    while (any(abs(found - (2 * op.cotangent())) > 0)) {
-      found = 2 * op.cotangent();
-    }
-    return found;
-  });
+  const auto twice = custom_gradient([](const Tensor& v) { return 2 * v; },
+                                     [](const GradientContext& op) {
+                                       Tensor found = zeros_like(op.cotangent());
+                                       while (any(abs(found - (2 * op.cotangent())) > 0)) {
+                                         found = 2 * op.cotangent();
+                                       }
+                                       return found;
+                                     });
   return twice(y) / 2;
 }
 
 Tensor by_override(const Tensor& y) {
-  const GradientOverride straight_through("floor", [](const GradientContext& op) { return op.cotangent(); });
-  return checkpoint([](const Tensor& v) { return stop_gradient(v) + floor(v - stop_gradient(v)); }, y);
+  const GradientOverride straight_through("floor",
+                                          [](const GradientContext& op) { return op.cotangent(); });
+  return checkpoint([](const Tensor& v) { return stop_gradient(v) + floor(v - stop_gradient(v)); },
+                    y);
 }
 
 Tensor by_root(const Tensor& y) {
   if (!all(abs(y) < 1e100)) {
     return y;
   }
-  return find_root([&](const Tensor& z) { return (2 * (z - y)) + (tanh(z) - tanh(y)); }, stop_gradient(y));
+  return find_root([&](const Tensor& z) { return (2 * (z - y)) + (tanh(z) - tanh(y)); },
+                   stop_gradient(y));
 }
 
 Tensor by_writes(const Tensor& y) {
@@ -73,12 +77,19 @@ Tensor by_forward_sweep(const Tensor& y) {
 
 }  // namespace
 
-Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x, std::string& log) {
+Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x,
+                       std::string& log) {
   static const std::vector<std::pair<const char*, Function>> kPasses{
-      {"custom_gradient", by_custom_gradient}, {"override", by_override}, {"root", by_root}, {"writes", by_writes},
-      {"Real", by_reals}, {"inner tapes", by_inner_tapes}, {"jvp", by_forward_sweep},
+      {"custom_gradient", by_custom_gradient},
+      {"override", by_override},
+      {"root", by_root},
+      {"writes", by_writes},
+      {"Real", by_reals},
+      {"inner tapes", by_inner_tapes},
+      {"jvp", by_forward_sweep},
       {"compile", compile([](const Tensor& y) { return y * 2 / 2; })}};
-  const auto inner = [step, seed = random.between(0, 1 << 20)](const Tensors& given, std::string& own_log) {
+  const auto inner = [step, seed = random.between(0, 1 << 20)](const Tensors& given,
+                                                               std::string& own_log) {
     Random own(static_cast<std::uint64_t>(seed));
     return run_in_feature(own, step, given, own_log);
   };
@@ -90,7 +101,9 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       });
     case 1: {
       log += "vmap; ";
-      Tensors results = vmap([&](const Tensor& one) { return step(through(x, [&](const Tensor& v) { return v * one; })); })(ones({2}));
+      Tensors results = vmap([&](const Tensor& one) {
+        return step(through(x, [&](const Tensor& v) { return v * one; }));
+      })(ones({2}));
       std::ranges::transform(results, results.begin(), [](const Tensor& both) { return both(1); });
       return results;
     }

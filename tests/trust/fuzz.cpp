@@ -1,6 +1,6 @@
-// fuzz COUNT [SEED]: checks the gradients of random programs against differences. It then finds them
-// in every other way that xtape has, and within features that must not change them. A failure prints
-// the program as C++.
+// fuzz COUNT [SEED]: checks the gradients of random programs against differences. It then finds
+// them in every other way that xtape has, and within features that must not change them. A failure
+// prints the program as C++.
 
 #include <iostream>
 #include <map>
@@ -15,13 +15,15 @@ namespace {
 /// A program as a scalar function of one vector.
 class Loss {
  public:
-  explicit Loss(const Program& program, std::string* feature_log = nullptr) : program_(program), log_(feature_log) {}
+  explicit Loss(const Program& program, std::string* feature_log = nullptr)
+      : program_(program), log_(feature_log) {}
 
   [[nodiscard]] Tensor start() const {
     return concat({reshape(program_.inputs()[0], {-1}), reshape(program_.inputs()[1], {-1})});
   }
   Tensor operator()(const Tensor& x) const {
-    const std::array inputs{reshape(slice(x, {0}, {x.size() - 1}), program_.inputs()[0].shape()), x(-1)};
+    const std::array inputs{reshape(slice(x, {0}, {x.size() - 1}), program_.inputs()[0].shape()),
+                            x(-1)};
     const Tensors y = log_ != nullptr ? program_.with_features(inputs, *log_) : program_(inputs);
     return sum(y[0] * random_normal(y[0].shape(), 1)) + sum(y[1]);
   }
@@ -33,7 +35,8 @@ class Loss {
 
 void expect(std::string_view way, const Tensor& found, const Tensor& expected) {
   const double size = max(where(isfinite(expected), abs(expected), 0.0)).item();
-  const std::string fault = describe_difference(found, expected, {.relative = 1e-9, .absolute = 1e-10 * (1 + size)});
+  const std::string fault =
+      describe_difference(found, expected, {.relative = 1e-9, .absolute = 1e-10 * (1 + size)});
   if (!fault.empty()) {
     throw Error(kernels::text(way, ": ", fault));
   }
@@ -73,7 +76,8 @@ void check_programs(const Loss& loss) {
 }
 
 /// Throws what is wrong with the program's gradients.
-void check_program(const Program& program, long seed, std::map<Verdict, long>& verdicts, std::string& features) {
+void check_program(const Program& program, long seed, std::map<Verdict, long>& verdicts,
+                   std::string& features) {
   const GradientReport report = detail::check(std::cref(program), program.inputs(), {});
   ++verdicts[report.verdict];
   if (report.verdict == Verdict::wrong) {
@@ -104,7 +108,9 @@ int fuzz(long count, long first_seed) {
       check_program(program, seed, verdicts, features);
     } catch (const Error& error) {
       ++failed;
-      std::cout << "/* seed " << seed << ": " << error.what() << "\n   features: " << features.substr(0, 200) << " */\n" << program.code() << std::flush;
+      std::cout << "/* seed " << seed << ": " << error.what()
+                << "\n   features: " << features.substr(0, 200) << " */\n"
+                << program.code() << std::flush;
     }
   }
   std::cout << count << " programs, " << failed << " with a fault; verdicts:";

@@ -112,11 +112,14 @@ Tensors Program::operator()(std::span<const Tensor> inputs) const { return run_a
 Tensors Program::with_features(std::span<const Tensor> inputs, std::string& log) const {
   Random random(~seed_);
   return run_all(inputs, [&](const Step& step, const Tensors& x) {
-    return run_in_feature(random, [&step](const Tensors& given) { return run(step, given); }, x, log);
+    return run_in_feature(
+        random, [&step](const Tensors& given) { return run(step, given); }, x, log);
   });
 }
 
-Tensors Program::run_all(std::span<const Tensor> inputs, const std::function<Tensors(const Step&, const Tensors&)>& run_step) const {
+Tensors Program::run_all(
+    std::span<const Tensor> inputs,
+    const std::function<Tensors(const Step&, const Tensors&)>& run_step) const {
   Tensors values(inputs.begin(), inputs.end());
   for (const Step& step : steps_) {
     std::ranges::copy(run_step(step, fed(step, values)), std::back_inserter(values));

@@ -42,7 +42,8 @@ class Program {
 
   static Tensors fed(const Step& step, const Tensors& values);
   static Tensors run(const Step& step, const Tensors& x);
-  Tensors run_all(std::span<const Tensor> inputs, const std::function<Tensors(const Step&, const Tensors&)>& run_step) const;
+  Tensors run_all(std::span<const Tensor> inputs,
+                  const std::function<Tensors(const Step&, const Tensors&)>& run_step) const;
 
   std::uint64_t seed_;
   Tensors inputs_;

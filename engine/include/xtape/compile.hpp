@@ -61,10 +61,10 @@ class Compiled : public detail::CompiledBase {
   mutable F f_;
 };
 
-/// `f`, which is traced at the first call and replayed, fused, at later ones. **A replay does not run
-/// `f`**: what it captures are constants of the trace, and its side effects do not happen. Where the
-/// arguments would make `f` act otherwise, it is traced again or simply run, and so it is while a
-/// tape is recording.
+/// `f`, which is traced at the first call and replayed, fused, at later ones. **A replay does not
+/// run `f`**: what it captures are constants of the trace, and its side effects do not happen.
+/// Where the arguments would make `f` act otherwise, it is traced again or simply run, and so it is
+/// while a tape is recording.
 template <class F>
   requires(!detail::TensorLike<F>)
 Compiled<F> compile(F f) {
@@ -78,7 +78,8 @@ template <class F>
 auto vmap(F f) {
   return [f = std::move(f)](const auto&... x) {
     const std::array<Tensor, sizeof...(x)> arguments{Tensor(x)...};
-    return detail::LeafReader<false>(detail::run_vmap(detail::to_leaf_function<sizeof...(x)>(f), arguments))
+    return detail::LeafReader<false>(
+               detail::run_vmap(detail::to_leaf_function<sizeof...(x)>(f), arguments))
         .template read<detail::ResultOf<sizeof...(x), F>>();
   };
 }

@@ -74,15 +74,19 @@ Verdict verdict_of(const std::vector<Comparison>& comparisons) {
 }
 
 /// Whether the rounding of an ill-conditioned factorisation is enough to explain a disagreement.
-bool is_ill_conditioned(const Problem& problem, const CheckOptions& options, const std::vector<Comparison>& exact) {
+bool is_ill_conditioned(const Problem& problem, const CheckOptions& options,
+                        const std::vector<Comparison>& exact) {
   const Jitter jitter;
   if (problem.is_deterministic() || !jitter.has_met_any()) {
     return false;
   }
   const std::vector<Comparison> shaken = compare(problem, options);
-  const auto explains = [steepest = steepest_of(exact)](const Comparison& before, const Comparison& after) {
-    const double doubt = std::abs(after.analytic - before.analytic) + std::abs(after.numeric.value - before.numeric.value) + after.numeric.error;
-    return before.verdict(steepest) != Verdict::wrong || std::abs(before.analytic - before.numeric.value) <= 30 * doubt;
+  const auto explains = [steepest = steepest_of(exact)](const Comparison& before,
+                                                        const Comparison& after) {
+    const double doubt = std::abs(after.analytic - before.analytic) +
+                         std::abs(after.numeric.value - before.numeric.value) + after.numeric.error;
+    return before.verdict(steepest) != Verdict::wrong ||
+           std::abs(before.analytic - before.numeric.value) <= 30 * doubt;
   };
   return verdict_of(shaken) != Verdict::wrong || std::ranges::equal(exact, shaken, explains);
 }
@@ -111,7 +115,8 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
   }
   if (report.verdict == Verdict::wrong && is_ill_conditioned(problem, options, comparisons)) {
     report.verdict = Verdict::inconclusive;
-    report.explanation = "a matrix is so ill-conditioned that its rounding could explain the differences";
+    report.explanation =
+        "a matrix is so ill-conditioned that its rounding could explain the differences";
     return;
   }
   std::vector<Comparison> worst;

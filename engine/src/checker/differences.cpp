@@ -75,7 +75,8 @@ class Descent {
         central.contradicts(best_) && central.error < 1e-3 * std::abs(central.value);
     if (central.error < best_.error || overturns) {
       static_cast<Estimate&>(best_) = central;
-      best_.is_settled = !unresolved && (at_rounding || shrinking_ >= 2 || central.error < 0.01 * std::abs(central.value));
+      best_.is_settled = !unresolved && (at_rounding || shrinking_ >= 2 ||
+                                         central.error < 0.01 * std::abs(central.value));
       stalls_ = 0;
     } else {
       ++stalls_;

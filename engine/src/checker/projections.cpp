@@ -63,7 +63,7 @@ class Projector {
             .noise = noise_,
             // The gradient's rounding errors are independent, and so mostly cancel in the sum.
             .accuracy = problem_.gradient_accuracy() / std::pow(gradient_.size(), 0.25),
-.least_weight = least_of(direction) * least_of(weights_)};
+            .least_weight = least_of(direction) * least_of(weights_)};
   }
 
   [[nodiscard]] Comparison at_element(Index i) const {

@@ -15,7 +15,8 @@ std::ostream& operator<<(std::ostream& out, const GradientReport& report) {
       << (report.verdict == Verdict::correct ? " to order " : " at order ") << report.order
       << ", after " << report.evaluations << " evaluations";
   if (report.passed) {
-    out << std::format("\n  an error below {:.0e} in a derivative could have been missed", report.resolution);
+    out << std::format("\n  an error below {:.0e} in a derivative could have been missed",
+                       report.resolution);
   }
   if (report.verdict == Verdict::kink) {
     out << "\n  the one-sided derivatives differ, and the gradient lies between them";

@@ -176,7 +176,8 @@ struct Checkpoint : Attached {
 std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
   TapeStorage* storage = thread_state.recording;
   // The ops themselves are needed for higher derivatives, patterns and programs.
-  if (storage == nullptr || storage->depth > 1 || storage->needs_every_op || thread_state.is_tracing()) {
+  if (storage == nullptr || storage->depth > 1 || storage->needs_every_op ||
+      thread_state.is_tracing()) {
     return f(inputs);
   }
   std::vector<Tensor> all(inputs.begin(), inputs.end());

@@ -24,7 +24,8 @@ ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
 }
 
 bool ClosedFunction::holds_everywhere() const {
-  return program_->is_replayable && !program_->has_attached_rules && std::ranges::none_of(program_->instructions, &Instruction::is_guard);
+  return program_->is_replayable && !program_->has_attached_rules &&
+         std::ranges::none_of(program_->instructions, &Instruction::is_guard);
 }
 
 Tensor ClosedFunction::operator()(const Tensor& x, std::span<const Tensor> captured) const {

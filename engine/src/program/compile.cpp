@@ -18,7 +18,8 @@ CompileMode mode_from_environment() {
   const char* given = std::getenv("XTAPE_COMPILE");
   const std::string_view word = given != nullptr ? given : "";
   if (word != "check" && word != "off" && word != "on" && !word.empty()) {
-    kernels::fail<LookupError>("compile: XTAPE_COMPILE is \"", word, "\", but must be on, check or off");
+    kernels::fail<LookupError>("compile: XTAPE_COMPILE is \"", word,
+                               "\", but must be on, check or off");
   }
   return word == "check" ? CompileMode::check : word == "off" ? CompileMode::off : CompileMode::on;
 }
@@ -28,7 +29,8 @@ bool needs_ops(std::span<const Tensor> arguments) {
   if (thread_state.is_followed || thread_state.paused) {
     return thread_state.is_followed;
   }
-  for (const Scope* scope = thread_state.innermost_scope; scope != nullptr; scope = scope->outer()) {
+  for (const Scope* scope = thread_state.innermost_scope; scope != nullptr;
+       scope = scope->outer()) {
     if (scope->storage() != nullptr) {
       return true;
     }
@@ -43,7 +45,8 @@ void require_agreement(const Leaves& replayed, const Leaves& eager) {
     difference = difference.empty() ? "" : kernels::text("in result ", i, ", ", difference);
   }
   if (!difference.empty()) {
-    kernels::fail<TapeError>("compile: the replay differs from an eager run ", difference, "; pass whatever changes between calls as an argument");
+    kernels::fail<TapeError>("compile: the replay differs from an eager run ", difference,
+                             "; pass whatever changes between calls as an argument");
   }
 }
 
@@ -123,7 +126,8 @@ class TraceCache {
     if (!last_failure_->guard) {
       return "the shape of a result that depends on data has changed";
     }
-    return kernels::text("guard ", *last_failure_->guard, ": a value that the function reads or branches on has changed, at ",
+    return kernels::text("guard ", *last_failure_->guard,
+                         ": a value that the function reads or branches on has changed, at ",
                          last_failure_->site ? last_failure_->site->describe() : "an unknown line");
   }
 
@@ -179,7 +183,8 @@ class TraceCache {
     return f(arguments);
   }
 
-  Leaves add_trace(const LeafFunction& f, std::span<const Tensor> arguments, std::optional<Failure> failure) {
+  Leaves add_trace(const LeafFunction& f, std::span<const Tensor> arguments,
+                   std::optional<Failure> failure) {
     const Clock::time_point start = Clock::now();
     std::vector<Tensor> untracked;
     std::ranges::transform(arguments, std::back_inserter(untracked), detached);
@@ -211,7 +216,9 @@ class TraceCache {
 
 CompiledBase::CompiledBase() : cache_(std::make_shared<TraceCache>()) {}
 
-Leaves CompiledBase::call(const LeafFunction& f, std::span<const Tensor> arguments) const { return cache_->call(f, arguments); }
+Leaves CompiledBase::call(const LeafFunction& f, std::span<const Tensor> arguments) const {
+  return cache_->call(f, arguments);
+}
 CompileStats CompiledBase::stats() const { return cache_->stats(); }
 std::string CompiledBase::last_failed_guard() const { return cache_->last_failed_guard(); }
 std::string CompiledBase::program() const { return cache_->program(); }

@@ -25,8 +25,10 @@ void Frame::hold(std::uint32_t block, Array array) {
 
 Array Frame::array(const View& view) const {
   const Address home = homes_[view.buffer];
-  const Array& whole = home.block != 0 ? blocks_[home.block] : workspace_as_[static_cast<std::size_t>(view.dtype)];
-  return whole.view(view.shape, view.strides, view.offset + (home.offset / kernels::item_size(view.dtype)));
+  const Array& whole =
+      home.block != 0 ? blocks_[home.block] : workspace_as_[static_cast<std::size_t>(view.dtype)];
+  return whole.view(view.shape, view.strides,
+                    view.offset + (home.offset / kernels::item_size(view.dtype)));
 }
 
 Tensor Frame::result(const View& view) const {
@@ -47,11 +49,13 @@ void Frame::set(BufferId buffer, Tensor value, bool will_change) {
   if (home.block != 0) {
     hold(home.block, will_change ? kernels::writable(std::move(elements)) : std::move(elements));
   } else {
-    std::memcpy(data(home), elements.data(), elements.size() * kernels::item_size(elements.dtype()));
+    std::memcpy(data(home), elements.data(),
+                elements.size() * kernels::item_size(elements.dtype()));
   }
 }
 
-Executable::Outcome Executable::run(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const {
+Executable::Outcome Executable::run(std::span<const Tensor> given,
+                                    kernels::PoolVector<Tensor>& found) const {
   std::unique_ptr<Frame> frame;
   if (const std::scoped_lock lock(mutex_); !idle_frames_.empty()) {
     frame = std::move(idle_frames_.back());

@@ -76,7 +76,9 @@ class Frame {
  public:
   explicit Frame(const Executable& executable);
 
-  [[nodiscard]] std::byte* data(Address address) const { return starts_[address.block] + address.offset; }
+  [[nodiscard]] std::byte* data(Address address) const {
+    return starts_[address.block] + address.offset;
+  }
   [[nodiscard]] std::byte* data(BufferId buffer) const { return data(homes_[buffer]); }
   /// It may show the workspace, and so must not outlast the step.
   [[nodiscard]] kernels::Array array(const View& view) const;

@@ -30,10 +30,12 @@ class Tiles {
         partial_sums.emplace_back(member.dtype, Shape{count});
       }
     }
-    kernels::parallel_for(count, std::min(length_, row_length_), [&](Index first, Index last) { run(frame, partial_sums, first, last); });
+    kernels::parallel_for(count, std::min(length_, row_length_),
+                          [&](Index first, Index last) { run(frame, partial_sums, first, last); });
     for (std::size_t next = 0; const Member& member : members_) {
       if (member.loop == nullptr) {
-        frame.set(streams_[member.first_stream].buffer, kernels::sum_to(partial_sums[next++], {}), true);
+        frame.set(streams_[member.first_stream].buffer, kernels::sum_to(partial_sums[next++], {}),
+                  true);
       }
     }
     return true;
@@ -44,7 +46,8 @@ class Tiles {
   static constexpr std::size_t kFewSlots = 4;
   /// The gap keeps the slots in different sets of the cache.
   static constexpr std::size_t kSlotGap = 64;
-  static constexpr std::size_t kMostStreams = FusedGroup::kMostPasses * (kernels::kMaxLoopInputs + 1);
+  static constexpr std::size_t kMostStreams =
+      FusedGroup::kMostPasses * (kernels::kMaxLoopInputs + 1);
 
   /// An operand of a member, with its steps in bytes.
   struct Stream {
@@ -72,16 +75,22 @@ class Tiles {
     }
     std::vector<BufferId> slots;
     for (std::size_t i = 0; const Pass& pass : passes) {
-      members_.push_back({pass.loop, pass.dtype, pass.repeated(), streams_.size(), pass.input_count});
+      members_.push_back(
+          {pass.loop, pass.dtype, pass.repeated(), streams_.size(), pass.input_count});
       for (const Access& access : std::span(pass.operands).first(pass.input_count + 1)) {
         const Index item = access.item_bytes;
         const Index step = access.is_repeated ? 0 : item;
         if (std::ranges::count(internal, access.buffer) == 0) {
-          streams_.push_back({access.buffer, std::nullopt, access.offset * item, access.row_stride == Access::kFlat ? row_length_ * step : access.row_stride * item, step});
+          streams_.push_back(
+              {access.buffer, std::nullopt, access.offset * item,
+               access.row_stride == Access::kFlat ? row_length_ * step : access.row_stride * item,
+               step});
           continue;
         }
         auto slot = std::ranges::find(slots, access.buffer);
-        slot = slot != slots.end() ? slot : std::ranges::find_if(slots, [&](BufferId held) { return last_passes[held] < i; });
+        slot = slot != slots.end() ? slot : std::ranges::find_if(slots, [&](BufferId held) {
+          return last_passes[held] < i;
+        });
         slot = slot != slots.end() ? slot : slots.emplace(slot);
         *slot = access.buffer;
         streams_.push_back({access.buffer, slot - slots.begin(), 0, 0, 0});
@@ -91,17 +100,23 @@ class Tiles {
     return slots.size();
   }
 
-  void run(const Frame& frame, std::span<const kernels::Array> partial_sums, Index first, Index last) const {
-    alignas(kernels::kBlockAlignment) std::array<std::byte, FusedGroup::kMostPasses*((kShortTile * sizeof(double)) + kSlotGap)> scratch;
+  void run(const Frame& frame, std::span<const kernels::Array> partial_sums, Index first,
+           Index last) const {
+    alignas(kernels::kBlockAlignment)
+        std::array<std::byte, FusedGroup::kMostPasses*((kShortTile * sizeof(double)) + kSlotGap)>
+            scratch;
     std::array<std::byte*, kMostStreams> starts;
     std::ranges::transform(streams_, starts.begin(), [&](const Stream& stream) {
-      return stream.slot ? &scratch[*stream.slot * ((length_ * sizeof(double)) + kSlotGap)] : frame.data(stream.buffer) + stream.offset;
+      return stream.slot ? &scratch[*stream.slot * ((length_ * sizeof(double)) + kSlotGap)]
+                         : frame.data(stream.buffer) + stream.offset;
     });
     Index row = first / tiles_in_row_;
     Index column = first % tiles_in_row_ * length_;
     for (Index tile = first; tile < last; ++tile) {
       const Index count = std::min(length_, row_length_ - column);
-      const auto at = [&](std::size_t k) { return starts[k] + (row * streams_[k].row_step) + (column * streams_[k].element_step); };
+      const auto at = [&](std::size_t k) {
+        return starts[k] + (row * streams_[k].row_step) + (column * streams_[k].element_step);
+      };
       for (std::size_t next = 0; const Member& member : members_) {
         std::array<const void*, kernels::kMaxLoopInputs> inputs{};
         for (std::size_t k = 0; k < member.input_count; ++k) {
@@ -110,8 +125,10 @@ class Tiles {
         if (member.loop != nullptr) {
           member.loop(count, at(member.first_stream), inputs.data(), member.repeated);
         } else {
-          std::byte* const total = partial_sums[next++].data() + (tile * kernels::item_size(member.dtype));
-          kernels::real_loops(member.dtype).folds[static_cast<std::size_t>(kernels::Reduction::sum)](count, total, inputs[0]);
+          std::byte* const total =
+              partial_sums[next++].data() + (tile * kernels::item_size(member.dtype));
+          kernels::real_loops(member.dtype)
+              .folds[static_cast<std::size_t>(kernels::Reduction::sum)](count, total, inputs[0]);
         }
       }
       column += count;
@@ -153,7 +170,9 @@ std::optional<Pass> pass_over(const View& out, std::span<const View> inputs) {
     return all;
   };
   for_all([&](Access& access, std::size_t k) {
-    access = {.buffer = view(k).buffer, .item_bytes = static_cast<std::uint8_t>(kernels::item_size(view(k).dtype)), .offset = view(k).offset};
+    access = {.buffer = view(k).buffer,
+              .item_bytes = static_cast<std::uint8_t>(kernels::item_size(view(k).dtype)),
+              .offset = view(k).offset};
     return true;
   });
   // From the innermost axis out: each one lengthens the rows, or else adds more of them.
@@ -179,7 +198,9 @@ std::optional<Pass> pass_over(const View& out, std::span<const View> inputs) {
     }
   }
   for_all([&](Access& access, std::size_t /*k*/) {
-    access.row_stride = access.row_stride == (access.is_repeated ? 0 : pass.row_length) ? Access::kFlat : access.row_stride;
+    access.row_stride = access.row_stride == (access.is_repeated ? 0 : pass.row_length)
+                            ? Access::kFlat
+                            : access.row_stride;
     return true;
   });
   return pass;
@@ -190,14 +211,16 @@ bool FusedGroup::accepts(const Pass& pass, bool depends_on_lanes) const {
     return true;
   }
   const bool is_fixed = depends_on_lanes || pass.row_length != pass.size;
-  if (pass.size != passes_[0].size || passes_.size() == kMostPasses || (is_fixed && is_fixed_ && pass.row_length != row_length_)) {
+  if (pass.size != passes_[0].size || passes_.size() == kMostPasses ||
+      (is_fixed && is_fixed_ && pass.row_length != row_length_)) {
     return false;
   }
   // Whatever one pass writes, the others may use only at the same place in the same tile.
   for (const Pass& earlier : passes_) {
     for (std::size_t i = 0; i <= earlier.input_count; ++i) {
       for (std::size_t k = 0; k <= (i == 0 ? pass.input_count : 0); ++k) {
-        if (earlier.operands[i].buffer == pass.operands[k].buffer && (earlier.operands[i] != pass.operands[k] || (i == 0 && earlier.loop == nullptr))) {
+        if (earlier.operands[i].buffer == pass.operands[k].buffer &&
+            (earlier.operands[i] != pass.operands[k] || (i == 0 && earlier.loop == nullptr))) {
           return false;
         }
       }

@@ -35,7 +35,8 @@ struct Pass {
 /// The pass over views that broadcast to the first, if they all fall into rows of a useful length.
 std::optional<Pass> pass_over(const View& out, std::span<const View> inputs);
 
-/// Passes of one size that run tile by tile, so that what one gives the next stays in the first cache.
+/// Passes of one size that run tile by tile, so that what one gives the next stays in the first
+/// cache.
 class FusedGroup {
  public:
   static constexpr std::size_t kMostPasses = 32;

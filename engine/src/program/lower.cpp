@@ -48,7 +48,9 @@ struct OpaqueCall {
       primitive->eval(operands, results);
     }
     const std::span<Tensor> found = results.all();
-    if (!std::ranges::equal(outputs, found, [](const auto& output, const Tensor& y) { return output.second.describes(y); })) {
+    if (!std::ranges::equal(outputs, found, [](const auto& output, const Tensor& y) {
+          return output.second.describes(y);
+        })) {
       return false;
     }
     for (std::size_t k = 0; k < found.size(); ++k) {
@@ -61,7 +63,11 @@ struct OpaqueCall {
 class Lowerer {
  public:
   Lowerer(const Program& program, Executable& executable)
-      : program_(program), executable_(executable), schedule_(executable), last_uses_(program.last_uses()), places_(program.variable_count()) {}
+      : program_(program),
+        executable_(executable),
+        schedule_(executable),
+        last_uses_(program.last_uses()),
+        places_(program.variable_count()) {}
 
   void run(std::span<const Lowering> lowerings) {
     for (const Variable v : program_.arguments) {
@@ -100,14 +106,17 @@ class Lowerer {
     switch (lowering.kind) {
       case Lowering::Kind::view: lower_view(instruction); break;
       case Lowering::Kind::sum: schedule_.add_sum(define(y), view_of(inputs[0])); break;
-      case Lowering::Kind::write: lower_write(y, inputs, *instruction.primitive->changed_window(), lowering.adds); break;
+      case Lowering::Kind::write:
+        lower_write(y, inputs, *instruction.primitive->changed_window(), lowering.adds);
+        break;
       case Lowering::Kind::join: lower_join(y, inputs, lowering.axis); break;
       case Lowering::Kind::loop:
         if (lowering.of_numbers != nullptr && program_.type(y).is_double()) {
           lower_arithmetic(y, inputs, lowering);
           break;
         }
-        if (lowering.loop != nullptr && (lowering.of_numbers == nullptr || !program_.type(y).shape.empty())) {
+        if (lowering.loop != nullptr &&
+            (lowering.of_numbers == nullptr || !program_.type(y).shape.empty())) {
           lower_loop(y, inputs, lowering);
           break;
         }
@@ -117,11 +126,15 @@ class Lowerer {
   }
 
   void lower_arithmetic(Variable y, std::span<const Variable> inputs, const Lowering& lowering) {
-    const auto input = [&](std::size_t i) { return places_[inputs[std::min(i, inputs.size() - 1)]].buffer; };
-    Step step{code_of(lowering).value_or(Step::Code::function), define(y), input(0), input(1), input(2)};
+    const auto input = [&](std::size_t i) {
+      return places_[inputs[std::min(i, inputs.size() - 1)]].buffer;
+    };
+    Step step{code_of(lowering).value_or(Step::Code::function), define(y), input(0), input(1),
+              input(2)};
     if (step.code == Step::Code::function) {
       auto& functions = executable_.functions;
-      step.c = static_cast<std::uint32_t>(std::ranges::find(functions, lowering.of_numbers) - functions.begin());
+      step.c = static_cast<std::uint32_t>(std::ranges::find(functions, lowering.of_numbers) -
+                                          functions.begin());
       functions.resize(std::max<std::size_t>(functions.size(), step.c + 1), lowering.of_numbers);
     }
     schedule_.add_arithmetic(step);
@@ -130,11 +143,14 @@ class Lowerer {
   void lower_loop(Variable y, std::span<const Variable> inputs, const Lowering& lowering) {
     std::vector<View> views;
     for (const Variable v : inputs) {
-      views.push_back(lowering.operand_dtype && views.size() >= lowering.first_cast ? cast_view(v, *lowering.operand_dtype) : view_of(v));
+      views.push_back(lowering.operand_dtype && views.size() >= lowering.first_cast
+                          ? cast_view(v, *lowering.operand_dtype)
+                          : view_of(v));
     }
     // A long sum of adjoints stays in one buffer.
     const Schedule::Buffer& first = schedule_.buffer(views[0].buffer);
-    if (lowering.adds && program_.have_same_type(inputs[0], y) && first.first_step != 0 && !first.is_small() && is_spare(inputs)) {
+    if (lowering.adds && program_.have_same_type(inputs[0], y) && first.first_step != 0 &&
+        !first.is_small() && is_spare(inputs)) {
       bind(y, views[0]);
     } else {
       define(y);
@@ -169,7 +185,8 @@ class Lowerer {
       return results.take_list();
     };
     std::vector<Tensor> found = run();
-    if (found.size() == 1 && found[0].size() > 0 && handle_of(found[0]).node->owner != &stand_in_.node()) {
+    if (found.size() == 1 && found[0].size() > 0 &&
+        handle_of(found[0]).node->owner != &stand_in_.node()) {
       source = copied(source);
       found = run();
     }
@@ -178,17 +195,21 @@ class Lowerer {
     }
   }
 
-  void lower_write(Variable y, std::span<const Variable> inputs, const kernels::Window& window, bool adds) {
+  void lower_write(Variable y, std::span<const Variable> inputs, const kernels::Window& window,
+                   bool adds) {
     View value = cast_view(inputs[1], program_.type(y).dtype);
     View target = view_of(inputs[0]);
-    if (is_whole(inputs[0]) && schedule_.buffer(target.buffer).may_change() && move_viewers_out(inputs[0])) {
+    if (is_whole(inputs[0]) && schedule_.buffer(target.buffer).may_change() &&
+        move_viewers_out(inputs[0])) {
       value = value.buffer == target.buffer ? copied(value) : value;
     } else {
       target = copied(target);
     }
     const View part = view_from(target, kernels::slice(stand_in(target), window));
     if (adds) {
-      schedule_.add_loop(kernels::value_loop(kernels::rules::kRow<kernels::rules::kAdd>, part.dtype), part, std::array{part, value}, false);
+      schedule_.add_loop(
+          kernels::value_loop(kernels::rules::kRow<kernels::rules::kAdd>, part.dtype), part,
+          std::array{part, value}, false);
     } else {
       schedule_.add_copy(part, value);
     }
@@ -210,14 +231,18 @@ class Lowerer {
 
   void lower_opaque(const Instruction& instruction) {
     const std::span<const Variable> inputs = program_.inputs(instruction);
-    OpaqueCall call{instruction.primitive, {}, is_spare(inputs) && !schedule_.buffer(places_[inputs[0]].buffer).is_small(), {}};
+    OpaqueCall call{instruction.primitive,
+                    {},
+                    is_spare(inputs) && !schedule_.buffer(places_[inputs[0]].buffer).is_small(),
+                    {}};
     std::vector<BufferId> read;
     std::vector<BufferId> written;
     for (const Variable v : inputs) {
       read.push_back(call.inputs.emplace_back(view_of(v)).buffer);
     }
     for (Variable y = instruction.first_output; written.size() < instruction.output_count; ++y) {
-      call.outputs.emplace_back(written.emplace_back(define(y, Origin::returned_by_task)), program_.type(y));
+      call.outputs.emplace_back(written.emplace_back(define(y, Origin::returned_by_task)),
+                                program_.type(y));
     }
     written.insert(written.end(), call.may_take_first ? 1 : 0, read[0]);
     schedule_.add_task(std::move(call), read, written);
@@ -231,12 +256,14 @@ class Lowerer {
            std::ranges::count(inputs, id, [this](Variable v) { return places_[v].buffer; }) == 1;
   }
 
-  /// Copies the views of a buffer that are still needed, unless to copy the buffer would be less work.
+  /// Copies the views of a buffer that are still needed, unless to copy the buffer would be less
+  /// work.
   bool move_viewers_out(Variable v) {
     const BufferId id = places_[v].buffer;
     std::vector<Variable> needed;
     Index size = 0;
-    for (Variable each = first_viewers_[id]; each != kNoVariable; each = places_[each].next_viewer) {
+    for (Variable each = first_viewers_[id]; each != kNoVariable;
+         each = places_[each].next_viewer) {
       if (last_uses_[each] > schedule_.now) {
         needed.push_back(each);
         size += program_.type(each).size;
@@ -254,7 +281,8 @@ class Lowerer {
 
   [[nodiscard]] bool is_whole(Variable v) {
     const Place& place = places_[v];
-    return place.strides == 0 && place.offset == 0 && schedule_.buffer(place.buffer).size == program_.type(v).size;
+    return place.strides == 0 && place.offset == 0 &&
+           schedule_.buffer(place.buffer).size == program_.type(v).size;
   }
   /// A buffer with just the elements of `v`.
   BufferId whole(Variable v) { return is_whole(v) ? places_[v].buffer : copied(view_of(v)).buffer; }
@@ -262,11 +290,14 @@ class Lowerer {
   [[nodiscard]] View view_of(Variable v) const {
     const Place& place = places_[v];
     const ValueType& type = program_.type(v);
-    return {place.buffer, type.dtype, place.offset, type.shape, place.strides == 0 ? kernels::row_major_strides(type.shape) : strides_[place.strides - 1]};
+    return {
+        place.buffer, type.dtype, place.offset, type.shape,
+        place.strides == 0 ? kernels::row_major_strides(type.shape) : strides_[place.strides - 1]};
   }
 
   View fresh(DType dtype, const Shape& shape, Origin origin = Origin::computed) {
-    return {schedule_.add_buffer(dtype, kernels::checked_size(shape), origin), dtype, 0, shape, kernels::row_major_strides(shape)};
+    return {schedule_.add_buffer(dtype, kernels::checked_size(shape), origin), dtype, 0, shape,
+            kernels::row_major_strides(shape)};
   }
   View copied(const View& source, std::optional<DType> dtype = std::nullopt) {
     View copy = fresh(dtype.value_or(source.dtype), source.shape);
@@ -278,7 +309,8 @@ class Lowerer {
       return view_of(v);
     }
     const auto known = program_.constants.find(v);
-    return known != program_.constants.end() ? constant(kernels::cast(peek(known->second), dtype)) : copied(view_of(v), dtype);
+    return known != program_.constants.end() ? constant(kernels::cast(peek(known->second), dtype))
+                                             : copied(view_of(v), dtype);
   }
   View constant(const Tensor& value) {
     Array elements = peek(value);
@@ -286,18 +318,23 @@ class Lowerer {
     elements = is_uniform ? elements.view({}, {}) : elements;
     View view = fresh(elements.dtype(), elements.shape(), Origin::constant);
     executable_.constants.emplace_back(view.buffer, kernels::contiguous(std::move(elements)));
-    return is_uniform ? View{view.buffer, view.dtype, 0, value.shape(), Dims::filled(value.rank(), 0)} : view;
+    return is_uniform
+               ? View{view.buffer, view.dtype, 0, value.shape(), Dims::filled(value.rank(), 0)}
+               : view;
   }
 
   /// An array of bytes that lies in `stand_in_` as the view does in its buffer.
   Array stand_in(const View& view) {
-    if (const Index size = schedule_.buffer(view.buffer).size; !stand_in_ || stand_in_.size() < size) {
+    if (const Index size = schedule_.buffer(view.buffer).size;
+        !stand_in_ || stand_in_.size() < size) {
       stand_in_ = kernels::zeros(DType::boolean, {(2 * size) + 1});
     }
     return stand_in_.view(view.shape, view.strides, view.offset);
   }
   View view_from(const View& source, const Array& part) {
-    return part.size() == 0 ? fresh(source.dtype, part.shape()) : View{source.buffer, source.dtype, part.data() - stand_in_.data(), part.shape(), part.strides()};
+    return part.size() == 0 ? fresh(source.dtype, part.shape())
+                            : View{source.buffer, source.dtype, part.data() - stand_in_.data(),
+                                   part.shape(), part.strides()};
   }
 
   BufferId define(Variable v, Origin origin = Origin::computed) {
@@ -315,13 +352,16 @@ class Lowerer {
     const Dims row_major = kernels::row_major_strides(view.shape);
     bool is_row_major = true;
     for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
-      is_row_major = is_row_major && (view.shape[axis] == 1 || view.strides[axis] == row_major[axis]);
+      is_row_major =
+          is_row_major && (view.shape[axis] == 1 || view.strides[axis] == row_major[axis]);
     }
     strides_.insert(strides_.end(), is_row_major ? 0 : 1, view.strides);
-    place(v, {view.buffer, is_row_major ? 0 : static_cast<std::uint32_t>(strides_.size()), view.offset});
+    place(v, {view.buffer, is_row_major ? 0 : static_cast<std::uint32_t>(strides_.size()),
+              view.offset});
   }
   void place(Variable v, Place where) {
-    first_viewers_.resize(std::max<std::size_t>(first_viewers_.size(), where.buffer + 1), kNoVariable);
+    first_viewers_.resize(std::max<std::size_t>(first_viewers_.size(), where.buffer + 1),
+                          kNoVariable);
     where.next_viewer = std::exchange(first_viewers_[where.buffer], v);
     places_[v] = where;
     std::uint32_t& last_use = schedule_.buffer(where.buffer).last_use;
@@ -350,7 +390,9 @@ std::unique_ptr<Executable> make_executable(Program& program) {
   auto executable = std::make_unique<Executable>();
   const std::vector<Lowering> lowerings = simplify(program);
   Lowerer(program, *executable).run(lowerings);
-  return executable->workspace_bytes <= std::numeric_limits<std::uint32_t>::max() ? std::move(executable) : nullptr;
+  return executable->workspace_bytes <= std::numeric_limits<std::uint32_t>::max()
+             ? std::move(executable)
+             : nullptr;
 }
 
 }  // namespace xtape::detail

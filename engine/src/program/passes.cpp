@@ -34,22 +34,34 @@ class Simplifier {
   void merge() {
     std::vector<Variable> first(program_.variable_count());
     std::iota(first.begin(), first.end(), 0);
-    std::map<std::pair<std::uintptr_t, std::array<Variable, kernels::kMaxLoopInputs>>, Variable> known;
+    std::map<std::pair<std::uintptr_t, std::array<Variable, kernels::kMaxLoopInputs>>, Variable>
+        known;
     lowerings_.reserve(program_.instructions.size());
     for (const Instruction& instruction : program_.instructions) {
-      const std::span<Variable> inputs(program_.operands.data() + instruction.first_operand, instruction.input_count);
+      const std::span<Variable> inputs(program_.operands.data() + instruction.first_operand,
+                                       instruction.input_count);
       std::ranges::transform(inputs, inputs.begin(), [&](Variable v) { return first[v]; });
-      const Lowering& lowering = lowerings_.emplace_back(instruction.is_guard() ? Lowering() : instruction.primitive->lower(program_.type(inputs[0]).dtype));
+      const Lowering& lowering = lowerings_.emplace_back(
+          instruction.is_guard() ? Lowering()
+                                 : instruction.primitive->lower(program_.type(inputs[0]).dtype));
       if (lowering.kind == Kind::passes) {
-        std::ranges::copy(inputs.last(instruction.output_count), first.begin() + instruction.first_output);
-      } else if (lowering.loop != nullptr && (lowering.depends_on_lanes || !program_.type(instruction.first_output).is_double())) {
+        std::ranges::copy(inputs.last(instruction.output_count),
+                          first.begin() + instruction.first_output);
+      } else if (lowering.loop != nullptr &&
+                 (lowering.depends_on_lanes ||
+                  !program_.type(instruction.first_output).is_double())) {
         // To look up the arithmetic of single numbers would cost more than it saves.
         std::array<Variable, kernels::kMaxLoopInputs> key{};
         std::ranges::copy(inputs, key.begin());
-        first[instruction.first_output] = known.try_emplace({reinterpret_cast<std::uintptr_t>(lowering.loop), key}, instruction.first_output).first->second;
+        first[instruction.first_output] =
+            known
+                .try_emplace({reinterpret_cast<std::uintptr_t>(lowering.loop), key},
+                             instruction.first_output)
+                .first->second;
       }
     }
-    std::ranges::transform(program_.results, program_.results.begin(), [&](Variable v) { return first[v]; });
+    std::ranges::transform(program_.results, program_.results.begin(),
+                           [&](Variable v) { return first[v]; });
   }
 
   /// An opaque op stays even if it is unused, since eager code would meet its error.
@@ -60,8 +72,10 @@ class Simplifier {
     }
     for (std::size_t i = lowerings_.size(); i-- > 0;) {
       const Instruction& instruction = program_.instructions[i];
-      const auto outputs = std::span(uses_).subspan(instruction.first_output, instruction.output_count);
-      is_dropped_[i] = lowerings_[i].kind != Kind::opaque && std::ranges::none_of(outputs, std::identity());
+      const auto outputs =
+          std::span(uses_).subspan(instruction.first_output, instruction.output_count);
+      is_dropped_[i] =
+          lowerings_[i].kind != Kind::opaque && std::ranges::none_of(outputs, std::identity());
       for (const Variable input : program_.inputs(instruction)) {
         uses_[input] += is_dropped_[i] ? 0 : 1;
       }
@@ -78,7 +92,8 @@ class Simplifier {
       makers[sum.first_output] = i;
       for (std::size_t side = 2; lowerings_[i].row == rules::kRow<rules::kAdd> && side-- > 0;) {
         const Variable term = program_.inputs(sum)[side];
-        if (uses_[term] == 1 && makers[term] != kNoVariable && program_.have_same_type(term, sum.first_output)) {
+        if (uses_[term] == 1 && makers[term] != kNoVariable &&
+            program_.have_same_type(term, sum.first_output)) {
           fold(i, program_.inputs(sum)[1 - side], makers[term]);
         }
       }
@@ -89,8 +104,9 @@ class Simplifier {
     const Instruction& term = program_.instructions[maker];
     const Lowering& lowering = lowerings_[maker];
     std::span<const Variable> factors = program_.inputs(term);
-    const bool is_product = program_.type(term.first_output).is_double() && lowering.row && !lowering.adds &&
-                            has_row(rules::List<rules::kMul, rules::kMulNoNan, rules::kGatedProduct>(), *lowering.row);
+    const bool is_product =
+        program_.type(term.first_output).is_double() && lowering.row && !lowering.adds &&
+        has_row(rules::List<rules::kMul, rules::kMulNoNan, rules::kGatedProduct>(), *lowering.row);
     if (lowering.adds && !lowering.row && is_zero(factors[0])) {
       factors = factors.subspan(1);
     } else if (!is_product) {
@@ -101,7 +117,8 @@ class Simplifier {
     Instruction& folded = program_.instructions[sum];
     folded.first_operand = static_cast<std::uint32_t>(program_.operands.size());
     folded.input_count = static_cast<std::uint32_t>(factors.size() + 1);
-    program_.operands.insert(program_.operands.end(), inputs.begin(), inputs.begin() + folded.input_count);
+    program_.operands.insert(program_.operands.end(), inputs.begin(),
+                             inputs.begin() + folded.input_count);
     lowerings_[sum] = lowering;
     lowerings_[sum].adds = true;
     is_dropped_[maker] = true;
@@ -109,7 +126,8 @@ class Simplifier {
 
   [[nodiscard]] bool is_zero(Variable v) const {
     const auto constant = program_.constants.find(v);
-    return constant != program_.constants.end() && handle_of(constant->second).is_real_scalar() && handle_of(constant->second).scalar() == 0;
+    return constant != program_.constants.end() && handle_of(constant->second).is_real_scalar() &&
+           handle_of(constant->second).scalar() == 0;
   }
 
   Program& program_;

@@ -21,7 +21,8 @@ Variable Program::add_variable(const Tensor& model) {
     return next;
   }
   auto [found, end] = types_by_size_.equal_range(model.size());
-  found = std::find_if(found, end, [&](const auto& known) { return types_[known.second].describes(model); });
+  found = std::find_if(found, end,
+                       [&](const auto& known) { return types_[known.second].describes(model); });
   if (found == end) {
     found = types_by_size_.emplace(model.size(), types_.size());
     types_.push_back({model.dtype(), model.shape(), model.size()});
@@ -38,7 +39,8 @@ void Program::add(Instruction instruction, std::span<const Variable> inputs) {
   instructions.push_back(instruction);
 }
 
-void Program::add_call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs, std::size_t output_count) {
+void Program::add_call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs,
+                       std::size_t output_count) {
   primitives_.push_back(primitive.copy_into(arena_));
   add({op, primitives_.back(), 0, 0, 0, static_cast<std::uint32_t>(output_count)}, inputs);
 }
@@ -48,7 +50,8 @@ void Program::add_guard(Variable read, Variable expected) {
 }
 
 bool Program::takes(std::span<const Tensor> given) const {
-  return std::ranges::equal(arguments, given, [this](Variable v, const Tensor& x) { return type(v).describes(x); });
+  return std::ranges::equal(arguments, given,
+                            [this](Variable v, const Tensor& x) { return type(v).describes(x); });
 }
 
 std::vector<std::uint32_t> Program::last_uses() const {
@@ -79,7 +82,9 @@ std::string Program::text() const {
       }
     }
   };
-  const auto declare = [&](Variable v) { out << '%' << v << ": " << type(v).dtype << type(v).shape << ' '; };
+  const auto declare = [&](Variable v) {
+    out << '%' << v << ": " << type(v).dtype << type(v).shape << ' ';
+  };
   for (const Variable argument : arguments) {
     declare(argument);
     out << "= argument\n";

@@ -19,11 +19,14 @@ struct ValueType {
   Shape shape;
   Index size;
 
-  [[nodiscard]] bool describes(const Tensor& x) const { return x.dtype() == dtype && x.shape() == shape; }
+  [[nodiscard]] bool describes(const Tensor& x) const {
+    return x.dtype() == dtype && x.shape() == shape;
+  }
   [[nodiscard]] bool is_double() const { return dtype == DType::float64 && shape.empty(); }
 };
 
-/// A call of a primitive, or else a guard: what follows holds only if its two inputs have the same bits.
+/// A call of a primitive, or else a guard: what follows holds only if its two inputs have the same
+/// bits.
 struct Instruction {
   Op op;
   const Primitive* primitive;
@@ -46,12 +49,15 @@ class Program {
   /// A variable for values of the dtype and shape of `model`.
   Variable add_variable(const Tensor& model);
   /// Appends a call, whose outputs are the variables that were added last.
-  void add_call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs, std::size_t output_count);
+  void add_call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs,
+                std::size_t output_count);
   void add_guard(Variable read, Variable expected);
 
   [[nodiscard]] std::size_t variable_count() const { return type_numbers_.size(); }
   [[nodiscard]] const ValueType& type(Variable v) const { return types_[type_numbers_[v]]; }
-  [[nodiscard]] bool have_same_type(Variable a, Variable b) const { return type_numbers_[a] == type_numbers_[b]; }
+  [[nodiscard]] bool have_same_type(Variable a, Variable b) const {
+    return type_numbers_[a] == type_numbers_[b];
+  }
   [[nodiscard]] std::span<const Variable> inputs(const Instruction& instruction) const {
     return {operands.data() + instruction.first_operand, instruction.input_count};
   }

@@ -15,8 +15,12 @@ namespace {
 class Replay {
  public:
   Replay(const Program& program, std::span<const Tensor> arguments, std::optional<Index> count)
-      : program_(program), last_uses_(program.last_uses()), values_(program.variable_count()), varies_(values_.size()),
-        served_(static_cast<std::size_t>(count.value_or(1))), is_batch_(count.has_value()) {
+      : program_(program),
+        last_uses_(program.last_uses()),
+        values_(program.variable_count()),
+        varies_(values_.size()),
+        served_(static_cast<std::size_t>(count.value_or(1))),
+        is_batch_(count.has_value()) {
     std::iota(served_.begin(), served_.end(), 0);
     for (const auto& [v, constant] : program.constants) {
       values_[v] = constant;
@@ -36,7 +40,10 @@ class Replay {
     }
     std::vector<Tensor> results;
     for (const Variable v : program_.results) {
-      results.push_back(is_batch_ && varies_[v] == 0 ? broadcast_to(values_[v], kernels::joined({served_.size()}, values_[v].shape())) : values_[v]);
+      results.push_back(
+          is_batch_ && varies_[v] == 0
+              ? broadcast_to(values_[v], kernels::joined({served_.size()}, values_[v].shape()))
+              : values_[v]);
     }
     return {std::move(results), std::move(served_)};
   }
@@ -54,7 +61,8 @@ class Replay {
   void guard(const Instruction& instruction) {
     const Variable v = program_.inputs(instruction)[0];
     const kernels::Array found = kernels::contiguous(value_of(values_[v]));
-    const kernels::Array expected = kernels::contiguous(peek(values_[program_.inputs(instruction)[1]]));
+    const kernels::Array expected =
+        kernels::contiguous(peek(values_[program_.inputs(instruction)[1]]));
     const Index bytes = expected.size() * kernels::item_size(expected.dtype());
     std::vector<Index> kept;
     for (Index i = 0; i < std::ssize(served_); ++i) {
@@ -91,7 +99,8 @@ class Replay {
       }
     }
     if (is_attached && is_batch_) {
-      for (std::uint32_t k = 0, i = instruction.input_count - instruction.output_count; i < read.size(); ++i) {
+      for (std::uint32_t k = 0, i = instruction.input_count - instruction.output_count;
+           i < read.size(); ++i) {
         set(instruction.first_output + k++, std::move(inputs[i]), varies[i] != 0);
       }
       return;
@@ -105,13 +114,18 @@ class Replay {
     if (!is_varying) {
       apply_to(instruction, inputs, results);
     } else if (instruction.output_count > 0) {
-      apply_to_batch(instruction, {instruction.op, std::ssize(served_), inputs, varies, program_.type(instruction.first_output).shape}, results);
+      apply_to_batch(instruction,
+                     {instruction.op, std::ssize(served_), inputs, varies,
+                      program_.type(instruction.first_output).shape},
+                     results);
     }
     for (std::uint32_t k = 0; k < instruction.output_count; ++k) {
       const Variable v = instruction.first_output + k;
       const Shape& shape = program_.type(v).shape;
       // A shape that depends on data is a guard too.
-      if (results.all().size() != instruction.output_count || results.all()[k].shape() != (is_varying ? kernels::joined({served_.size()}, shape) : shape)) {
+      if (results.all().size() != instruction.output_count ||
+          results.all()[k].shape() !=
+              (is_varying ? kernels::joined({served_.size()}, shape) : shape)) {
         served_.clear();
         return;
       }
@@ -120,7 +134,8 @@ class Replay {
   }
 
   static void apply_to(const Instruction& instruction, std::span<Tensor> inputs, Results& results) {
-    kernels::PoolVector<Operand> operands(std::move_iterator(inputs.begin()), std::move_iterator(inputs.end()));
+    kernels::PoolVector<Operand> operands(std::move_iterator(inputs.begin()),
+                                          std::move_iterator(inputs.end()));
     apply_primitive(instruction.op, *instruction.primitive, operands, results);
   }
 
@@ -153,7 +168,8 @@ class Replay {
       }
     }
     std::vector<Tensor> packed;
-    std::ranges::transform(columns, std::back_inserter(packed), [](const auto& column) { return pack(column); });
+    std::ranges::transform(columns, std::back_inserter(packed),
+                           [](const auto& column) { return pack(column); });
     results.set(std::move(packed));
   }
 
@@ -169,7 +185,8 @@ class Replay {
 
 }  // namespace
 
-Replayed replay_by_ops(const Program& program, std::span<const Tensor> arguments, std::optional<Index> count) {
+Replayed replay_by_ops(const Program& program, std::span<const Tensor> arguments,
+                       std::optional<Index> count) {
   return Replay(program, arguments, count).run();
 }
 

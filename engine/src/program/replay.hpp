@@ -13,6 +13,7 @@ struct Replayed {
 
 /// Runs a program by ops, so that tapes and tracers follow it. `count` is the extent of the first
 /// axis that each argument and result has for the examples; without it they have no such axis.
-Replayed replay_by_ops(const Program& program, std::span<const Tensor> arguments, std::optional<Index> count);
+Replayed replay_by_ops(const Program& program, std::span<const Tensor> arguments,
+                       std::optional<Index> count);
 
 }  // namespace xtape::detail

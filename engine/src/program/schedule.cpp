@@ -43,7 +43,9 @@ class Workspace {
     free.pop_back();
     return offset;
   }
-  void release(const Schedule::Buffer& buffer, std::uint32_t offset) { free_[lines_of(buffer)].push_back(offset); }
+  void release(const Schedule::Buffer& buffer, std::uint32_t offset) {
+    free_[lines_of(buffer)].push_back(offset);
+  }
   [[nodiscard]] std::size_t bytes() const { return end_; }
 
  private:
@@ -58,7 +60,9 @@ class Workspace {
 
 }  // namespace
 
-bool Schedule::Buffer::is_small() const { return size * kernels::item_size(dtype) <= kLargestSmallBytes; }
+bool Schedule::Buffer::is_small() const {
+  return size * kernels::item_size(dtype) <= kLargestSmallBytes;
+}
 
 BufferId Schedule::add_buffer(DType dtype, Index size, Origin origin) {
   buffers_.push_back({.size = size, .dtype = dtype, .origin = origin, .last_use = now});
@@ -76,7 +80,9 @@ void Schedule::use(BufferId id) {
 
 void Schedule::before_step(std::span<const BufferId> read, std::span<const BufferId> written) {
   if (std::ranges::any_of(read, [this](BufferId id) { return buffers_[id].is_written_by_group; }) ||
-      std::ranges::any_of(written, [this](BufferId id) { return buffers_[id].is_written_by_group || buffers_[id].is_read_by_group; })) {
+      std::ranges::any_of(written, [this](BufferId id) {
+        return buffers_[id].is_written_by_group || buffers_[id].is_read_by_group;
+      })) {
     close_group();
   }
   for (const std::span<const BufferId> list : {read, written}) {
@@ -96,7 +102,8 @@ void Schedule::add_arithmetic(Step step) {
   steps_.push_back(step);
 }
 
-void Schedule::add_task(Task task, std::span<const BufferId> read, std::span<const BufferId> written) {
+void Schedule::add_task(Task task, std::span<const BufferId> read,
+                        std::span<const BufferId> written) {
   before_step(read, written);
   steps_.push_back({.code = Code::task, .c = static_cast<std::uint32_t>(executable_.tasks.size())});
   executable_.tasks.push_back(std::move(task));
@@ -106,7 +113,12 @@ void Schedule::add_call(const Pass& pass) {
   const auto address = [](const Access& access) {
     return Address{access.buffer, static_cast<std::uint32_t>(access.offset * access.item_bytes)};
   };
-  LoopCall call{pass.loop, static_cast<std::uint32_t>(pass.size), static_cast<std::uint16_t>(pass.repeated()), static_cast<std::uint16_t>(pass.input_count), address(pass.operands[0]), {}};
+  LoopCall call{pass.loop,
+                static_cast<std::uint32_t>(pass.size),
+                static_cast<std::uint16_t>(pass.repeated()),
+                static_cast<std::uint16_t>(pass.input_count),
+                address(pass.operands[0]),
+                {}};
   std::array<BufferId, kernels::kMaxLoopInputs> read{};
   std::ranges::transform(pass.inputs(), call.inputs.begin(), address);
   std::ranges::transform(pass.inputs(), read.begin(), &Access::buffer);
@@ -115,19 +127,24 @@ void Schedule::add_call(const Pass& pass) {
   executable_.loops.push_back(call);
 }
 
-void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs, bool depends_on_lanes) {
+void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs,
+                        bool depends_on_lanes) {
   if (std::ranges::count(out.shape, 0) > 0) {
     return;
   }
-  const bool is_real_or_less = !is_complex(out.dtype) && std::ranges::none_of(inputs, is_complex, &View::dtype);
+  const bool is_real_or_less =
+      !is_complex(out.dtype) && std::ranges::none_of(inputs, is_complex, &View::dtype);
   if (std::optional<Pass> pass = pass_over(out, inputs); pass && is_real_or_less) {
     pass->loop = loop;
-    pass->size <= kLongestCall && pass->row_length == pass->size ? add_call(*pass) : add_to_group(*pass, depends_on_lanes);
+    pass->size <= kLongestCall && pass->row_length == pass->size
+        ? add_call(*pass)
+        : add_to_group(*pass, depends_on_lanes);
     return;
   }
   std::vector<BufferId> read;
   std::ranges::transform(inputs, std::back_inserter(read), &View::buffer);
-  const auto task = [loop, out, views = std::vector(inputs.begin(), inputs.end())](const Frame& frame) {
+  const auto task = [loop, out,
+                     views = std::vector(inputs.begin(), inputs.end())](const Frame& frame) {
     std::array<kernels::Array, kernels::kMaxLoopInputs> arrays;
     std::array<kernels::Source, kernels::kMaxLoopInputs> sources;
     for (std::size_t i = 0; i < views.size(); ++i) {
@@ -140,13 +157,18 @@ void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const Vie
 }
 
 void Schedule::add_copy(const View& out, const View& source) {
-  const bool is_number = out.shape.empty() && out.dtype == DType::float64 && source.dtype == out.dtype;
+  const bool is_number =
+      out.shape.empty() && out.dtype == DType::float64 && source.dtype == out.dtype;
   const bool is_load = buffers_[out.buffer].size == 1;
   if (is_number && (is_load || buffers_[source.buffer].size == 1)) {
     before_step({&source.buffer, 1}, {&out.buffer, 1});
     const View& element = is_load ? source : out;
-    steps_.push_back({.code = is_load ? Code::load : Code::store, .out = is_load ? out.buffer : source.buffer, .a = element.buffer, .b = static_cast<std::uint32_t>(element.offset * sizeof(double))});
-  } else if (source.dtype != out.dtype || std::ranges::count(out.shape, 0) > 0 || pass_over(out, {&source, 1})) {
+    steps_.push_back({.code = is_load ? Code::load : Code::store,
+                      .out = is_load ? out.buffer : source.buffer,
+                      .a = element.buffer,
+                      .b = static_cast<std::uint32_t>(element.offset * sizeof(double))});
+  } else if (source.dtype != out.dtype || std::ranges::count(out.shape, 0) > 0 ||
+             pass_over(out, {&source, 1})) {
     add_loop(kernels::cast_loop(source.dtype, out.dtype), out, {&source, 1}, false);
   } else {
     const auto task = [out, source](const Frame& frame) {
@@ -158,7 +180,8 @@ void Schedule::add_copy(const View& out, const View& source) {
 }
 
 void Schedule::add_sum(BufferId out, const View& source) {
-  std::optional<Pass> pass = std::ranges::count(source.shape, 0) == 0 ? pass_over(source, {&source, 1}) : std::nullopt;
+  std::optional<Pass> pass =
+      std::ranges::count(source.shape, 0) == 0 ? pass_over(source, {&source, 1}) : std::nullopt;
   if (!pass || pass->operands[1].is_repeated) {
     const auto task = [out, source](Frame& frame) {
       frame.set(out, kernels::sum_to(frame.array(source), {}), true);
@@ -174,10 +197,12 @@ void Schedule::add_sum(BufferId out, const View& source) {
   }
   constexpr auto kAsLoop = []<class T>() -> kernels::Loop {
     return [](Index count, void* total, const void* const* inputs, unsigned /*repeated*/) {
-      kernels::real_loops(dtype_of<T>).folds[static_cast<std::size_t>(kernels::Reduction::sum)](count, total, inputs[0]);
+      kernels::real_loops(dtype_of<T>)
+          .folds[static_cast<std::size_t>(kernels::Reduction::sum)](count, total, inputs[0]);
     };
   };
-  pass->loop = source.dtype == DType::float64 ? kAsLoop.operator()<double>() : kAsLoop.operator()<float>();
+  pass->loop =
+      source.dtype == DType::float64 ? kAsLoop.operator()<double>() : kAsLoop.operator()<float>();
   add_call(*pass);
 }
 
@@ -199,7 +224,8 @@ void Schedule::close_group() {
   for (const Pass& pass : group_.passes()) {
     for (const Access& access : std::span(pass.operands).first(pass.input_count + 1)) {
       Buffer& used = buffers_[access.buffer];
-      if (used.origin == Origin::computed && used.first_step == 0 && used.last_use < now && used.size == pass.size) {
+      if (used.origin == Origin::computed && used.first_step == 0 && used.last_use < now &&
+          used.size == pass.size) {
         group_.make_internal(access.buffer);
       } else {
         use(access.buffer);
@@ -215,7 +241,9 @@ Step Schedule::resolved(Step step) {
     const Address home = executable_.homes[address.block];
     address = {home.block, home.offset + address.offset};
   };
-  const auto to_register = [this](std::uint32_t& field) { field = executable_.homes[field].offset / sizeof(double); };
+  const auto to_register = [this](std::uint32_t& field) {
+    field = executable_.homes[field].offset / sizeof(double);
+  };
   if (step.code <= Code::guard) {
     each_register(step, to_register);
   } else if (step.code <= Code::store) {
@@ -242,7 +270,8 @@ void Schedule::finish() {
   std::vector<Address>& homes = executable_.homes;
   homes.resize(buffers_.size());
   const auto place = [&](BufferId id) {
-    homes[id] = buffers_[id].is_small() ? Address{0, workspace.allocate(buffers_[id])} : Address{executable_.block_count++, 0};
+    homes[id] = buffers_[id].is_small() ? Address{0, workspace.allocate(buffers_[id])}
+                                        : Address{executable_.block_count++, 0};
   };
   for (const auto& [id, value] : executable_.constants) {
     place(id);
@@ -261,8 +290,12 @@ void Schedule::finish() {
   for (std::size_t number = 1; number <= steps_.size() + 1; ++number) {
     for (; born != births_.end() && buffers_[*born].first_step == number; ++born) {
       place(*born);
-      if (const Buffer& fresh = buffers_[*born]; !fresh.is_small() && fresh.origin == Origin::computed) {
-        executable_.steps.push_back({.code = Code::allocate, .a = homes[*born].block, .b = static_cast<std::uint32_t>(fresh.size), .c = static_cast<std::uint32_t>(fresh.dtype)});
+      if (const Buffer& fresh = buffers_[*born];
+          !fresh.is_small() && fresh.origin == Origin::computed) {
+        executable_.steps.push_back({.code = Code::allocate,
+                                     .a = homes[*born].block,
+                                     .b = static_cast<std::uint32_t>(fresh.size),
+                                     .c = static_cast<std::uint32_t>(fresh.dtype)});
       }
     }
     if (number > steps_.size()) {

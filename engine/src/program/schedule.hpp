@@ -37,7 +37,8 @@ class Schedule {
 
   /// A step up to `guard`, whose registers are given as buffers of one number.
   void add_arithmetic(Step step);
-  void add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs, bool depends_on_lanes);
+  void add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs,
+                bool depends_on_lanes);
   /// `source` broadcasts, and does not overlap `out`.
   void add_copy(const View& out, const View& source);
   void add_sum(BufferId out, const View& source);

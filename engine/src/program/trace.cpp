@@ -76,18 +76,25 @@ class ProgramTracer final : public Tracer {
   }
 
  private:
-  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) override {
+  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+              Results& results) override {
     program_.is_replayable = program_.is_replayable && op.policy != SweepPolicy::collective;
-    each_observer([&](const Observer& observer) { program_.is_replayable = program_.is_replayable && !observer.needs_inputs(); });
-    if (std::ranges::all_of(inputs, [&](const Operand& x) { return variables_.find(handle_of(*x).id()) == kNoVariable; })) {
+    each_observer([&](const Observer& observer) {
+      program_.is_replayable = program_.is_replayable && !observer.needs_inputs();
+    });
+    if (std::ranges::all_of(inputs, [&](const Operand& x) {
+          return variables_.find(handle_of(*x).id()) == kNoVariable;
+        })) {
       return pass_on(op, primitive, inputs, results);
     }
     // A constant is kept first, so that the op cannot overwrite it.
     kernels::PoolVector<Variable> read(inputs.size());
-    std::ranges::transform(inputs, read.begin(), [&](const Operand& x) { return variable_or_constant(*x); });
+    std::ranges::transform(inputs, read.begin(),
+                           [&](const Operand& x) { return variable_or_constant(*x); });
     Record* record = pass_on(op, primitive, inputs, results);
     const std::span<Tensor> outputs = results.all();
-    const bool are_saved = record != nullptr && (primitive.reads(tracked_inputs(*record)) & kOutputs) != 0;
+    const bool are_saved =
+        record != nullptr && (primitive.reads(tracked_inputs(*record)) & kOutputs) != 0;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       define(outputs[i]);
       if (are_saved) {
@@ -95,8 +102,11 @@ class ProgramTracer final : public Tracer {
       }
     }
     const SweepPolicy policy = is_paused() ? SweepPolicy::none : op.policy;
-    program_.has_attached_rules |= policy != SweepPolicy::none && primitive.arity(inputs.size()) != inputs.size();
-    program_.add_call({thread_state.composition != nullptr ? thread_state.composition : op.name, policy}, primitive, read, outputs.size());
+    program_.has_attached_rules |=
+        policy != SweepPolicy::none && primitive.arity(inputs.size()) != inputs.size();
+    program_.add_call(
+        {thread_state.composition != nullptr ? thread_state.composition : op.name, policy},
+        primitive, read, outputs.size());
     return record;
   }
 
@@ -130,7 +140,8 @@ class ProgramTracer final : public Tracer {
 
   /// Whether the traced function has itself paused the tapes that are around it.
   [[nodiscard]] bool is_paused() const {
-    for (const Scope* scope = thread_state.innermost_scope; scope != nullptr && scope != outer_scope_; scope = scope->outer()) {
+    for (const Scope* scope = thread_state.innermost_scope;
+         scope != nullptr && scope != outer_scope_; scope = scope->outer()) {
       if (scope->kind() == Scope::Kind::pause) {
         return true;
       }
@@ -140,9 +151,10 @@ class ProgramTracer final : public Tracer {
 
   Variable constant(const Tensor& x) {
     const Handle& handle = handle_of(x);
-    const std::uint64_t bits = handle.kind() == kInlineFloat ? std::bit_cast<std::uint32_t>(handle.as_float)
-                               : handle.kind() == kInlineInteger ? static_cast<std::uint32_t>(handle.as_integer.value)
-                                                                 : std::bit_cast<std::array<std::uint64_t, 2>>(handle)[0];
+    const std::uint64_t bits =
+        handle.kind() == kInlineFloat     ? std::bit_cast<std::uint32_t>(handle.as_float)
+        : handle.kind() == kInlineInteger ? static_cast<std::uint32_t>(handle.as_integer.value)
+                                          : std::bit_cast<std::array<std::uint64_t, 2>>(handle)[0];
     const auto [place, is_new] = constants_.try_emplace({bits, handle.tag, x.dtype()});
     if (is_new) {
       place->second = program_.add_variable(x);
@@ -165,7 +177,8 @@ class ProgramTracer final : public Tracer {
 
 }  // namespace
 
-Trace trace(const LeafFunction& f, std::span<const Tensor> arguments, std::optional<std::size_t> guard_to_locate) {
+Trace trace(const LeafFunction& f, std::span<const Tensor> arguments,
+            std::optional<std::size_t> guard_to_locate) {
   Trace found{.program = std::make_unique<Program>(), .results = {}, .site = {}};
   ProgramTracer tracer(found, guard_to_locate);
   std::vector<Tensor> traced(arguments.begin(), arguments.end());

@@ -19,6 +19,7 @@ struct Trace {
 
 /// Runs `f`. Whatever does not depend on the arguments becomes a constant, with its id. An argument
 /// that has an id keeps it, and must be the only value with that id.
-Trace trace(const LeafFunction& f, std::span<const Tensor> arguments, std::optional<std::size_t> guard_to_locate = std::nullopt);
+Trace trace(const LeafFunction& f, std::span<const Tensor> arguments,
+            std::optional<std::size_t> guard_to_locate = std::nullopt);
 
 }  // namespace xtape::detail

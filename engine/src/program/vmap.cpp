@@ -19,8 +19,9 @@ Index count_examples(std::span<const Tensor> arguments) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Shape& shape = arguments[i].shape();
     if (shape.empty() || shape[0] == 0 || shape[0] != arguments[0].shape()[0]) {
-      fail<ShapeError>("vmap: argument ", i, " has shape ", shape, " and argument 0 has ", arguments[0].shape(),
-                       ", but each needs a first axis with the same number of examples, at least one");
+      fail<ShapeError>(
+          "vmap: argument ", i, " has shape ", shape, " and argument 0 has ", arguments[0].shape(),
+          ", but each needs a first axis with the same number of examples, at least one");
     }
   }
   return arguments[0].shape()[0];
@@ -30,7 +31,10 @@ Index count_examples(std::span<const Tensor> arguments) {
 class Mapping {
  public:
   Mapping(const LeafFunction& f, std::span<const Tensor> arguments)
-      : f_(f), arguments_(arguments), count_(count_examples(arguments)), waiting_(static_cast<std::size_t>(count_)) {
+      : f_(f),
+        arguments_(arguments),
+        count_(count_examples(arguments)),
+        waiting_(static_cast<std::size_t>(count_)) {
     std::iota(waiting_.begin(), waiting_.end(), 0);
   }
 
@@ -38,7 +42,8 @@ class Mapping {
     // Each group costs a trace and a pass over all who wait, so very many are not worth it.
     constexpr Index kPassesToSpend = 8;
     constexpr Index kCostOfTrace = 32;
-    for (Index budget = (kPassesToSpend * count_) + (4 * kCostOfTrace); budget > 0 && waiting_.size() > 1;) {
+    for (Index budget = (kPassesToSpend * count_) + (4 * kCostOfTrace);
+         budget > 0 && waiting_.size() > 1;) {
       budget -= std::ssize(waiting_) + kCostOfTrace;
       if (!serve_group()) {
         break;
@@ -109,11 +114,13 @@ class Mapping {
       groups_.resize(results.tensors.size());
       singles_.resize(results.tensors.size());
     } else if (results.lengths != form_.lengths) {
-      fail<ShapeError>("vmap: one example gives ", form_.tensors.size(), " results, and another ", results.tensors.size());
+      fail<ShapeError>("vmap: one example gives ", form_.tensors.size(), " results, and another ",
+                       results.tensors.size());
     }
     for (std::size_t k = 0; k < groups_.size(); ++k) {
       if (results.tensors[k].shape() != form_.tensors[k].shape()) {
-        fail<ShapeError>("vmap: result ", k, " has shape ", form_.tensors[k].shape(), " for one example, and ", results.tensors[k].shape(), " for another");
+        fail<ShapeError>("vmap: result ", k, " has shape ", form_.tensors[k].shape(),
+                         " for one example, and ", results.tensors[k].shape(), " for another");
       }
     }
   }
@@ -147,6 +154,8 @@ class Mapping {
 
 }  // namespace
 
-Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments) { return Mapping(f, arguments).run(); }
+Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments) {
+  return Mapping(f, arguments).run();
+}
 
 }  // namespace xtape::detail

@@ -45,14 +45,16 @@ Index best_limit(const Pattern& pattern) {
       most_shared = std::max(most_shared, ++shared[column]);
     }
     const Index limit = k + 1 < rows.size() ? length(rows[k + 1]) : 0;
-    if (const Index cost = limit + (kCostOfReverseSweep * most_shared); limit < length(rows[k]) && cost < best.first) {
+    if (const Index cost = limit + (kCostOfReverseSweep * most_shared);
+        limit < length(rows[k]) && cost < best.first) {
       best = {cost, limit};
     }
   }
   return best.second;
 }
 
-/// Gives each column the first colour that none which shares a row with it has, or -1 if it is empty.
+/// Gives each column the first colour that none which shares a row with it has, or -1 if it is
+/// empty.
 std::vector<Index> colour_columns(const Pattern& by_row, const Pattern& by_column, Index& count) {
   std::vector<Index> colours(by_row.column_count, -1);
   std::vector<Index> barred_for(by_row.column_count + 1, -1);
@@ -64,7 +66,9 @@ std::vector<Index> colour_columns(const Pattern& by_row, const Pattern& by_colum
       }
     }
     if (!by_column.row(column).empty()) {
-      colours[column] = std::ranges::find_if(barred_for, [&](Index barred) { return barred != column; }) - barred_for.begin();
+      colours[column] =
+          std::ranges::find_if(barred_for, [&](Index barred) { return barred != column; }) -
+          barred_for.begin();
       count = std::max(count, colours[column] + 1);
     }
   }
@@ -77,8 +81,10 @@ Compression::Compression(const Pattern& pattern) {
   const Index limit = best_limit(pattern);
   const Pattern short_rows = rows_by_length(pattern, limit, false);
   const Pattern long_rows = rows_by_length(pattern, limit, true);
-  const std::vector<Index> forward = colour_columns(short_rows, short_rows.transposed(), forward_count);
-  const std::vector<Index> reverse = colour_columns(long_rows.transposed(), long_rows, reverse_count);
+  const std::vector<Index> forward =
+      colour_columns(short_rows, short_rows.transposed(), forward_count);
+  const std::vector<Index> reverse =
+      colour_columns(long_rows.transposed(), long_rows, reverse_count);
   const kernels::Array coordinates(DType::int64, {pattern.columns.size(), 2});
   const kernels::Array offsets(DType::int64, {pattern.columns.size()});
   const Index rows = pattern.row_count();
@@ -86,7 +92,9 @@ Compression::Compression(const Pattern& pattern) {
     for (const Index j : pattern.row(i)) {
       coordinates.data<Index>()[2 * entry] = i;
       coordinates.data<Index>()[(2 * entry) + 1] = j;
-      offsets.data<Index>()[entry++] = reverse[i] < 0 ? (forward[j] * rows) + i : (forward_count * rows) + (reverse[i] * pattern.column_count) + j;
+      offsets.data<Index>()[entry++] =
+          reverse[i] < 0 ? (forward[j] * rows) + i
+                         : (forward_count * rows) + (reverse[i] * pattern.column_count) + j;
     }
   }
   indices = coordinates;

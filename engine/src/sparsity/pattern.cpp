@@ -23,7 +23,9 @@ class ColumnSets {
 
   Index unite(Index a, Index b) {
     constexpr Index kShort = 32;
-    sets_.push_back({.size = std::max(sets_[a].size, sets_[b].size), .unlisted = sets_[a].unlisted + sets_[b].unlisted + 1, .parts = {a, b}});
+    sets_.push_back({.size = std::max(sets_[a].size, sets_[b].size),
+                     .unlisted = sets_[a].unlisted + sets_[b].unlisted + 1,
+                     .parts = {a, b}});
     const Index both = std::ssize(sets_) - 1;
     if (sets_[both].size > kShort && sets_[both].unlisted <= sets_[both].size) {
       return both;
@@ -50,7 +52,8 @@ class ColumnSets {
         if (std::exchange(set.met_by, visit_) == visit_) {
           continue;
         }
-        pending_.insert(pending_.end(), set.parts.begin(), set.unlisted > 0 ? set.parts.end() : set.parts.begin());
+        pending_.insert(pending_.end(), set.parts.begin(),
+                        set.unlisted > 0 ? set.parts.end() : set.parts.begin());
         for (Index k = set.start; set.unlisted == 0 && k < set.start + set.size; ++k) {
           if (const Index column = columns_[k]; std::exchange(met_by_[column], visit_) != visit_) {
             columns_.push_back(column);
@@ -99,7 +102,8 @@ class Propagation final : public Sets {
     }
     numbers_.resize(f_.target - f_.source + 2);
     last_uses_.resize(numbers_.size());
-    for (const Record* record = f_.storage.last_record(); record != nullptr && record->first_output > f_.source; record = record->previous) {
+    for (const Record* record = f_.storage.last_record();
+         record != nullptr && record->first_output > f_.source; record = record->previous) {
       for (const Slot input : record->inputs) {
         note_use(input, record->first_output);
       }
@@ -129,7 +133,9 @@ class Propagation final : public Sets {
     return kernels::contiguous(kernels::broadcast_to(peek(x.value_or(Tensor())), shape));
   }
 
-  [[nodiscard]] std::size_t place(Slot slot) const { return std::max(slot + 1, f_.source) - f_.source; }
+  [[nodiscard]] std::size_t place(Slot slot) const {
+    return std::max(slot + 1, f_.source) - f_.source;
+  }
   double& number(Slot slot) { return numbers_[place(slot)]; }
   void note_use(Slot slot, Slot by) {
     if (by <= f_.target) {
@@ -138,12 +144,18 @@ class Propagation final : public Sets {
   }
 
   double unite_two(double a, double b) {
-    return a == 0 || b == 0 || a == b ? std::max(a, b) : static_cast<double>(algebra_.unite(static_cast<Index>(a), static_cast<Index>(b)));
+    return a == 0 || b == 0 || a == b
+               ? std::max(a, b)
+               : static_cast<double>(algebra_.unite(static_cast<Index>(a), static_cast<Index>(b)));
   }
 
   Tangent get(Slot slot) {
-    const auto found = slot >= f_.source && !f_.storage.entry(slot).is_real_scalar() ? arrays_.find(slot) : arrays_.end();
-    return found != arrays_.end() ? found->second : number(slot) != 0 ? Tangent(number(slot)) : std::nullopt;
+    const auto found = slot >= f_.source && !f_.storage.entry(slot).is_real_scalar()
+                           ? arrays_.find(slot)
+                           : arrays_.end();
+    return found != arrays_.end() ? found->second
+           : number(slot) != 0    ? Tangent(number(slot))
+                                  : std::nullopt;
   }
 
   void set(Slot slot, const Tensor& sets) {
@@ -171,7 +183,8 @@ class Propagation final : public Sets {
     kernels::PoolVector<Tangent> x(record.inputs.size());
     std::ranges::transform(record.inputs, x.begin(), [this](Slot slot) { return get(slot); });
     for (const Slot input : record.inputs) {
-      if (last_uses_[place(input)] == record.first_output && !f_.storage.entry(input).is_real_scalar()) {
+      if (last_uses_[place(input)] == record.first_output &&
+          !f_.storage.entry(input).is_real_scalar()) {
         arrays_.erase(input);
       }
     }
@@ -195,8 +208,10 @@ class Propagation final : public Sets {
   Tensor of_result(const Primitive& primitive, const Call& call, Tangents x) {
     const Lowering lowering = primitive.lower(call.output_dtype());
     if (const kernels::Window* window = primitive.changed_window()) {
-      Tensor whole = std::move(x[0]).value_or(kernels::uniform_zeros(DType::float64, call.output_shape()));
-      Tensor part = unite(lowering.adds ? Tangent(read_window(whole, *window)) : std::nullopt, x[1]);
+      Tensor whole =
+          std::move(x[0]).value_or(kernels::uniform_zeros(DType::float64, call.output_shape()));
+      Tensor part =
+          unite(lowering.adds ? Tangent(read_window(whole, *window)) : std::nullopt, x[1]);
       write_window(whole, *window, std::move(part));
       return whole;
     }
@@ -205,7 +220,9 @@ class Propagation final : public Sets {
     }
     Tensor all;
     for (const Tangent& input : x) {
-      all = unite(all, !input || lowering.kind == Lowering::Kind::loop ? input : reshape(unite_over(input, kernels::iota(input->rank())), {}));
+      all = unite(all, !input || lowering.kind == Lowering::Kind::loop
+                           ? input
+                           : reshape(unite_over(input, kernels::iota(input->rank())), {}));
     }
     return all;
   }
@@ -216,15 +233,19 @@ class Propagation final : public Sets {
       return a && !is_empty(*a) ? *a : b.value_or(Tensor());
     }
     kernels::Array both(DType::float64, kernels::broadcast_shapes(a->shape(), b->shape()));
-    std::ranges::transform(elements(a, both.shape()).template elements<double>(), elements(b, both.shape()).template elements<double>(), both.data<double>(),
+    std::ranges::transform(elements(a, both.shape()).template elements<double>(),
+                           elements(b, both.shape()).template elements<double>(),
+                           both.data<double>(),
                            [this](double u, double v) { return unite_two(u, v); });
     return both;
   }
 
   /// Unites each of `parts` with the element of the result that `places` names, counting from 1.
-  Tensor collect(const Shape& shape, const std::function<Tensor(const Tensor&)>& places, const Tangent& parts) {
+  Tensor collect(const Shape& shape, const std::function<Tensor(const Tensor&)>& places,
+                 const Tangent& parts) {
     kernels::Array result = kernels::zeros(DType::float64, shape);
-    const kernels::Array to = kernels::contiguous(peek(places(reshape(arange(1, result.size() + 1), shape))));
+    const kernels::Array to =
+        kernels::contiguous(peek(places(reshape(arange(1, result.size() + 1), shape))));
     const kernels::Array from = elements(parts, to.shape());
     for (const double* part = from.data<double>(); const Index at : to.elements<Index>()) {
       if (const double next = *part++; at != 0) {
@@ -239,7 +260,9 @@ class Propagation final : public Sets {
       return {};
     }
     const Shape& shape = x->shape();
-    return collect(kernels::reduced_shape(shape, {axes, shape}, true), [&](const Tensor& all) { return broadcast_to(all, shape); }, x);
+    return collect(
+        kernels::reduced_shape(shape, {axes, shape}, true),
+        [&](const Tensor& all) { return broadcast_to(all, shape); }, x);
   }
 
   Tensor unite_at(const Shape& shape, const RowChoice& rows, const Tangent& updates) override {
@@ -257,7 +280,8 @@ class Propagation final : public Sets {
 }  // namespace
 
 Pattern Pattern::transposed() const {
-  Pattern other{row_count(), std::vector<Index>(column_count + 2), std::vector<Index>(columns.size())};
+  Pattern other{row_count(), std::vector<Index>(column_count + 2),
+                std::vector<Index>(columns.size())};
   for (const Index column : columns) {
     ++other.starts[column + 2];
   }
@@ -277,7 +301,9 @@ std::optional<Pattern> find_pattern(const RecordedFunction& f, Index most_entrie
   ColumnSets sets(pattern.column_count);
   const kernels::Array names = Propagation(f, sets).run();
   for (const double name : names.elements<double>()) {
-    if (pattern.starts.emplace_back(pattern.starts.back() + std::ssize(sets.list(static_cast<Index>(name)))) > most_entries) {
+    if (pattern.starts.emplace_back(pattern.starts.back() +
+                                    std::ssize(sets.list(static_cast<Index>(name)))) >
+        most_entries) {
       return std::nullopt;
     }
   }
@@ -295,7 +321,8 @@ std::optional<Pattern> find_pattern(const RecordedFunction& f, Index most_entrie
 std::uint64_t fingerprint_of(const RecordedFunction& f) {
   SetHashes hashes;
   const kernels::Array names = Propagation(f, hashes).run();
-  std::uint64_t hash = SetHashes::mixed(names.size(), kernels::checked_size(f.storage.entry(f.source).shape()));
+  std::uint64_t hash =
+      SetHashes::mixed(names.size(), kernels::checked_size(f.storage.entry(f.source).shape()));
   for (const double name : names.elements<double>()) {
     hash = SetHashes::mixed(hash, static_cast<Index>(name));
   }

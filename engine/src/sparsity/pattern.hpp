@@ -13,7 +13,9 @@ struct Pattern {
   std::vector<Index> columns;
 
   [[nodiscard]] Index row_count() const { return std::ssize(starts) - 1; }
-  [[nodiscard]] std::span<const Index> row(Index i) const { return {columns.data() + starts[i], columns.data() + starts[i + 1]}; }
+  [[nodiscard]] std::span<const Index> row(Index i) const {
+    return {columns.data() + starts[i], columns.data() + starts[i + 1]};
+  }
   [[nodiscard]] Pattern transposed() const;
 };
 

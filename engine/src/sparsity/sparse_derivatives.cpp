@@ -27,7 +27,8 @@ struct SparseJacobians::Memory {
   }
 };
 
-SparseJacobians::SparseJacobians(Function f) : f_(std::move(f)), memory_(std::make_shared<Memory>()) {}
+SparseJacobians::SparseJacobians(Function f)
+    : f_(std::move(f)), memory_(std::make_shared<Memory>()) {}
 
 std::optional<SparseTensor> SparseJacobians::at(const Tensor& x, double most_filled) const {
   require_real(x, "sparse_jacobian: x");
@@ -41,20 +42,29 @@ std::optional<SparseTensor> SparseJacobians::at(const Tensor& x, double most_fil
   require_real(y, "sparse_jacobian: the result");
   const kernels::OpName name("sparse_jacobian");
   TapeStorage& storage = linear.storage();
-  const double most_entries = std::min(most_filled * static_cast<double>(x.size()) * static_cast<double>(y.size()), 0x1p56);
-  const auto plan = memory_->of({storage, linear.slot_of_source(0), slot_of(&storage, y), y.shape()}, static_cast<Index>(most_entries));
+  const double most_entries =
+      std::min(most_filled * static_cast<double>(x.size()) * static_cast<double>(y.size()), 0x1p56);
+  const auto plan =
+      memory_->of({storage, linear.slot_of_source(0), slot_of(&storage, y), y.shape()},
+                  static_cast<Index>(most_entries));
   if (!plan) {
     return std::nullopt;
   }
-  const auto seed = [](const Tensor& sweeps, Index k, const Tensor& model) { return reshape(cast(sweeps == k, model.dtype()), model.shape()); };
-  std::vector<Tensor> found = linear.push_forward(plan->forward_count, [&](Index k) { return std::vector<Tangent>{seed(plan->forward_sweeps, k, x)}; });
+  const auto seed = [](const Tensor& sweeps, Index k, const Tensor& model) {
+    return reshape(cast(sweeps == k, model.dtype()), model.shape());
+  };
+  std::vector<Tensor> found = linear.push_forward(plan->forward_count, [&](Index k) {
+    return std::vector<Tangent>{seed(plan->forward_sweeps, k, x)};
+  });
   for (Index k = 0; k < plan->reverse_count; ++k) {
     found.push_back(linear.pull_back(std::array{seed(plan->reverse_sweeps, k, y)})[0]);
   }
-  std::ranges::transform(found, found.begin(), [](const Tensor& each) { return reshape(each, {each.size()}); });
+  std::ranges::transform(found, found.begin(),
+                         [](const Tensor& each) { return reshape(each, {each.size()}); });
   found.push_back(zeros({0}, x.dtype()));
   const Tensor values = cast(take(concat(found), {plan->places}), x.dtype());
-  if (linear.has_fallible_ops() && storage.collectives().empty() && any(isnan(values)).item<bool>()) {
+  if (linear.has_fallible_ops() && storage.collectives().empty() &&
+      any(isnan(values)).item<bool>()) {
     linear.pull_back({});  // An op that has no derivative here says so.
   }
   return SparseTensor({.canonical = true}, plan->indices, values, {y.size(), x.size()});
@@ -66,12 +76,15 @@ detail::SparseFunction sparse_jacobian(Function f) {
   return [jacobians = detail::SparseJacobians(std::move(f))](const Tensor& x) {
     std::optional<SparseTensor> matrix = jacobians.at(x, 1);
     if (!matrix) {
-      kernels::fail<ShapeError>("sparse_jacobian: the pattern for x of shape ", x.shape(), " is too large");
+      kernels::fail<ShapeError>("sparse_jacobian: the pattern for x of shape ", x.shape(),
+                                " is too large");
     }
     return *matrix;
   };
 }
 
-detail::SparseFunction sparse_hessian(Function f) { return sparse_jacobian(detail::scalar_gradient(std::move(f), "sparse_hessian")); }
+detail::SparseFunction sparse_hessian(Function f) {
+  return sparse_jacobian(detail::scalar_gradient(std::move(f), "sparse_hessian"));
+}
 
 }  // namespace xtape

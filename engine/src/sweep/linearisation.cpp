@@ -46,7 +46,8 @@ std::vector<Tensor> Linearisation::push_forward(Index directions, const Seeds& s
     pause.emplace();
   }
   const kernels::OpName name("jvp");
-  ForwardSweep sweep(storage(), source_slots, target_slots, first_slot(), is_recorded() || thread_state.is_tracing());
+  ForwardSweep sweep(storage(), source_slots, target_slots, first_slot(),
+                     is_recorded() || thread_state.is_tracing());
   std::vector<Tensor> results;
   for (Index first = 0; first < directions; first += ForwardSweep::kMostDirections) {
     const auto count =

@@ -8,12 +8,17 @@ namespace xtape::detail {
 namespace {
 
 /// A number between 1 and 2 that has nothing to do with its neighbours.
-double arbitrary(Slot slot) { return 1 + (static_cast<double>(slot * slot * 2'654'435'761U) * 0x1p-32); }
+double arbitrary(Slot slot) {
+  return 1 + (static_cast<double>(slot * slot * 2'654'435'761U) * 0x1p-32);
+}
 
 }  // namespace
 
 TangentProbe::TangentProbe(const Tensor& pinned, const Tensor& tangent)
-    : pinned_(pinned.shape() == tangent.shape() && storage_.holds(handle_of(pinned).id()) ? slot_of(&storage_, pinned) : 0, tangent) {}
+    : pinned_(pinned.shape() == tangent.shape() && storage_.holds(handle_of(pinned).id())
+                  ? slot_of(&storage_, pinned)
+                  : 0,
+              tangent) {}
 
 double TangentProbe::number(Slot slot) {
   if (slot >= first_) {
@@ -50,7 +55,8 @@ void TangentProbe::set(Slot slot, const Tensor& value) {
 void TangentProbe::pass(const Record& record) {
   kernels::PoolVector<Tangent> given(record.inputs.size());
   std::ranges::transform(record.inputs, given.begin(), [this](Slot slot) { return tangent(slot); });
-  if (record.op.policy == SweepPolicy::collective || std::ranges::none_of(given, &Tangent::has_value)) {
+  if (record.op.policy == SweepPolicy::collective ||
+      std::ranges::none_of(given, &Tangent::has_value)) {
     return;
   }
   try {
@@ -60,7 +66,8 @@ void TangentProbe::pass(const Record& record) {
         set(slot++, y);
       }
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a sweep that needs the rule will say so.
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): a sweep that needs the rule will say so.
   }
 }
 
@@ -77,7 +84,8 @@ void TangentProbe::catch_up() {
     if (entry.is_leaf()) {
       own = arbitrary(slot);
     } else if (entry.is_flat()) {
-      own = through_flat(entry, 0, number(entry.first())) + through_flat(entry, 1, number(entry.second()));
+      own = through_flat(entry, 0, number(entry.first())) +
+            through_flat(entry, 1, number(entry.second()));
     } else if (const Record* record = entry.record()) {
       pass(*record);
     } else if (const Tangent whole = entry.is_element() ? tangent(entry.first()) : std::nullopt) {
@@ -99,7 +107,10 @@ double TangentProbe::tangent_of(const Real& x) {
 }
 
 void TangentProbe::forget_old_arrays() {
-  std::erase_if(arrays_, [this](const auto& entry) { return entry.first >= first_ && entry.first < marks_[1] && !storage_.entry(entry.first).is_leaf(); });
+  std::erase_if(arrays_, [this](const auto& entry) {
+    return entry.first >= first_ && entry.first < marks_[1] &&
+           !storage_.entry(entry.first).is_leaf();
+  });
   marks_ = {storage_.size(), marks_[0]};
 }
 

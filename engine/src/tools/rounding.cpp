@@ -8,8 +8,10 @@ namespace {
 
 /// Numbers in [-1, 1] without a pattern, in the shape and precision of `model`.
 Tensor scattered_like(const Tensor& model, Index& draws) {
-  const auto first = static_cast<double>(std::exchange(draws, (draws + model.size()) % 1'000'000 + 1));
-  const Tensor counts = model.rank() == 0 ? Tensor(first) : reshape(first + arange(model.size()), model.shape());
+  const auto first =
+      static_cast<double>(std::exchange(draws, (draws + model.size()) % 1'000'000 + 1));
+  const Tensor counts =
+      model.rank() == 0 ? Tensor(first) : reshape(first + arange(model.size()), model.shape());
   return cast(cos(square(counts)), kernels::real_part(model.dtype()));
 }
 
@@ -24,10 +26,13 @@ class Roughening final : public Tracer {
   }
 
  private:
-  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) override {
+  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+              Results& results) override {
     Record* record = pass_on(op, primitive, inputs, results);
-    if (record != nullptr && !is_busy_ && !primitive.properties().moves && primitive.changed_window() == nullptr) {
-      std::ranges::transform(results.all(), results.all().begin(), [this](const Tensor& y) { return roughened(y); });
+    if (record != nullptr && !is_busy_ && !primitive.properties().moves &&
+        primitive.changed_window() == nullptr) {
+      std::ranges::transform(results.all(), results.all().begin(),
+                             [this](const Tensor& y) { return roughened(y); });
     }
     return record;
   }
@@ -54,11 +59,13 @@ Tensor sensitivity_to_rounding(const Function& f, const Tensor& x) {
   return largest;
 }
 
-Record* Jitter::run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) {
+Record* Jitter::run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                    Results& results) {
   for (Operand& input : inputs.first(primitive.properties().rounds_as_whole ? inputs.size() : 0)) {
     if (is_floating(input->dtype())) {
       Tensor changed = peek(*input);
-      changed *= 1 + (scattered_like(changed, draws_) * (kernels::real_part(changed.dtype()) == DType::float32 ? 0x1p-21 : 0x1p-50));
+      changed *= 1 + (scattered_like(changed, draws_) *
+                      (kernels::real_part(changed.dtype()) == DType::float32 ? 0x1p-21 : 0x1p-50));
       handle_of(changed).set_id(handle_of(*input).id());
       input.replace(std::move(changed));
     }

@@ -114,7 +114,8 @@ Tensor detail::lookup::matrix_diag_part(Operand x, Integer k) {
     if (k != 0 && (k >= extent || k <= -extent)) {
       fail<ShapeError>("the matrices of shape ", x->shape(), " have no diagonal k = ", Index{k});
     }
-    return xtape::matrix_diag_part(read_window(*x, kernels::Window::along(x->shape(), axis, std::abs(k), extent - std::abs(k))));
+    return xtape::matrix_diag_part(read_window(
+        *x, kernels::Window::along(x->shape(), axis, std::abs(k), extent - std::abs(k))));
   };
   return compose(kMatrixDiagPart, body, *x);
 }

@@ -41,11 +41,14 @@ struct Take : Move {
     sink.add_at(0, axes.with(call.input(1)), std::move(g));
   }
   [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
-if (b.varies[1] == 0) { return apply(b.op, Take{.axes = axes.behind_batch()}, b.inputs[0], b.inputs[1]); }
-if (axes.first != 0) {
-  return std::nullopt;
-}
-return b.varies[0] == 0 ? apply(b.op, *this, b.inputs[0], b.inputs[1]) : detail::take_in_batches(b.inputs[0], b.inputs[1], 1, axes.last + 1);
+    if (b.varies[1] == 0) {
+      return apply(b.op, Take{.axes = axes.behind_batch()}, b.inputs[0], b.inputs[1]);
+    }
+    if (axes.first != 0) {
+      return std::nullopt;
+    }
+    return b.varies[0] == 0 ? apply(b.op, *this, b.inputs[0], b.inputs[1])
+                            : detail::take_in_batches(b.inputs[0], b.inputs[1], 1, axes.last + 1);
   }
 };
 
@@ -63,11 +66,14 @@ struct Scatter : Linear {
     sink.add(0, detail::take(g, axes.with(call.input(1))));
   }
   [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
-if (b.varies[1] != 0) { return std::nullopt; }
-return apply(b.op, Scatter{.axes = axes.behind_batch(), .shape = batched(b, shape)}, b.inputs[0], b.inputs[1]);
+    if (b.varies[1] != 0) {
+      return std::nullopt;
+    }
+    return apply(b.op, Scatter{.axes = axes.behind_batch(), .shape = batched(b, shape)},
+                 b.inputs[0], b.inputs[1]);
   }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return sets.unite_at(shape, axes.with(call.input(1)), x[0]);
+    return sets.unite_at(shape, axes.with(call.input(1)), x[0]);
   }
 };
 
@@ -111,12 +117,18 @@ struct WriteRows : Linear {
   }
 
   [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
-if (b.varies[1] != 0) { return std::nullopt; }
-return apply(b.op, WriteRows{.axes = axes.behind_batch(), .adds = adds}, take_spread(b, 0), b.inputs[1], take_spread(b, 2));
+    if (b.varies[1] != 0) {
+      return std::nullopt;
+    }
+    return apply(b.op, WriteRows{.axes = axes.behind_batch(), .adds = adds}, take_spread(b, 0),
+                 b.inputs[1], take_spread(b, 2));
   }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return adds ? sets.unite(x[0], sets.unite_at(call.output_shape(), axes.with(call.input(1)), x[2]))
-: apply(call.op(), *this, detail::or_zeros(x[0], call.output_shape(), DType::float64), call.input(1), x[2].value_or(no_updates(call)));
+    return adds ? sets.unite(x[0],
+                             sets.unite_at(call.output_shape(), axes.with(call.input(1)), x[2]))
+                : apply(call.op(), *this,
+                        detail::or_zeros(x[0], call.output_shape(), DType::float64), call.input(1),
+                        x[2].value_or(no_updates(call)));
   }
 };
 
@@ -155,8 +167,11 @@ Tensor write_at(const Op& op, Tensor& x, const Tensor& indices, const Tensor& up
 /// Returns `batch_dims`, counted from the front.
 Index checked_batch_rank(const Tensor& x, const Tensor& indices, Index batch_dims, Index most) {
   const Index rank = batch_dims < 0 ? batch_dims + indices.rank() : batch_dims;
-  if (rank < 0 || rank > most || kernels::part(x.shape(), 0, rank) != kernels::part(indices.shape(), 0, rank)) {
-    fail<ShapeError>("batch_dims is ", batch_dims, ", but must count leading axes that x, of shape ", x.shape(), ", and indices, of shape ", indices.shape(), ", share before those that are indexed");
+  if (rank < 0 || rank > most ||
+      kernels::part(x.shape(), 0, rank) != kernels::part(indices.shape(), 0, rank)) {
+    fail<ShapeError>(
+        "batch_dims is ", batch_dims, ", but must count leading axes that x, of shape ", x.shape(),
+        ", and indices, of shape ", indices.shape(), ", share before those that are indexed");
   }
   return rank;
 }
@@ -171,18 +186,21 @@ Tensor detail::take(const Tensor& x, const RowChoice& rows) {
   return apply(kGather, Take{.axes = {rows.first_axis, rows.last_axis}}, x, rows.numbers);
 }
 
-Tensor detail::take_in_batches(const Tensor& x, const Tensor& numbers, Index batch_rank, Index last_axis) {
-  const auto with_offsets = [batch_rank, rows = kernels::product(x.shape(), batch_rank, last_axis)](const Array& own) {
-    Array all = kernels::copy(own);
-    const Index each = kernels::product(all.shape(), batch_rank, all.rank());
-    for (Index start = 0, offset = 0; start < all.size(); start += each, offset += rows) {
-      for (Index& number : all.elements<Index>().subspan(start, each)) {
-        number += number == kernels::kNoRow ? 0 : offset;
-      }
-    }
-    return all;
-  };
-  return take(x, {batch_rank == 0 ? numbers : compute(kGather, with_offsets, numbers), 0, last_axis});
+Tensor detail::take_in_batches(const Tensor& x, const Tensor& numbers, Index batch_rank,
+                               Index last_axis) {
+  const auto with_offsets =
+      [batch_rank, rows = kernels::product(x.shape(), batch_rank, last_axis)](const Array& own) {
+        Array all = kernels::copy(own);
+        const Index each = kernels::product(all.shape(), batch_rank, all.rank());
+        for (Index start = 0, offset = 0; start < all.size(); start += each, offset += rows) {
+          for (Index& number : all.elements<Index>().subspan(start, each)) {
+            number += number == kernels::kNoRow ? 0 : offset;
+          }
+        }
+        return all;
+      };
+  return take(x,
+              {batch_rank == 0 ? numbers : compute(kGather, with_offsets, numbers), 0, last_axis});
 }
 
 Tensor detail::scatter(const Tensor& updates, const RowChoice& rows, const Shape& shape) {
@@ -214,9 +232,13 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices) {
 Tensor detail::lookup::gather(Operand x, Operand indices, Axis axis, Integer batch_dims) {
   const auto body = [&] {
     const Index along = kernels::wrap_axis(axis, x->shape());
-    const Index batch = checked_batch_rank(*x, *indices, batch_dims, std::min(along, indices->rank()));
-    const auto numbers = [shape = x->shape(), along](const Array& given) { return kernels::rows_along(given, shape, along).numbers; };
-    Tensor y = take_in_batches(move_axis(*x, along, batch), compute(kGather, numbers, *indices), batch, batch + 1);
+    const Index batch =
+        checked_batch_rank(*x, *indices, batch_dims, std::min(along, indices->rank()));
+    const auto numbers = [shape = x->shape(), along](const Array& given) {
+      return kernels::rows_along(given, shape, along).numbers;
+    };
+    Tensor y = take_in_batches(move_axis(*x, along, batch), compute(kGather, numbers, *indices),
+                               batch, batch + 1);
     for (Index i = 0; i < along - batch; ++i) {
       y = move_axis(y, indices->rank() + i, batch + i);
     }
@@ -227,8 +249,10 @@ Tensor detail::lookup::gather(Operand x, Operand indices, Axis axis, Integer bat
 
 Tensor detail::lookup::gather_nd(Operand x, Operand indices, Integer batch_dims) {
   const auto body = [&] {
-    const Index batch = checked_batch_rank(*x, *indices, batch_dims, std::min(x->rank(), indices->rank() - 1));
-    const RowChoice rows = choice_at(kGatherNd, *indices, kernels::part(x->shape(), batch, x->rank()));
+    const Index batch =
+        checked_batch_rank(*x, *indices, batch_dims, std::min(x->rank(), indices->rank() - 1));
+    const RowChoice rows =
+        choice_at(kGatherNd, *indices, kernels::part(x->shape(), batch, x->rank()));
     return take_in_batches(*x, rows.numbers, batch, batch + rows.last_axis);
   };
   return compose(kGatherNd, body, *x, *indices);
@@ -237,22 +261,27 @@ Tensor detail::lookup::gather_nd(Operand x, Operand indices, Integer batch_dims)
 Tensor segment_sum(Operand x, Operand ids, std::optional<Index> count) {
   const auto body = [&] {
     if (ids->rank() > x->rank() || kernels::part(x->shape(), 0, ids->rank()) != ids->shape()) {
-      fail<ShapeError>("ids has shape ", ids->shape(), ", but must have that of the leading axes of x, of shape ", x->shape());
+      fail<ShapeError>("ids has shape ", ids->shape(),
+                       ", but must have that of the leading axes of x, of shape ", x->shape());
     }
     const auto checked = [count](const Tensor& given) {
       Array numbers = kernels::copy(detail::integer_value(given, "ids"));
       for (Index& id : numbers.elements<Index>()) {
         if (id >= count.value_or(kernels::kMaxSize)) {
-          fail<IndexError>("id ", id, " is out of range for ", count.value_or(kernels::kMaxSize), " segments");
+          fail<IndexError>("id ", id, " is out of range for ", count.value_or(kernels::kMaxSize),
+                           " segments");
         }
         id = std::max(id, kernels::kNoRow);
       }
       return numbers;
     };
     const Tensor numbers = compute(kSegmentSum, checked, *ids);
-    const Shape shape = kernels::spliced(x->shape(), 0, ids->rank(), {count ? *count : std::max<Index>(max(numbers).item<Index>(), -1) + 1});
+    const Shape shape =
+        kernels::spliced(x->shape(), 0, ids->rank(),
+                         {count ? *count : std::max<Index>(max(numbers).item<Index>(), -1) + 1});
     kernels::checked_size(shape);
-    return detail::scatter(x->dtype() == DType::boolean ? cast(*x, DType::int64) : *x, {numbers}, shape);
+    return detail::scatter(x->dtype() == DType::boolean ? cast(*x, DType::int64) : *x, {numbers},
+                           shape);
   };
   return compose(kSegmentSum, body, *x, *ids);
 }

@@ -36,7 +36,7 @@ struct CheckNumerics : Nonlinear {
                  t[0].value_or(Tensor()));
   }
   static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
-return sets.unite(x[0], std::nullopt);
+    return sets.unite(x[0], std::nullopt);
   }
 };
 

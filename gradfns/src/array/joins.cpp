@@ -127,12 +127,15 @@ struct Join : Move {
   }
 
   [[nodiscard]] Tensor batch(const Batch& b) const {
-std::vector<Tensor> pieces;
-for (std::size_t i = 0; i < b.inputs.size(); ++i) { pieces.push_back(take_spread(b, i)); }
-return detail::apply_to_list(b.op, Join{.parts = parts.behind_batch(), .shape = batched(b, shape)}, pieces);
+    std::vector<Tensor> pieces;
+    for (std::size_t i = 0; i < b.inputs.size(); ++i) {
+      pieces.push_back(take_spread(b, i));
+    }
+    return detail::apply_to_list(
+        b.op, Join{.parts = parts.behind_batch(), .shape = batched(b, shape)}, pieces);
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
-return {.kind = Lowering::Kind::join, .axis = static_cast<std::uint8_t>(parts.axis)};
+    return {.kind = Lowering::Kind::join, .axis = static_cast<std::uint8_t>(parts.axis)};
   }
 };
 
@@ -152,7 +155,7 @@ struct Cut : Move {
                                       Join{.parts = parts, .shape = sink.shape(0)}, g));
   }
   [[nodiscard]] std::vector<Tensor> batch(const Batch& b) const {
-return apply(b.op, Cut{.parts = parts.behind_batch()}, b.inputs[0]);
+    return apply(b.op, Cut{.parts = parts.behind_batch()}, b.inputs[0]);
   }
 };
 

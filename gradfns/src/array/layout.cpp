@@ -29,7 +29,7 @@ struct Reshape : Move {
     sink.add(0, std::move(g));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return reshape(b.inputs[0], batched(b, shape));
+    return reshape(b.inputs[0], batched(b, shape));
   }
 };
 
@@ -42,7 +42,7 @@ struct Transpose : Move {
     sink.add(0, transpose(g, kernels::inverted(order)));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return transpose(b.inputs[0], kernels::joined({0}, detail::behind_batch(order)));
+    return transpose(b.inputs[0], kernels::joined({0}, detail::behind_batch(order)));
   }
 };
 
@@ -53,7 +53,7 @@ struct Reverse : Move {
   [[nodiscard]] Array eval(const Array& x) const { return kernels::reverse(x, axes); }
   void vjp(const Tensor& g, Sink& sink) const { sink.add(0, apply(kReverse, *this, g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return apply(kReverse, Reverse{.axes = axes.after_one_more()}, b.inputs[0]);
+    return apply(kReverse, Reverse{.axes = axes.after_one_more()}, b.inputs[0]);
   }
 };
 
@@ -64,7 +64,7 @@ struct Broadcast : Move {
   [[nodiscard]] Array eval(const Array& x) const { return kernels::broadcast_to(x, shape); }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return broadcast_to(take_aligned(b, 0, shape.rank()), batched(b, shape));
+    return broadcast_to(take_aligned(b, 0, shape.rank()), batched(b, shape));
   }
 };
 
@@ -159,7 +159,10 @@ Tensor detail::swap_last_axes(const Tensor& x) {
 }
 
 Tensor detail::move_axis(const Tensor& x, Index from, Index to) {
-  return from == to ? x : transpose(x, kernels::spliced(kernels::spliced(kernels::iota(x.rank()), from, from + 1, {}), to, to, {from}));
+  return from == to ? x
+                    : transpose(x, kernels::spliced(kernels::spliced(kernels::iota(x.rank()), from,
+                                                                     from + 1, {}),
+                                                    to, to, {from}));
 }
 
 Tensor reverse(const Tensor& x, const Axes& axes) {

@@ -31,22 +31,30 @@ struct Search : detail::Constant {
   [[nodiscard]] Array eval(const Array& sorted, const Array& values) const {
     const DType dtype = kernels::promote(sorted.dtype(), values.dtype());
     detail::require_not_complex(dtype, "an operand");
-    return kernels::search_sorted(kernels::cast(sorted, dtype), kernels::cast(values, dtype), is_right);
+    return kernels::search_sorted(kernels::cast(sorted, dtype), kernels::cast(values, dtype),
+                                  is_right);
   }
   [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
-    return b.varies[0] == 0 ? std::optional(apply(b.op, *this, b.inputs[0], b.inputs[1])) : std::nullopt;
+    return b.varies[0] == 0 ? std::optional(apply(b.op, *this, b.inputs[0], b.inputs[1]))
+                            : std::nullopt;
   }
 };
 
-Tensor taken_along_last(const Tensor& x, const Tensor& indices) { return detail::take_in_batches(x, indices, x.rank() - 1, x.rank()); }
+Tensor taken_along_last(const Tensor& x, const Tensor& indices) {
+  return detail::take_in_batches(x, indices, x.rank() - 1, x.rank());
+}
 
 /// Applies `f` to lines along an axis, and to the indices that sort them.
 template <class F>
 Tensor with_order(const Op& op, const Tensor& x, Axis axis, const F& f) {
   const auto body = [&] {
     const Index along = kernels::wrap_axis(axis, x.shape());
-    const Tensor lines = detail::move_axis(op.policy == SweepPolicy::none ? detached(x) : x, along, x.rank() - 1);
-    return detail::move_axis(f(lines, apply(kArgsort, Order{.count = lines.shape().back(), .is_descending = false}, lines)), x.rank() - 1, along);
+    const Tensor lines =
+        detail::move_axis(op.policy == SweepPolicy::none ? detached(x) : x, along, x.rank() - 1);
+    return detail::move_axis(
+        f(lines,
+          apply(kArgsort, Order{.count = lines.shape().back(), .is_descending = false}, lines)),
+        x.rank() - 1, along);
   };
   return compose(op, body, x);
 }
@@ -56,14 +64,16 @@ Tensor with_order(const Op& op, const Tensor& x, Axis axis, const F& f) {
 Tensor sort(Operand x, Axis axis) { return with_order(kSort, *x, axis, taken_along_last); }
 
 Tensor argsort(Operand x, Axis axis) {
-  return with_order(kArgsort, *x, axis, [](const Tensor& /*lines*/, const Tensor& order) { return order; });
+  return with_order(kArgsort, *x, axis,
+                    [](const Tensor& /*lines*/, const Tensor& order) { return order; });
 }
 
 TopK top_k(Operand x, Integer k) {
   const auto body = [&] {
     detail::require_rank_at_least(*x, 1, "x");
     if (k < 0 || k > x->shape().back()) {
-      fail<ShapeError>("k is ", Index{k}, ", but must be within the last axis of shape ", x->shape());
+      fail<ShapeError>("k is ", Index{k}, ", but must be within the last axis of shape ",
+                       x->shape());
     }
     const Tensor indices = apply(kArgsort, Order{.count = k, .is_descending = true}, *x);
     return std::vector{taken_along_last(*x, indices), indices};
@@ -81,7 +91,8 @@ Tensor searchsorted(Operand sorted, Operand values, bool right) {
 Tensor interp(Operand x, Operand xp, Operand fp) {
   const auto body = [&] {
     if (xp->rank() != 1 || xp->size() == 0 || fp->shape() != xp->shape()) {
-      fail<ShapeError>("xp has shape ", xp->shape(), " and fp has shape ", fp->shape(), ", but they must be vectors of one length, at least 1");
+      fail<ShapeError>("xp has shape ", xp->shape(), " and fp has shape ", fp->shape(),
+                       ", but they must be vectors of one length, at least 1");
     }
     const Tensor at = cast(*x, detail::floating(detail::common_dtype(x, xp)));
     const Index last = xp->size() - 1;
@@ -100,7 +111,8 @@ Tensor interp(Operand x, Operand xp, Operand fp) {
     const Tensor high = detail::take(*fp, right);
     // From the nearer end, so that it is exact at both.
     const Tensor is_near_start = share < 0.5;
-    const Tensor within = where(is_near_start, low, high) + mul_no_nan(where(is_near_start, share, share - 1), high - low);
+    const Tensor within = where(is_near_start, low, high) +
+                          mul_no_nan(where(is_near_start, share, share - 1), high - low);
     return where(is_before, low, where(is_past, high, within));
   };
   return compose(kInterp, body, *x, *xp, *fp);

@@ -97,11 +97,19 @@ struct Pad : Move {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     const Tensor inside = t[0].value_or(detail::real_scalar(0, DType::float32));
     const Tensor fill = t[1].value_or(detail::real_scalar(0, DType::float32));
-    return apply(call.op(), Pad{.interior = interior, .shape = shape, .dtype = kernels::promote(inside.dtype(), fill.dtype())}, inside, fill);
+    return apply(call.op(),
+                 Pad{.interior = interior,
+                     .shape = shape,
+                     .dtype = kernels::promote(inside.dtype(), fill.dtype())},
+                 inside, fill);
   }
   [[nodiscard]] std::optional<Tensor> batch(const Batch& b) const {
-if (b.varies[1] != 0) { return std::nullopt; }
-return apply(b.op, Pad{.interior = batched(b, interior), .shape = batched(b, shape), .dtype = dtype}, b.inputs[0], b.inputs[1]);
+    if (b.varies[1] != 0) {
+      return std::nullopt;
+    }
+    return apply(b.op,
+                 Pad{.interior = batched(b, interior), .shape = batched(b, shape), .dtype = dtype},
+                 b.inputs[0], b.inputs[1]);
   }
 };
 

@@ -25,7 +25,7 @@ struct Slice : Move {
   }
   void vjp(Tensor g, Sink& sink) const { sink.add_slice(0, window, std::move(g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::read_window(b.inputs[0], batched(b, window));
+    return detail::read_window(b.inputs[0], batched(b, window));
   }
 };
 

@@ -53,10 +53,11 @@ struct WriteWindow : Linear {
                  std::move(t[1]).value_or(Tensor()));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return apply(b.op, WriteWindow{.changed = batched(b, changed), .adds = adds}, take_spread(b, 0), take_aligned(b, 1, changed.shape.rank()));
+    return apply(b.op, WriteWindow{.changed = batched(b, changed), .adds = adds}, take_spread(b, 0),
+                 take_aligned(b, 1, changed.shape.rank()));
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
-return {.kind = Lowering::Kind::write, .adds = adds};
+    return {.kind = Lowering::Kind::write, .adds = adds};
   }
 };
 

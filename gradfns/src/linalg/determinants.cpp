@@ -198,7 +198,7 @@ struct Det : Nonlinear {
     return inner_products(t[0].value_or(Tensor()), apply(kDet, Cofactors(), call.input()));
   }
   static Tensor dependence(const Call& call, Tangents x, Sets& sets) {
-return reshape(sets.unite_over(x[0], {-2, -1}), call.output_shape());
+    return reshape(sets.unite_over(x[0], {-2, -1}), call.output_shape());
   }
 };
 
@@ -208,11 +208,15 @@ struct ComplexDet : Nonlinear {
   static constexpr bool kRoundsAsWhole = true;
   static constexpr bool kBroadcasts = true;
 
-  static Tensor eval(const Tensor& a) { return cast(prod(Tensor(kernels::signed_pivots(detail::square_matrices(a))), -1), a.dtype()); }
+  static Tensor eval(const Tensor& a) {
+    return cast(prod(Tensor(kernels::signed_pivots(detail::square_matrices(a))), -1), a.dtype());
+  }
   static void vjp(const Call& call, const Tensor& g, Sink& sink) {
     sink.add(0, for_each_matrix(g * conj(call.output())) * detail::adjoint(inverse(call.input())));
   }
-  static Tensor jvp(const Call& call, Tangents t) { return call.output() * trace(solve(call.input(), t[0].value_or(Tensor()))); }
+  static Tensor jvp(const Call& call, Tangents t) {
+    return call.output() * trace(solve(call.input(), t[0].value_or(Tensor())));
+  }
 };
 
 struct Slogdet : Nonlinear {
@@ -237,7 +241,9 @@ struct Slogdet : Nonlinear {
 
 }  // namespace
 
-Tensor det(const Tensor& a) { return is_complex(a.dtype()) ? apply(kDet, ComplexDet(), a) : apply(kDet, Det(), a); }
+Tensor det(const Tensor& a) {
+  return is_complex(a.dtype()) ? apply(kDet, ComplexDet(), a) : apply(kDet, Det(), a);
+}
 
 SignedLog slogdet(const Tensor& a) {
   const std::vector<Tensor> both = apply(kSlogdet, Slogdet(), a);

@@ -20,8 +20,13 @@ Tensor pade_exponential(const Tensor& a) {
   const Tensor a2 = matmul(a, a);
   const Tensor a4 = matmul(a2, a2);
   const Tensor a6 = matmul(a2, a4);
-  const auto three_terms = [&](int first) { return (c[first] * a2) + (c[first + 2] * a4) + (c[first + 4] * a6); };
-  const auto half = [&](int first) { return matmul(a6, three_terms(first + 8)) + three_terms(first + 2) + (c[first] * eye(a.shape(-1))); };
+  const auto three_terms = [&](int first) {
+    return (c[first] * a2) + (c[first + 2] * a4) + (c[first + 4] * a6);
+  };
+  const auto half = [&](int first) {
+    return matmul(a6, three_terms(first + 8)) + three_terms(first + 2) +
+           (c[first] * eye(a.shape(-1)));
+  };
   const Tensor odd = matmul(a, half(1));
   const Tensor even = half(0);
   return solve(even - odd, even + odd);

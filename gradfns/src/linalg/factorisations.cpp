@@ -67,8 +67,8 @@ struct Eigh : Nonlinear {
     const kernels::Eigensystem system = kernels::eigh(detail::square_matrices(a));
     return {system.values, system.vectors};
   }
-  /// A complex vector's phase keeps its largest component real. This is i over that component there,
-  /// and zero elsewhere.
+  /// A complex vector's phase keeps its largest component real. This is i over that component
+  /// there, and zero elsewhere.
   static Tensor phase_anchors(const Tensor& v) {
     const Tensor is_anchor = one_hot(argmax(real(v), -2), v.shape(-1), true, false, -2);
     return make_complex(0, where(is_anchor, 1 / real(v), 0));
@@ -110,18 +110,23 @@ struct Qr : Nonlinear {
     const auto require_full_rank = [](const Tensor& upper) {
       const double resolution = upper.dtype() == DType::float32 ? 1e-6 : 2e-15;
       if (any(abs(matrix_diag_part(upper)) <= resolution * norm(upper, -2))) {
-        fail<NumericsError>("the factors have no derivative, since the columns of r, of shape ", upper.shape(), ", are dependent");
+        fail<NumericsError>("the factors have no derivative, since the columns of r, of shape ",
+                            upper.shape(), ", are dependent");
       }
       return zeros({}, upper.dtype());
     };
     const Tensor checked = r + compute(kQr, require_full_rank, r);
-    return adjoint(triangular_solve(transposed ? checked : adjoint(checked), adjoint(x), !transposed));
+    return adjoint(
+        triangular_solve(transposed ? checked : adjoint(checked), adjoint(x), !transposed));
   }
-  static Tensor below_diagonal(const Tensor& x) { return matrix_band_part(x, -1, 0) - matrix_band_part(x, 0, 0); }
+  static Tensor below_diagonal(const Tensor& x) {
+    return matrix_band_part(x, -1, 0) - matrix_band_part(x, 0, 0);
+  }
   static void vjp(const Call& call, std::span<Tensor> g, Sink& sink) {
     const Tensor& q = call.output(0);
     const Tensor m = matmul(call.output(1), adjoint(g[1])) - matmul(adjoint(g[0]), q);
-    sink.add(0, over_r(g[0] + matmul(q, matrix_band_part(m, -1, 0) + adjoint(below_diagonal(m))), call.output(1), true));
+    sink.add(0, over_r(g[0] + matmul(q, matrix_band_part(m, -1, 0) + adjoint(below_diagonal(m))),
+                       call.output(1), true));
   }
   static std::vector<Tensor> jvp(const Call& call, Tangents t) {
     const Tensor& q = call.output(0);

@@ -68,7 +68,7 @@ struct Solve : Nonlinear {
     return apply(call.op(), *this, call.input(0), detail::sum_of_terms(t, term));
   }
   static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
-return sets.unite(sets.unite_over(x[0], {-2, -1}), sets.unite_over(x[1], {-2}));
+    return sets.unite(sets.unite_over(x[0], {-2, -1}), sets.unite_over(x[1], {-2}));
   }
 };
 
@@ -91,7 +91,7 @@ struct Inverse : Nonlinear {
     return -matmul(matmul(call.output(), t[0].value_or(Tensor())), call.output());
   }
   static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
-return sets.unite_over(x[0], {-2, -1});
+    return sets.unite_over(x[0], {-2, -1});
   }
 };
 

@@ -23,7 +23,7 @@ struct Convert : Linear {
   [[nodiscard]] Array eval(const Array& x) const { return kernels::cast(x, dtype); }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
   [[nodiscard]] Lowering lower(DType given) const {
-return {.kind = Lowering::Kind::loop, .loop = kernels::cast_loop(given, dtype)};
+    return {.kind = Lowering::Kind::loop, .loop = kernels::cast_loop(given, dtype)};
   }
 };
 

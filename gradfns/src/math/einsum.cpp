@@ -11,7 +11,8 @@ namespace {
 
 XTAPE_SHARED_OP(kEinsum, "einsum", plain);
 
-/// A character for each axis. Those of an ellipsis are 1, 2, ... from the last, and so are no letters.
+/// A character for each axis. Those of an ellipsis are 1, 2, ... from the last, and so are no
+/// letters.
 using Labels = std::string;
 
 bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
@@ -19,7 +20,8 @@ bool has(const Labels& labels, char label) { return labels.find(label) != Labels
 template <class Test>
 Labels labels_where(const Labels& labels, const Test& test) {
   Labels chosen;
-  std::ranges::copy_if(labels, std::back_inserter(chosen), [&](char label) { return test(label) && !has(chosen, label); });
+  std::ranges::copy_if(labels, std::back_inserter(chosen),
+                       [&](char label) { return test(label) && !has(chosen, label); });
   return chosen;
 }
 
@@ -36,10 +38,14 @@ template <class AxesLeft>
 Labels parse_term(std::string term, const AxesLeft& axes_left) {
   const std::size_t dots = term.find("...");
   term.erase(std::min(dots, term.size()), 3);
-  if (!std::ranges::all_of(term, [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); })) {
-    fail<ShapeError>("a term of the equation may hold only letters and one \"...\", but has \"", term, '"');
+  if (!std::ranges::all_of(
+          term, [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); })) {
+    fail<ShapeError>("a term of the equation may hold only letters and one \"...\", but has \"",
+                     term, '"');
   }
-  return dots == std::string::npos ? term : term.insert(dots, ellipsis_labels(axes_left(std::ssize(term))));
+  return dots == std::string::npos
+             ? term
+             : term.insert(dots, ellipsis_labels(axes_left(std::ssize(term))));
 }
 
 struct Labelled {
@@ -53,17 +59,22 @@ struct Labelled {
     }
     return axes;
   }
-  [[nodiscard]] Tensor in_order(const Labels& order) const { return order == labels ? x : transpose(x, axes_of(order)); }
+  [[nodiscard]] Tensor in_order(const Labels& order) const {
+    return order == labels ? x : transpose(x, axes_of(order));
+  }
 
   /// Takes the diagonal of each two axes with one label.
   void merge_repeats() {
     for (Index axis = x.rank(); axis-- > 0;) {
       if (const auto first = static_cast<Index>(labels.find(labels[axis])); first < axis) {
         if (x.shape(first) != x.shape(axis)) {
-          fail<ShapeError>("axes ", first, " and ", axis, " of shape ", x.shape(), " have one label, but differ");
+          fail<ShapeError>("axes ", first, " and ", axis, " of shape ", x.shape(),
+                           " have one label, but differ");
         }
         const Index last = x.rank() - 1;
-        x = detail::move_axis(matrix_diag_part(detail::move_axis(detail::move_axis(x, axis, last), first, last)), last - 1, first);
+        x = detail::move_axis(
+            matrix_diag_part(detail::move_axis(detail::move_axis(x, axis, last), first, last)),
+            last - 1, first);
         labels.erase(axis, 1);
       }
     }
@@ -83,25 +94,35 @@ class Einsum {
     const std::size_t arrow = equation.find("->");
     const std::string left = equation.substr(0, arrow) + ',';
     if (std::ranges::count(left, ',') != std::ssize(operands)) {
-      fail<ShapeError>('"', equation, "\" has ", std::ranges::count(left, ','), " terms, for ", operands.size(), " operands");
+      fail<ShapeError>('"', equation, "\" has ", std::ranges::count(left, ','), " terms, for ",
+                       operands.size(), " operands");
     }
     Index broadcast_rank = 0;
     for (std::size_t start = 0; const Tensor& x : operands) {
       const std::string term = left.substr(start, left.find(',', start) - start);
       start += term.size() + 1;
-      add(x, term, parse_term(term, [&](Index named) { return broadcast_rank = std::max(broadcast_rank, x.rank() - named), x.rank() - named; }));
+      add(x, term, parse_term(term, [&](Index named) {
+            return broadcast_rank = std::max(broadcast_rank, x.rank() - named), x.rank() - named;
+          }));
     }
-    Labels once = labels_where(left, [&](char c) { return c >= 'A' && std::ranges::count(left, c) == 1; });
+    Labels once =
+        labels_where(left, [&](char c) { return c >= 'A' && std::ranges::count(left, c) == 1; });
     std::ranges::sort(once);
-    output_ = parse_term(arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2), [&](Index /*named*/) { return broadcast_rank; });
-    if (labels_where(output_, [this](char label) { return extents_.contains(label); }) != output_ || (broadcast_rank > 0 && !has(output_, 1))) {
-      fail<ShapeError>("the result of \"", equation, "\" must name each of its axes once, from those of the operands, and keep any \"...\"");
+    output_ = parse_term(arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2),
+                         [&](Index /*named*/) { return broadcast_rank; });
+    if (labels_where(output_, [this](char label) { return extents_.contains(label); }) != output_ ||
+        (broadcast_rank > 0 && !has(output_, 1))) {
+      fail<ShapeError>(
+          "the result of \"", equation,
+          "\" must name each of its axes once, from those of the operands, and keep any \"...\"");
     }
   }
 
   Tensor run() {
     for (Labelled& term : terms_) {
-      term.x = shape_of(term.labels) == term.x.shape() ? term.x : broadcast_to(term.x, shape_of(term.labels));
+      term.x = shape_of(term.labels) == term.x.shape()
+                   ? term.x
+                   : broadcast_to(term.x, shape_of(term.labels));
     }
     while (terms_.size() > 1) {
       contract_cheapest();
@@ -113,13 +134,15 @@ class Einsum {
  private:
   void add(const Tensor& x, const std::string& written, const Labels& labels) {
     if (std::ssize(labels) != x.rank()) {
-      fail<ShapeError>("operand ", terms_.size(), " has shape ", x.shape(), ", which does not fit \"", written, '"');
+      fail<ShapeError>("operand ", terms_.size(), " has shape ", x.shape(),
+                       ", which does not fit \"", written, '"');
     }
     for (Index axis = 0; const char label : labels) {
       const Index own = x.shape()[axis++];
       Index& extent = extents_.try_emplace(label, 1).first->second;
       if (own != 1 && extent != 1 && own != extent) {
-        fail<ShapeError>("operand ", terms_.size(), " has shape ", x.shape(), " for \"", written, "\", but elsewhere its axis ", axis - 1, " has extent ", extent);
+        fail<ShapeError>("operand ", terms_.size(), " has shape ", x.shape(), " for \"", written,
+                         "\", but elsewhere its axis ", axis - 1, " has extent ", extent);
       }
       extent = own == 1 ? extent : own;
     }
@@ -140,16 +163,19 @@ class Einsum {
     for (std::size_t k = 0; k < terms_.size(); ++k) {
       needed += k == i || k == j ? "" : terms_[k].labels;
     }
-    return labels_where(terms_[i].labels + terms_[j].labels, [&](char label) { return has(needed, label); });
+    return labels_where(terms_[i].labels + terms_[j].labels,
+                        [&](char label) { return has(needed, label); });
   }
 
   /// Contracts the two terms with the smallest result.
   void contract_cheapest() {
-    std::tuple<double, std::size_t, std::size_t> best{std::numeric_limits<double>::infinity(), 0, 1};
+    std::tuple<double, std::size_t, std::size_t> best{std::numeric_limits<double>::infinity(), 0,
+                                                      1};
     for (std::size_t j = 1; j < terms_.size(); ++j) {
       for (std::size_t i = 0; i < j; ++i) {
         double size = 1;
-        std::ranges::for_each(shape_of(needed_after(i, j)), [&](Index extent) { size *= static_cast<double>(extent); });
+        std::ranges::for_each(shape_of(needed_after(i, j)),
+                              [&](Index extent) { size *= static_cast<double>(extent); });
         best = std::min(best, {size, i, j});
       }
     }
@@ -161,12 +187,15 @@ class Einsum {
   [[nodiscard]] Labelled contracted(Labelled a, Labelled b, const Labels& needed) const {
     a.sum_all_but(needed + b.labels);
     b.sum_all_but(needed + a.labels);
-    const Labels batch = labels_where(a.labels, [&](char c) { return has(b.labels, c) && has(needed, c); });
+    const Labels batch =
+        labels_where(a.labels, [&](char c) { return has(b.labels, c) && has(needed, c); });
     const Labels inner = labels_where(a.labels, [&](char c) { return !has(needed, c); });
     const Labels rows = labels_where(a.labels, [&](char c) { return !has(b.labels, c); });
     const Labels columns = labels_where(b.labels, [&](char c) { return !has(a.labels, c); });
     const auto as_matrices = [&](const Labelled& term, const Labels& first, const Labels& second) {
-      return reshape(term.in_order(batch + first + second), kernels::joined(shape_of(batch), {kernels::checked_size(shape_of(first)), kernels::checked_size(shape_of(second))}));
+      return reshape(term.in_order(batch + first + second),
+                     kernels::joined(shape_of(batch), {kernels::checked_size(shape_of(first)),
+                                                       kernels::checked_size(shape_of(second))}));
     };
     const Tensor left = as_matrices(a, rows, inner);
     const Tensor right = as_matrices(b, inner, columns);
@@ -182,7 +211,8 @@ class Einsum {
 }  // namespace
 
 Tensor einsum(std::string_view equation, const TensorList& operands) {
-  return detail::compose_list(kEinsum, [&] { return Einsum(std::string(equation), operands).run(); }, operands);
+  return detail::compose_list(
+      kEinsum, [&] { return Einsum(std::string(equation), operands).run(); }, operands);
 }
 
 }  // namespace xtape

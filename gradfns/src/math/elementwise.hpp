@@ -23,7 +23,7 @@ struct AddSlope : Constant {
     return map_operands(loop, x[1]->dtype(), x);
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
-return {.kind = Lowering::Kind::loop, .adds = true, .loop = loop};
+    return {.kind = Lowering::Kind::loop, .adds = true, .loop = loop};
   }
 };
 
@@ -81,7 +81,12 @@ struct Elementwise : Nonlinear {
                                 Tensor factor) const;
 
   [[nodiscard]] Lowering lower(DType given) const {
-return {.kind = Lowering::Kind::loop, .adds = row == kernels::rules::kRow<kernels::rules::kAdd>, .depends_on_lanes = !has_row(kernels::rules::CorrectlyRounded(), row), .row = row, .loop = kernels::value_loop(row, given), .of_numbers = is_real(given) ? rule().value : nullptr};
+    return {.kind = Lowering::Kind::loop,
+            .adds = row == kernels::rules::kRow<kernels::rules::kAdd>,
+            .depends_on_lanes = !has_row(kernels::rules::CorrectlyRounded(), row),
+            .row = row,
+            .loop = kernels::value_loop(row, given),
+            .of_numbers = is_real(given) ? rule().value : nullptr};
   }
 };
 

@@ -45,7 +45,8 @@ struct Relate : detail::Constant {
     if (relation != Relation::equal && relation != Relation::not_equal) {
       detail::require_not_complex(dtype, "an operand");
     }
-    return kernels::map(loop(), DType::boolean, kernels::broadcast_shapes(a.shape(), b.shape()), {kernels::cast(a, dtype), kernels::cast(b, dtype)});
+    return kernels::map(loop(), DType::boolean, kernels::broadcast_shapes(a.shape(), b.shape()),
+                        {kernels::cast(a, dtype), kernels::cast(b, dtype)});
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
     return {.kind = Lowering::Kind::loop, .operand_dtype = dtype, .loop = loop()};
@@ -58,7 +59,7 @@ struct HasProperty : detail::Constant {
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::has_property(property, x); }
   [[nodiscard]] Lowering lower(DType given) const {
-return {.kind = Lowering::Kind::loop, .loop = kernels::property_loop(property, given)};
+    return {.kind = Lowering::Kind::loop, .loop = kernels::property_loop(property, given)};
   }
 };
 
@@ -82,7 +83,10 @@ struct Where : Nonlinear {
     return apply(kWhere, *this, call.input(0), t[1].value_or(Tensor()), t[2].value_or(Tensor()));
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
-return {.kind = Lowering::Kind::loop, .operand_dtype = dtype, .first_cast = 1, .loop = kernels::choice_loop(dtype)};
+    return {.kind = Lowering::Kind::loop,
+            .operand_dtype = dtype,
+            .first_cast = 1,
+            .loop = kernels::choice_loop(dtype)};
   }
 };
 

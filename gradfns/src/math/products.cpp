@@ -64,33 +64,37 @@ struct Product : Nonlinear {
   }
 
   [[nodiscard]] Tensor batch(const Batch& b) const {
-// The examples of a vector are the rows of a matrix, so that one product serves them all.
-for (const std::size_t side : {0, 1}) {
-  if (const Tensor& other = b.inputs[1 - side]; is_vector[side] && b.varies[1 - side] == 0 && other.rank() <= 2) {
-    return matmul(b.inputs[side], other, {.transpose_b = is_flipped[1 - side] == (side == 0)});
-  }
-}
-if (is_vector[0] && is_vector[1] && is_floating(b.inputs[0].dtype())) {
-  return sum(b.inputs[0] * b.inputs[1], -1);
-}
-Index rank = 0;
-for (const std::size_t side : {0, 1}) {
-  b.inputs[side] = is_vector[side] ? expand_dims(b.inputs[side], -2) : b.inputs[side];
-  rank = std::max(rank, b.inputs[side].rank() - b.varies[side]);
-}
-const Tensor y = matmul(take_aligned(b, 0, rank), take_aligned(b, 1, rank), {is_flipped[0], is_flipped[1]});
-return reshape(y, batched(b, b.result_shape));
+    // The examples of a vector are the rows of a matrix, so that one product serves them all.
+    for (const std::size_t side : {0, 1}) {
+      if (const Tensor& other = b.inputs[1 - side];
+          is_vector[side] && b.varies[1 - side] == 0 && other.rank() <= 2) {
+        return matmul(b.inputs[side], other, {.transpose_b = is_flipped[1 - side] == (side == 0)});
+      }
+    }
+    if (is_vector[0] && is_vector[1] && is_floating(b.inputs[0].dtype())) {
+      return sum(b.inputs[0] * b.inputs[1], -1);
+    }
+    Index rank = 0;
+    for (const std::size_t side : {0, 1}) {
+      b.inputs[side] = is_vector[side] ? expand_dims(b.inputs[side], -2) : b.inputs[side];
+      rank = std::max(rank, b.inputs[side].rank() - b.varies[side]);
+    }
+    const Tensor y =
+        matmul(take_aligned(b, 0, rank), take_aligned(b, 1, rank), {is_flipped[0], is_flipped[1]});
+    return reshape(y, batched(b, b.result_shape));
   }
 
   Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
-const auto lines = [&](std::size_t side) {
-  const Index axis = is_vector[side] || is_flipped[side] == (side == 1) ? -1 : -2;
-  const detail::Tangent& given = x[side];
-  if (!given) { return Tensor(); }
-  const Tensor united = squeeze(sets.unite_over(given, {axis}), axis);
-  return is_vector[0] || is_vector[1] ? united : expand_dims(united, side == 0 ? -1 : -2);
-};
-return sets.unite(lines(0), lines(1));
+    const auto lines = [&](std::size_t side) {
+      const Index axis = is_vector[side] || is_flipped[side] == (side == 1) ? -1 : -2;
+      const detail::Tangent& given = x[side];
+      if (!given) {
+        return Tensor();
+      }
+      const Tensor united = squeeze(sets.unite_over(given, {axis}), axis);
+      return is_vector[0] || is_vector[1] ? united : expand_dims(united, side == 0 ? -1 : -2);
+    };
+    return sets.unite(lines(0), lines(1));
   }
 };
 

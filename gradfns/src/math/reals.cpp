@@ -30,11 +30,13 @@ Array map_numbers(std::span<Operand> x, const F& f) {
   }
   std::array<Array, 3> all;
   for (std::size_t k = 0; k < all.size(); ++k) {
-    all[k] = kernels::contiguous(kernels::broadcast_to(value_of(*x[std::min(k, x.size() - 1)]), shape));
+    all[k] =
+        kernels::contiguous(kernels::broadcast_to(value_of(*x[std::min(k, x.size() - 1)]), shape));
   }
   Array y(DType::float64, shape);
   for (Index i = 0; i < y.size(); ++i) {
-    y.data<double>()[i] = f(all[0].data<double>()[i], all[1].data<double>()[i], all[2].data<double>()[i]);
+    y.data<double>()[i] =
+        f(all[0].data<double>()[i], all[1].data<double>()[i], all[2].data<double>()[i]);
   }
   return y;
 }
@@ -49,7 +51,9 @@ struct Answer : detail::Constant {
     }
     return map_numbers(x, [this](double a, double b, double /*unused*/) { return question(a, b); });
   }
-  [[nodiscard]] Lowering lower(DType /*dtype*/) const { return {.kind = Lowering::Kind::loop, .of_numbers = question}; }
+  [[nodiscard]] Lowering lower(DType /*dtype*/) const {
+    return {.kind = Lowering::Kind::loop, .of_numbers = question};
+  }
 };
 
 /// It has the derivatives of its first input, and computes its value from the other three.
@@ -69,10 +73,12 @@ void detail::guard_answer(Question question, double a, Tag a_id, double b, Tag b
   const auto traced = [](double value, Tag id) {
     return Tensor(Handle{.as_double = value, .tag = (id & RealParts::kShared) != 0 ? 0 : id});
   };
-  tell_tracers_of_read(apply({"ask", SweepPolicy::none}, Answer{.question = question}, traced(a, a_id), traced(b, b_id)));
+  tell_tracers_of_read(apply({"ask", SweepPolicy::none}, Answer{.question = question},
+                             traced(a, a_id), traced(b, b_id)));
 }
 
-Real detail::with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a, const Real& b, const Real& c) {
+Real detail::with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a,
+                                       const Real& b, const Real& c) {
   return as_real(apply({"exact_value"}, ExactValue{.exact = exact}, near, a, b, c));
 }
 

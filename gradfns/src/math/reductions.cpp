@@ -90,14 +90,13 @@ struct Sum : Linear {
   void vjp(const Tensor& g, Sink& sink) const {
     sink.add(0, broadcast_to(reduced.align(g), reduced.input_shape()));
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::Reduced::batch(*this, b);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
   [[nodiscard]] Lowering lower(DType given) const {
-return {.kind = is_real(given) && reduced.list(false).empty() ? Lowering::Kind::sum : Lowering::Kind::opaque};
+    return {.kind = is_real(given) && reduced.list(false).empty() ? Lowering::Kind::sum
+                                                                  : Lowering::Kind::opaque};
   }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+    return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -114,11 +113,9 @@ struct Prod : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return reduced.weigh(t[0], product_of_others(call.input(), reduced));
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::Reduced::batch(*this, b);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+    return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -142,11 +139,9 @@ struct Extreme : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return sum(share(call, t[0].value_or(Tensor())), reduced.list(), reduced.keeps_axes());
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::Reduced::batch(*this, b);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+    return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -166,11 +161,9 @@ struct Norm : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return real(reduced.weigh(t[0], conj(unit(call))));
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::Reduced::batch(*this, b);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+    return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -189,7 +182,7 @@ struct Cumsum : Linear {
     sink.add(0, cumsum(g, axis, {.exclusive = options.exclusive, .reverse = !options.reverse}));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return cumsum(b.inputs[0], axis + 1, options);
+    return cumsum(b.inputs[0], axis + 1, options);
   }
 };
 
@@ -200,9 +193,7 @@ struct Truth : detail::Constant {
   [[nodiscard]] Array eval(const Array& x) const {
     return reduce(which, kernels::cast(x, DType::boolean), reduced);
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::Reduced::batch(*this, b);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
 };
 
 template <class P, class... More>

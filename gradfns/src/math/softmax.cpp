@@ -50,10 +50,11 @@ struct Softmax : Nonlinear {
     return mul_no_nan(call.output(), centred(t[0].value_or(Tensor()), call.output(), axes));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-return apply(b.op, Softmax{.axes = detail::behind_batch(axes), .is_slope = is_slope}, b.inputs[0]);
+    return apply(b.op, Softmax{.axes = detail::behind_batch(axes), .is_slope = is_slope},
+                 b.inputs[0]);
   }
   Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
-return sets.unite_over(x[0], axes);
+    return sets.unite_over(x[0], axes);
   }
 };
 
@@ -77,11 +78,9 @@ struct LogSumExp : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return reduced.weigh(t[0], slopes(call));
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return detail::Reduced::batch(*this, b);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
-return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
+    return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
   }
 };
 
@@ -104,11 +103,9 @@ struct LogSoftmax : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     return centred(t[0].value_or(Tensor()), exp(call.output()), axis);
   }
-  [[nodiscard]] Tensor batch(const Batch& b) const {
-return log_softmax(b.inputs[0], axis + 1);
-  }
+  [[nodiscard]] Tensor batch(const Batch& b) const { return log_softmax(b.inputs[0], axis + 1); }
   Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
-return sets.unite_over(x[0], {axis});
+    return sets.unite_over(x[0], {axis});
   }
 };
 

@@ -34,22 +34,35 @@ struct Convolve : Nonlinear {
     // From about this many terms for each element, transforms are quicker.
     constexpr Index kMostDirectTerms = 2000;
     const DType dtype = kernels::promote(a.dtype(), b.dtype());
-    if (std::min({a.size(), b.size(), kernels::checked_size(shape)}) <= kMostDirectTerms || !is_floating(dtype) || !isfinite(sum(a) + sum(b))) {
+    if (std::min({a.size(), b.size(), kernels::checked_size(shape)}) <= kMostDirectTerms ||
+        !is_floating(dtype) || !isfinite(sum(a) + sum(b))) {
       return kernels::cast(kernels::convolve(value_of(a), value_of(b), offset, shape), dtype);
     }
-    const auto length = [&](Index axis) { return static_cast<Index>(std::bit_ceil<std::uint64_t>(a.shape(axis) + b.shape(axis) - 1)); };
-    const auto spectrum = [&](const Tensor& x) { return fft(rfft(cast<double>(x), length(1)), length(0), 0); };
-    return cast(block_of(irfft(ifft(spectrum(a) * spectrum(b), std::nullopt, 0), length(1)), offset, shape), dtype);
+    const auto length = [&](Index axis) {
+      return static_cast<Index>(std::bit_ceil<std::uint64_t>(a.shape(axis) + b.shape(axis) - 1));
+    };
+    const auto spectrum = [&](const Tensor& x) {
+      return fft(rfft(cast<double>(x), length(1)), length(0), 0);
+    };
+    return cast(
+        block_of(irfft(ifft(spectrum(a) * spectrum(b), std::nullopt, 0), length(1)), offset, shape),
+        dtype);
   }
 
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     for (std::size_t i = 0; i < 2; ++i) {
       if (const Shape& other = given[1 - i]; sink.wants(i)) {
-        sink.add(i, apply(kConvolve, Convolve{.offset = {other[0] - 1 - offset[0], other[1] - 1 - offset[1]}, .shape = given[i], .given = {shape, other}}, g, reverse(call.input(1 - i))));
+        sink.add(i, apply(kConvolve,
+                          Convolve{.offset = {other[0] - 1 - offset[0], other[1] - 1 - offset[1]},
+                                   .shape = given[i],
+                                   .given = {shape, other}},
+                          g, reverse(call.input(1 - i))));
       }
     }
   }
-  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const { return detail::product_rule(*this, call, t); }
+  [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
+    return detail::product_rule(*this, call, t);
+  }
 
   /// An element depends on a window of each input, which is a run of rows and a run of columns.
   Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) const {
@@ -77,7 +90,9 @@ Convolve convolution_of(const Shape& a, const Shape& b, Convolution mode, bool a
     const auto [shorter, longer] = std::minmax({a[axis], b[axis]});
     const Index whole = a[axis] + b[axis] - 1;
     const Index same = are_vectors ? longer : a[axis];
-    p.shape.push_back(mode == Convolution::full ? whole : mode == Convolution::same ? same : longer - shorter + 1);
+    p.shape.push_back(mode == Convolution::full   ? whole
+                      : mode == Convolution::same ? same
+                                                  : longer - shorter + 1);
     p.offset.push_back((whole - p.shape[axis]) / 2);
   }
   return p;
@@ -87,19 +102,26 @@ Convolve convolution_of(const Shape& a, const Shape& b, Convolution mode, bool a
 
 Tensor convolve(Operand a, Operand b, Convolution mode) {
   const auto body = [&] {
-    if (a->rank() != b->rank() || a->rank() < 1 || a->rank() > 2 || a->size() == 0 || b->size() == 0) {
-      fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(), ", but they must be two vectors or two matrices, and not empty");
+    if (a->rank() != b->rank() || a->rank() < 1 || a->rank() > 2 || a->size() == 0 ||
+        b->size() == 0) {
+      fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(),
+                       ", but they must be two vectors or two matrices, and not empty");
     }
     const bool are_vectors = a->rank() == 1;
     const Tensor u = are_vectors ? expand_dims(*a, 0) : *a;
     const Tensor v = are_vectors ? expand_dims(*b, 0) : *b;
-    const auto fits_in = [](const Tensor& x, const Tensor& y) { return x.shape(0) <= y.shape(0) && x.shape(1) <= y.shape(1); };
+    const auto fits_in = [](const Tensor& x, const Tensor& y) {
+      return x.shape(0) <= y.shape(0) && x.shape(1) <= y.shape(1);
+    };
     if (mode == Convolution::valid && !fits_in(u, v) && !fits_in(v, u)) {
-      fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(), ", so neither lies within the other");
+      fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(),
+                       ", so neither lies within the other");
     }
-    const auto of = [p = convolution_of(u.shape(), v.shape(), mode, are_vectors)](const Tensor& x, const Tensor& y) { return apply(kConvolve, p, x, y); };
+    const auto of = [p = convolution_of(u.shape(), v.shape(), mode, are_vectors)](
+                        const Tensor& x, const Tensor& y) { return apply(kConvolve, p, x, y); };
     const Tensor y = is_complex(u.dtype()) || is_complex(v.dtype())
-                         ? make_complex(of(real(u), real(v)) - of(imag(u), imag(v)), of(real(u), imag(v)) + of(imag(u), real(v)))
+                         ? make_complex(of(real(u), real(v)) - of(imag(u), imag(v)),
+                                        of(real(u), imag(v)) + of(imag(u), real(v)))
                          : of(u, v);
     return are_vectors ? squeeze(y, 0) : y;
   };

@@ -17,10 +17,12 @@ XTAPE_SHARED_OP(kCumprod, "cumprod", plain);
 /// Moves the elements one place along the last axis, which is not empty, and puts a zero first.
 Tensor delayed(const Tensor& x) {
   const Index last = x.rank() - 1;
-  return concat({zeros_like(read_along(x, last, 0, 1)), read_along(x, last, 0, x.shape().back() - 1)}, last);
+  return concat(
+      {zeros_like(read_along(x, last, 0, 1)), read_along(x, last, 0, x.shape().back() - 1)}, last);
 }
 
-/// yᵢ = aᵢ yᵢ₋₁ + bᵢ along the last axis. Its rules are such recurrences too, and divide by nothing.
+/// yᵢ = aᵢ yᵢ₋₁ + bᵢ along the last axis. Its rules are such recurrences too, and divide by
+/// nothing.
 struct Recurrence : Nonlinear {
   static constexpr unsigned kReads = kInput0 | kOutputs;
   static constexpr bool kBroadcasts = true;
@@ -30,14 +32,18 @@ struct Recurrence : Nonlinear {
     return kernels::recur(kernels::broadcast_to(a, shape), kernels::broadcast_to(b, shape));
   }
   static void vjp(const Call& call, const Tensor& g, Sink& sink) {
-    const Tensor total = reverse(apply(kCumprod, Recurrence(), delayed(reverse(conj(call.input(0)), -1)), reverse(g, -1)), -1);
+    const Tensor total = reverse(
+        apply(kCumprod, Recurrence(), delayed(reverse(conj(call.input(0)), -1)), reverse(g, -1)),
+        -1);
     sink.add(1, total);
     if (sink.wants(0)) {
       sink.add(0, mul_no_nan(total, conj(delayed(call.output()))));
     }
   }
   static Tensor jvp(const Call& call, Tangents t) {
-    const auto term = [&](std::size_t i, const Tensor& v) { return i == 0 ? mul_no_nan(v, delayed(call.output())) : v; };
+    const auto term = [&](std::size_t i, const Tensor& v) {
+      return i == 0 ? mul_no_nan(v, delayed(call.output())) : v;
+    };
     return apply(kCumprod, Recurrence(), call.input(0), detail::sum_of_terms(t, term));
   }
 };
@@ -50,7 +56,10 @@ Tensor roll(Operand x, Integer shift, std::optional<Index> axis) {
     const Index along = kernels::wrap_axis(axis.value_or(0), line.shape());
     const Index extent = line.shape()[along];
     const Index tail = extent == 0 ? 0 : ((shift % extent) + extent) % extent;
-    return reshape(concat({read_along(line, along, extent - tail, tail), read_along(line, along, 0, extent - tail)}, along), x->shape());
+    return reshape(concat({read_along(line, along, extent - tail, tail),
+                           read_along(line, along, 0, extent - tail)},
+                          along),
+                   x->shape());
   };
   return compose(kRoll, body, *x);
 }
@@ -86,7 +95,9 @@ Tensor cumprod(Operand x, Axis axis) {
       return identity(factors);
     }
     const Tensor lines = detail::move_axis(factors, along, last);
-    const Tensor firsts = concat({read_along(lines, last, 0, 1), zeros_like(read_along(lines, last, 1, lines.shape().back() - 1))}, last);
+    const Tensor firsts = concat({read_along(lines, last, 0, 1),
+                                  zeros_like(read_along(lines, last, 1, lines.shape().back() - 1))},
+                                 last);
     return detail::move_axis(apply(kCumprod, Recurrence(), lines, firsts), last, along);
   };
   return compose(kCumprod, body, *x);

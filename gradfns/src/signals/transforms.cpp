@@ -21,10 +21,16 @@ struct Fourier : Linear {
   bool is_inverse;
 
   [[nodiscard]] Array eval(const Array& x) const {
-    return kernels::fourier(kernels::cast(x, kernels::promote(detail::floating(x.dtype()), DType::complex64)), is_inverse);
+    return kernels::fourier(
+        kernels::cast(x, kernels::promote(detail::floating(x.dtype()), DType::complex64)),
+        is_inverse);
   }
-  void vjp(const Tensor& g, Sink& sink) const { sink.add(0, apply(kFft, Fourier{.is_inverse = !is_inverse}, g)); }
-  static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) { return sets.unite_over(x[0], {-1}); }
+  void vjp(const Tensor& g, Sink& sink) const {
+    sink.add(0, apply(kFft, Fourier{.is_inverse = !is_inverse}, g));
+  }
+  static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
+    return sets.unite_over(x[0], {-1});
+  }
 };
 
 /// Cuts the last axis to a length, or pads it with zeros.
@@ -38,8 +44,12 @@ Tensor fitted(const Tensor& x, Index length) {
   return pad(x, paddings);
 }
 
-Tensor forward_transform(const Tensor& x, Index n) { return apply(kFft, Fourier{.is_inverse = false}, fitted(x, n)); }
-Tensor inverse_transform(const Tensor& x, Index n) { return apply(kIfft, Fourier{.is_inverse = true}, fitted(x, n)) * (1 / static_cast<double>(n)); }
+Tensor forward_transform(const Tensor& x, Index n) {
+  return apply(kFft, Fourier{.is_inverse = false}, fitted(x, n));
+}
+Tensor inverse_transform(const Tensor& x, Index n) {
+  return apply(kIfft, Fourier{.is_inverse = true}, fitted(x, n)) * (1 / static_cast<double>(n));
+}
 
 Tensor real_transform(const Tensor& x, Index n) {
   detail::require_not_complex(x.dtype(), "x");
@@ -50,27 +60,42 @@ Tensor real_transform(const Tensor& x, Index n) {
 Tensor real_inverse_transform(const Tensor& x, Index n) {
   const Tensor half = fitted(x, (n / 2) + 1);
   const Tensor frequencies = arange((n / 2) + 1);
-  return real(inverse_transform(half * where(frequencies == 0 || 2 * frequencies == n, 1.0F, cast(2, kernels::real_part(detail::floating(x.dtype())))), n));
+  return real(
+      inverse_transform(half * where(frequencies == 0 || 2 * frequencies == n, 1.0F,
+                                     cast(2, kernels::real_part(detail::floating(x.dtype())))),
+                        n));
 }
 
-Tensor transform(const Op& op, Tensor (*along_last)(const Tensor&, Index), const Tensor& x, std::optional<Index> n, Axis axis) {
+Tensor transform(const Op& op, Tensor (*along_last)(const Tensor&, Index), const Tensor& x,
+                 std::optional<Index> n, Axis axis) {
   const auto body = [&] {
     const Index along = kernels::wrap_axis(axis, x.shape());
-    const Index length = n.value_or(along_last == real_inverse_transform ? 2 * (x.shape()[along] - 1) : x.shape()[along]);
+    const Index length = n.value_or(
+        along_last == real_inverse_transform ? 2 * (x.shape()[along] - 1) : x.shape()[along]);
     if (length < 1) {
-      fail<ShapeError>("the length is ", length, " along axis ", along, " of shape ", x.shape(), ", but must be positive");
+      fail<ShapeError>("the length is ", length, " along axis ", along, " of shape ", x.shape(),
+                       ", but must be positive");
     }
-    return detail::move_axis(along_last(detail::move_axis(x, along, x.rank() - 1), length), x.rank() - 1, along);
+    return detail::move_axis(along_last(detail::move_axis(x, along, x.rank() - 1), length),
+                             x.rank() - 1, along);
   };
   return compose(op, body, x);
 }
 
 }  // namespace
 
-Tensor fft(Operand x, std::optional<Index> n, Axis axis) { return transform(kFft, forward_transform, *x, n, axis); }
-Tensor ifft(Operand x, std::optional<Index> n, Axis axis) { return transform(kIfft, inverse_transform, *x, n, axis); }
-Tensor rfft(Operand x, std::optional<Index> n, Axis axis) { return transform(kRfft, real_transform, *x, n, axis); }
-Tensor irfft(Operand x, std::optional<Index> n, Axis axis) { return transform(kIrfft, real_inverse_transform, *x, n, axis); }
+Tensor fft(Operand x, std::optional<Index> n, Axis axis) {
+  return transform(kFft, forward_transform, *x, n, axis);
+}
+Tensor ifft(Operand x, std::optional<Index> n, Axis axis) {
+  return transform(kIfft, inverse_transform, *x, n, axis);
+}
+Tensor rfft(Operand x, std::optional<Index> n, Axis axis) {
+  return transform(kRfft, real_transform, *x, n, axis);
+}
+Tensor irfft(Operand x, std::optional<Index> n, Axis axis) {
+  return transform(kIrfft, real_inverse_transform, *x, n, axis);
+}
 
 Tensor fft2(Operand x) {
   return compose(kFft2, [&] { return fft(fft(*x), std::nullopt, -2); }, *x);

@@ -25,8 +25,8 @@ struct IterativeOptions {
   Index max_iterations = 10'000;
 };
 
-/// The x, in the shape of a real `b`, with `linear_map(x) == b`. It takes conjugate gradients if the
-/// map is symmetric and positive, and otherwise restarted GMRES.
+/// The x, in the shape of a real `b`, with `linear_map(x) == b`. It takes conjugate gradients if
+/// the map is symmetric and positive, and otherwise restarted GMRES.
 Tensor iterative_solve(const Function& linear_map, Operand b, const IterativeOptions& options = {});
 
 }  // namespace xtape

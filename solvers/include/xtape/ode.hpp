@@ -17,7 +17,8 @@ enum class Ode : std::uint8_t {
 /// Options of `solve_ode`.
 struct OdeOptions {
   Ode method = Ode::nonstiff;
-  /// Each step's error stays within `atol + rtol |y|`; and while a tape records, that of its derivatives too.
+  /// Each step's error stays within `atol + rtol |y|`; and while a tape records, that of its
+  /// derivatives too.
   double rtol = 1e-8;
   double atol = 1e-10;
   Index max_steps = 1'000'000;
@@ -25,7 +26,8 @@ struct OdeOptions {
 
 namespace detail {
 
-/// The right-hand side of an equation: on tensors, and also on `Real`s if that is how it was written.
+/// The right-hand side of an equation: on tensors, and also on `Real`s if that is how it was
+/// written.
 struct OdeSystem {
   std::function<std::vector<Real>(double, const std::vector<Real>&)> of_reals;
   std::function<Tensor(const Tensor&, const Tensor&)> of_tensors;
@@ -43,25 +45,35 @@ decltype(auto) call_at(F& f, const Time& t, const State& y) {
   }
 }
 
-Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times, const OdeOptions& options);
+Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times,
+                 const OdeOptions& options);
 
 }  // namespace detail
 
-/// The solution of y′ = f(t, y) from `y0` at `times(0)`, at each of `times`, packed along a new first
-/// axis. `times` is a vector that never turns back. `f` takes and gives either tensors, or a `Real`
-/// time and a `std::vector<Real>`, which is quicker for a few equations; the time may be a `double`.
+/// The solution of y′ = f(t, y) from `y0` at `times(0)`, at each of `times`, packed along a new
+/// first axis. `times` is a vector that never turns back. `f` takes and gives either tensors, or a
+/// `Real` time and a `std::vector<Real>`, which is quicker for a few equations; the time may be a
+/// `double`.
 ///
-/// It is differentiable in `y0`, `times` and what `f` captures. A long run is checkpointed, so if `f`
-/// branches, what it captures must outlive the sweep. A blow-up or too many steps throw NumericsError.
+/// It is differentiable in `y0`, `times` and what `f` captures. A long run is checkpointed, so if
+/// `f` branches, what it captures must outlive the sweep. A blow-up or too many steps throw
+/// NumericsError.
 template <class F>
 Tensor solve_ode(F f, Operand y0, Operand times, const OdeOptions& options = {}) {
   const auto shared = std::make_shared<F>(std::move(f));
   detail::OdeSystem system;
-  if constexpr (std::invocable<F&, const Tensor&, const Tensor&> || std::invocable<F&, double, const Tensor&>) {
-    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor { return detail::call_at(*shared, t, y); };
+  if constexpr (std::invocable<F&, const Tensor&, const Tensor&> ||
+                std::invocable<F&, double, const Tensor&>) {
+    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor {
+      return detail::call_at(*shared, t, y);
+    };
   } else {
-    system.of_reals = [shared](double t, const std::vector<Real>& y) -> std::vector<Real> { return detail::call_at(*shared, Real(t), y); };
-    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor { return detail::call_at(*shared, Real(t), reals(y)); };
+    system.of_reals = [shared](double t, const std::vector<Real>& y) -> std::vector<Real> {
+      return detail::call_at(*shared, Real(t), y);
+    };
+    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor {
+      return detail::call_at(*shared, Real(t), reals(y));
+    };
   }
   return detail::integrate(system, *y0, *times, options);
 }

@@ -21,15 +21,20 @@ constexpr std::array<Weights, kStages> kTableau{{
     {9017.0 / 3168, -355.0 / 33, 46732.0 / 5247, 49.0 / 176, -5103.0 / 18656},
     {35.0 / 384, 0, 500.0 / 1113, 125.0 / 192, -2187.0 / 6784, 11.0 / 84},
 }};
-constexpr Weights kErrorWeights{71.0 / 57600, 0, -71.0 / 16695, 71.0 / 1920, -17253.0 / 339200, 22.0 / 525, -1.0 / 40};
+constexpr Weights kErrorWeights{71.0 / 57600,      0,          -71.0 / 16695, 71.0 / 1920,
+                                -17253.0 / 339200, 22.0 / 525, -1.0 / 40};
 
-/// Shampine's interpolant of order 4: Hermite's cubic, and a quartic term that vanishes at both ends.
+/// Shampine's interpolant of order 4: Hermite's cubic, and a quartic term that vanishes at both
+/// ends.
 Weights weights_at(double s) {
-  constexpr Weights kQuartic{-12715105075.0 / 11282082432, 0, 87487479700.0 / 32700410799, -10690763975.0 / 1880347072,
-                             701980252875.0 / 199316789632, -1453857185.0 / 822651844, 69997945.0 / 29380423};
+  constexpr Weights kQuartic{-12715105075.0 / 11282082432,  0,
+                             87487479700.0 / 32700410799,   -10690763975.0 / 1880347072,
+                             701980252875.0 / 199316789632, -1453857185.0 / 822651844,
+                             69997945.0 / 29380423};
   Weights weights{};
   for (std::size_t j = 0; j < kStages; ++j) {
-    weights[j] = (s * s * (3 - (2 * s)) * kTableau.back()[j]) + (s * s * (1 - s) * (1 - s) * kQuartic[j]);
+    weights[j] =
+        (s * s * (3 - (2 * s)) * kTableau.back()[j]) + (s * s * (1 - s) * (1 - s) * kQuartic[j]);
   }
   weights.front() += s * (1 - s) * (1 - s);
   weights.back() -= s * s * (1 - s);
@@ -38,7 +43,8 @@ Weights weights_at(double s) {
 
 /// y + h Σ wⱼ kⱼ.
 template <class Length>
-void combine(Tensor& sum, const Tensor& y, const Length& h, const Weights& weights, const std::array<Tensor, kStages>& k) {
+void combine(Tensor& sum, const Tensor& y, const Length& h, const Weights& weights,
+             const std::array<Tensor, kStages>& k) {
   sum = y;
   for (std::size_t j = 0; j < kStages; ++j) {
     if (weights[j] != 0) {
@@ -47,7 +53,8 @@ void combine(Tensor& sum, const Tensor& y, const Length& h, const Weights& weigh
   }
 }
 
-void combine(Reals& sum, const Reals& y, double h, const Weights& weights, const std::array<Reals, kStages>& k) {
+void combine(Reals& sum, const Reals& y, double h, const Weights& weights,
+             const std::array<Reals, kStages>& k) {
   sum = y;
   for (std::size_t j = 0; j < kStages; ++j) {
     for (std::size_t i = 0; i < sum.size() && weights[j] != 0; ++i) {
@@ -56,17 +63,23 @@ void combine(Reals& sum, const Reals& y, double h, const Weights& weights, const
   }
 }
 
-void numbers_in(const Tensor& x, TangentProbe* probe, std::vector<double>& numbers) { copy_numbers(probe != nullptr ? probe->tangent_of(x) : x, numbers); }
+void numbers_in(const Tensor& x, TangentProbe* probe, std::vector<double>& numbers) {
+  copy_numbers(probe != nullptr ? probe->tangent_of(x) : x, numbers);
+}
 
 void numbers_in(const Reals& x, TangentProbe* probe, std::vector<double>& numbers) {
   numbers.resize(x.size());
-  std::ranges::transform(x, numbers.begin(), [probe](const Real& each) { return probe != nullptr ? probe->tangent_of(each) : each.value(); });
+  std::ranges::transform(x, numbers.begin(), [probe](const Real& each) {
+    return probe != nullptr ? probe->tangent_of(each) : each.value();
+  });
 }
 
 template <class State>
 class DormandPrince final : public Stepper {
  public:
-  DormandPrince(const OdeSystem& system, double t, State y) : system_(system), y_(std::move(y)) { k_[0] = slope(t, y_); }
+  DormandPrince(const OdeSystem& system, double t, State y) : system_(system), y_(std::move(y)) {
+    k_[0] = slope(t, y_);
+  }
 
   [[nodiscard]] int error_order() const override { return 5; }
   [[nodiscard]] Tensor state() const override { return y_; }
@@ -85,11 +98,16 @@ class DormandPrince final : public Stepper {
     found.error.assign(found.end.size(), 0);
     for (std::size_t j = 0; j < kStages; ++j) {
       numbers_in(k_[j], probe, scratch_);
-      std::ranges::transform(found.error, scratch_, found.error.begin(), [weight = h_ * kErrorWeights[j]](double sum, double term) { return sum + (weight * term); });
+      std::ranges::transform(found.error, scratch_, found.error.begin(),
+                             [weight = h_ * kErrorWeights[j]](double sum, double term) {
+                               return sum + (weight * term);
+                             });
     }
   }
 
-  void keep_output(double fraction) override { combine(outputs_.emplace_back(), y_, h_, weights_at(fraction), k_); }
+  void keep_output(double fraction) override {
+    combine(outputs_.emplace_back(), y_, h_, weights_at(fraction), k_);
+  }
 
   void accept() override {
     std::swap(y_, end_);
@@ -99,7 +117,8 @@ class DormandPrince final : public Stepper {
   [[nodiscard]] Tensor outputs() const override {
     if constexpr (std::same_as<State, Reals>) {
       Reals all;
-      std::ranges::for_each(outputs_, [&](const Reals& row) { all.insert(all.end(), row.begin(), row.end()); });
+      std::ranges::for_each(
+          outputs_, [&](const Reals& row) { all.insert(all.end(), row.begin(), row.end()); });
       return pack_reals(all, {outputs_.size(), y_.size()});
     } else {
       return as_matrix(outputs_, y_);
@@ -111,7 +130,8 @@ class DormandPrince final : public Stepper {
     if constexpr (std::same_as<State, Reals>) {
       Reals found = system_.of_reals(t, y);
       if (found.size() != y.size()) {
-        kernels::fail<ShapeError>("solve_ode: f gives ", found.size(), " numbers for a state of ", y.size());
+        kernels::fail<ShapeError>("solve_ode: f gives ", found.size(), " numbers for a state of ",
+                                  y.size());
       }
       return found;
     } else {

@@ -8,8 +8,8 @@
 #include "../slopes.hpp"
 #include "stepper.hpp"
 
-// Radau IIA with three stages, as in Hairer and Wanner's "Solving Ordinary Differential Equations II".
-// The unknowns of a step are the rows z of the stages' distances from its start.
+// Radau IIA with three stages, as in Hairer and Wanner's "Solving Ordinary Differential Equations
+// II". The unknowns of a step are the rows z of the stages' distances from its start.
 namespace xtape::detail {
 namespace {
 
@@ -19,9 +19,10 @@ constexpr std::array kRadauNodes{(4 - kRootSix) / 10, (4 + kRootSix) / 10, 1.0};
 constexpr double kRadauGamma = 0.27488882959567734;
 
 Tensor radau_tableau() {
-  return {{(88 - (7 * kRootSix)) / 360, (296 - (169 * kRootSix)) / 1800, (-2 + (3 * kRootSix)) / 225},
-          {(296 + (169 * kRootSix)) / 1800, (88 + (7 * kRootSix)) / 360, (-2 - (3 * kRootSix)) / 225},
-          {(16 - kRootSix) / 36, (16 + kRootSix) / 36, 1.0 / 9}};
+  return {
+      {(88 - (7 * kRootSix)) / 360, (296 - (169 * kRootSix)) / 1800, (-2 + (3 * kRootSix)) / 225},
+      {(296 + (169 * kRootSix)) / 1800, (88 + (7 * kRootSix)) / 360, (-2 - (3 * kRootSix)) / 225},
+      {(16 - kRootSix) / 36, (16 + kRootSix) / 36, 1.0 / 9}};
 }
 
 /// The weights of the rows z in the collocation polynomial, at a fraction of the step.
@@ -42,7 +43,9 @@ Slopes identity_less(const Tensor& weights, std::span<const Slopes> jacobians, I
   if (std::ranges::none_of(jacobians, [](const Slopes& j) { return j.sparse().has_value(); })) {
     std::vector<Tensor> blocks;
     std::ranges::transform(jacobians, std::back_inserter(blocks), &Slopes::values);
-    return Slopes(eye(size) - reshape(reshape(weights, {size / n, 1, size / n, 1}) * pack(blocks, 1), {size, size}));
+    return Slopes(
+        eye(size) -
+        reshape(reshape(weights, {size / n, 1, size / n, 1}) * pack(blocks, 1), {size, size}));
   }
   std::vector<Tensor> indices{tile(expand_dims(arange(size), 1), {1, 2})};
   std::vector<Tensor> values{ones({size})};
@@ -65,18 +68,26 @@ struct NewtonStep : Nonlinear {
   [[nodiscard]] Tensor step(const Tensor& v, bool transposed) const {
     Tensor found = -matrix.solve(v, transposed);
     if (thread_state.recording != nullptr) {
-      mark_unrecorded({&found, 1}, {found, v}, "solve_ode: it ran while only one Tape was open, and so has no higher derivative; open the inner Tape before it");
+      mark_unrecorded({&found, 1}, {found, v},
+                      "solve_ode: it ran while only one Tape was open, and so has no higher "
+                      "derivative; open the inner Tape before it");
     }
     return found;
   }
   void vjp(const Tensor& g, Sink& sink) const { sink.add(0, step(g, true)); }
-  [[nodiscard]] Tensor jvp(const Call& /*call*/, Tangents t) const { return step(t[0].value_or(Tensor()), false); }
+  [[nodiscard]] Tensor jvp(const Call& /*call*/, Tangents t) const {
+    return step(t[0].value_or(Tensor()), false);
+  }
 };
 
 class Radau final : public Stepper {
  public:
   Radau(const OdeSystem& system, double t, const Tensor& y, const OdeOptions& options)
-      : system_(system), options_(options), y_(y), slope_(system.of_tensors(t, y)), z_(zeros({3, y.size()})) {}
+      : system_(system),
+        options_(options),
+        y_(y),
+        slope_(system.of_tensors(t, y)),
+        z_(zeros({3, y.size()})) {}
 
   [[nodiscard]] int error_order() const override { return 4; }
   [[nodiscard]] Tensor state() const override { return y_; }
@@ -91,7 +102,8 @@ class Radau final : public Stepper {
       attach_derivatives();
     }
     end_ = at(z_(2));
-    error_ = (h * kRadauGamma * slope_) + dot(kRadauGamma / 3 * Tensor{-13 - (7 * kRootSix), -13 + (7 * kRootSix), -1.0}, z_);
+    error_ = (h * kRadauGamma * slope_) +
+             dot(kRadauGamma / 3 * Tensor{-13 - (7 * kRootSix), -13 + (7 * kRootSix), -1.0}, z_);
     return true;
   }
 
@@ -102,7 +114,9 @@ class Radau final : public Stepper {
     copy_numbers(filter_(raw), found.error);
   }
 
-  void keep_output(double fraction) override { outputs_.push_back(at(dot(collocation_weights(fraction), z_))); }
+  void keep_output(double fraction) override {
+    outputs_.push_back(at(dot(collocation_weights(fraction), z_)));
+  }
 
   void accept() override {
     y_ = end_;
@@ -124,16 +138,20 @@ class Radau final : public Stepper {
   /// Of flat stages.
   [[nodiscard]] Tensor mismatch(const Tensor& flat) const {
     const Tensor z = reshape(flat, {3, y_.size()});
-    const auto slope = [&](int stage) { return system_.of_tensors(t_ + (kRadauNodes[stage] * h_), at(z(stage))); };
+    const auto slope = [&](int stage) {
+      return system_.of_tensors(t_ + (kRadauNodes[stage] * h_), at(z(stage)));
+    };
     return flat - reshape(dot(h_ * tableau_, pack({slope(0), slope(1), slope(2)})), flat.shape());
   }
 
   /// The last step's polynomial, carried on.
   [[nodiscard]] Tensor first_guess() const {
-    if (!last_) {
+    if (!last_ || h_ / last_->second > 10) {
       return zeros({3 * y_.size()});
     }
-    const auto ahead = [&z = last_->first, ratio = h_ / last_->second](int stage) { return dot(collocation_weights(1 + (kRadauNodes[stage] * ratio)), z) - z(2); };
+    const auto ahead = [&z = last_->first, ratio = h_ / last_->second](int stage) {
+      return dot(collocation_weights(1 + (kRadauNodes[stage] * ratio)), z) - z(2);
+    };
     return concat({ahead(0), ahead(1), ahead(2)});
   }
 
@@ -141,10 +159,14 @@ class Radau final : public Stepper {
     constexpr int kMostIterations = 8;
     const NoGrad pause;
     const Slopes& jacobian = jacobian_ ? *jacobian_ : jacobian_.emplace(jacobian_at(t_, y_));
-    const Function solve = identity_less(h_ * tableau_, std::array{jacobian, jacobian, jacobian}, y_.size()).inverted();
+    const Function solve =
+        identity_less(h_ * tableau_, std::array{jacobian, jacobian, jacobian}, y_.size())
+            .inverted();
     filter_ = identity_less(full({1, 1}, h_ * kRadauGamma), {&jacobian, 1}, y_.size()).inverted();
-    const Tensor scale = tile(options_.atol + (options_.rtol * abs(y_)), {3}) + std::numeric_limits<double>::min();
-    const double enough = std::max(10 * epsilon_of(y_.dtype()) / options_.rtol, std::min(0.03, std::sqrt(options_.rtol)));
+    const Tensor scale =
+        tile(options_.atol + (options_.rtol * abs(y_)), {3}) + std::numeric_limits<double>::min();
+    const double enough = std::max(10 * epsilon_of(y_.dtype()) / options_.rtol,
+                                   std::min(0.03, std::sqrt(options_.rtol)));
     Tensor z = first_guess();
     double before = 0;
     for (int i = 0; i < kMostIterations; ++i) {
@@ -169,13 +191,21 @@ class Radau final : public Stepper {
     const Tensor z = reshape(z_, {z_.size()});
     const Slopes exact = [&] {
       const NoGrad pause;
-      const auto of_stage = [&](int stage) { return jacobian_at(t_ + (kRadauNodes[stage] * h_), at(z_(stage))); };
-      return identity_less(h_ * tableau_, std::array{of_stage(0), of_stage(1), of_stage(2)}, y_.size());
+      const auto of_stage = [&](int stage) {
+        return jacobian_at(t_ + (kRadauNodes[stage] * h_), at(z_(stage)));
+      };
+      return identity_less(h_ * tableau_, std::array{of_stage(0), of_stage(1), of_stage(2)},
+                           y_.size());
     }();
-    const auto solver = [exact](const Function& /*linearised*/, const Tensor& /*x*/, const Tensor& b, bool transposed) { return exact.solve(b, transposed); };
+    const auto solver = [exact](const Function& /*linearised*/, const Tensor& /*x*/,
+                                const Tensor& b,
+                                bool transposed) { return exact.solve(b, transposed); };
     // The general rule must trace the function, which first derivatives can do without.
-    z_ = reshape(thread_state.recording->depth > 1 || thread_state.is_tracing() ? attach_implicit_rule("solve_ode", [this](const Tensor& v) { return mismatch(v); }, z, solver)
-                                                   : z + apply({"solve_ode", SweepPolicy::fallible}, NewtonStep{.matrix = exact}, mismatch(z)),
+    z_ = reshape(thread_state.recording->depth > 1 || thread_state.is_tracing()
+                     ? attach_implicit_rule(
+                           "solve_ode", [this](const Tensor& v) { return mismatch(v); }, z, solver)
+                     : z + apply({"solve_ode", SweepPolicy::fallible}, NewtonStep{.matrix = exact},
+                                 mismatch(z)),
                  z_.shape());
   }
 
@@ -185,7 +215,9 @@ class Radau final : public Stepper {
   const OdeOptions& options_;
   Tensor tableau_ = radau_tableau();
   double jacobian_time_ = 0;
-  Function at_that_time_ = [this](const Tensor& y) { return system_.of_tensors(jacobian_time_, y); };
+  Function at_that_time_ = [this](const Tensor& y) {
+    return system_.of_tensors(jacobian_time_, y);
+  };
   SlopeFinder finder_{at_that_time_, kFewestForSparse};
   std::optional<Slopes> jacobian_;
   Function filter_;  ///< It damps the stiff components of the estimated error.
@@ -202,7 +234,8 @@ class Radau final : public Stepper {
 
 }  // namespace
 
-std::unique_ptr<Stepper> make_stiff_stepper(const OdeSystem& system, double t, const Tensor& y, const OdeOptions& options) {
+std::unique_ptr<Stepper> make_stiff_stepper(const OdeSystem& system, double t, const Tensor& y,
+                                            const OdeOptions& options) {
   return std::make_unique<Radau>(system, t, y, options);
 }
 

@@ -36,7 +36,8 @@ class Stepper {
 };
 
 std::unique_ptr<Stepper> make_explicit_stepper(const OdeSystem& system, double t, const Tensor& y);
-std::unique_ptr<Stepper> make_stiff_stepper(const OdeSystem& system, double t, const Tensor& y, const OdeOptions& options);
+std::unique_ptr<Stepper> make_stiff_stepper(const OdeSystem& system, double t, const Tensor& y,
+                                            const OdeOptions& options);
 
 /// One explicit step, whose start and length may be tracked.
 Tensor explicit_step(const OdeSystem& system, const Tensor& t, const Tensor& y, const Tensor& h);

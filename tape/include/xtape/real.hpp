@@ -62,7 +62,8 @@ void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
 template <class F>
 XTAPE_INLINE constexpr auto ask(F question, const RealParts& a, const RealParts& b = {}) {
   if ((a.id | b.id) != 0 && thread_state.is_tracing()) [[unlikely]] {
-    guard_answer([](double x, double y) { return static_cast<double>(F()(x, y)); }, a.value, a.id, b.value, b.id);
+    guard_answer([](double x, double y) { return static_cast<double>(F()(x, y)); }, a.value, a.id,
+                 b.value, b.id);
   }
   return question(a.value, b.value);
 }

@@ -18,7 +18,8 @@ concept RealArguments = (IsReal<T> || ...) && (RealOrNumber<T> && ...);
 
 using Ternary = double (*)(double, double, double);
 
-Real with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a, const Real& b, const Real& c);
+Real with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a, const Real& b,
+                               const Real& c);
 
 /// `near`, with its derivatives, but with the value `exact(a, b, c)`, which differs by rounding.
 inline Real with_exact_value(const Real& near, Ternary exact, const Real& a, const Real& b,
@@ -58,9 +59,9 @@ namespace detail::cmath {
   XTAPE_INLINE Real function(const A& a, const B& b) { \
     return Real::of<kernels::rules::rule>(a, b);       \
   }
-#define XTAPE_REAL_QUESTION(function)                                 \
-  template <std::same_as<Real> = Real>                                \
-  auto function(const Real& x) {                                      \
+#define XTAPE_REAL_QUESTION(function)                                                 \
+  template <std::same_as<Real> = Real>                                                \
+  auto function(const Real& x) {                                                      \
     return detail::ask([](double v, double) { return std::function(v); }, x.parts()); \
   }
 

@@ -45,7 +45,8 @@ class LeafReader {
   template <class R>
   auto read() {
     if constexpr (TensorLike<R>) {
-      return from_tensor<std::conditional_t<KeepsReals, R, Tensor>>(std::move(leaves_.tensors[next_tensor_++]));
+      return from_tensor<std::conditional_t<KeepsReals, R, Tensor>>(
+          std::move(leaves_.tensors[next_tensor_++]));
     } else {
       return read_parts(std::type_identity<R>());
     }
@@ -56,7 +57,8 @@ class LeafReader {
   template <template <class...> class Tuple, class... Parts>
     requires TupleLike<Tuple<Parts...>>
   auto read_parts(std::type_identity<Tuple<Parts...>> /*form*/) {
-    return Tuple<decltype(read<std::remove_cvref_t<Parts>>())...>{read<std::remove_cvref_t<Parts>>()...};
+    return Tuple<decltype(read<std::remove_cvref_t<Parts>>())...>{
+        read<std::remove_cvref_t<Parts>>()...};
   }
   template <class Part, std::size_t N>
   auto read_parts(std::type_identity<std::array<Part, N>> /*form*/) {

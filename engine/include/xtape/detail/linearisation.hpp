@@ -21,7 +21,9 @@ class Linearisation {
   [[nodiscard]] TapeStorage& storage() const { return *tape_.scope_.storage(); }
   [[nodiscard]] Slot first_slot() const { return tape_.first_slot_; }
   [[nodiscard]] bool is_recorded() const { return tape_.is_inner_; }
-  [[nodiscard]] Slot slot_of_source(std::size_t i) const { return tape_.slot_of_source(storage(), sources[i], i); }
+  [[nodiscard]] Slot slot_of_source(std::size_t i) const {
+    return tape_.slot_of_source(storage(), sources[i], i);
+  }
   /// Whether some op's rules are a user's, or may throw or communicate.
   [[nodiscard]] bool has_fallible_ops() const;
 

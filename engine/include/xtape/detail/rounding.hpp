@@ -9,14 +9,15 @@ namespace xtape::detail {
 /// relative 1, to first order. Times the precision, that is its rounding error.
 Tensor sensitivity_to_rounding(const Function& f, const Tensor& x);
 
-/// While it lives, each factorisation meets its inputs changed in their last bits, and differently at
-/// each call. That shows how much an ill-conditioned one magnifies its own rounding.
+/// While it lives, each factorisation meets its inputs changed in their last bits, and differently
+/// at each call. That shows how much an ill-conditioned one magnifies its own rounding.
 class Jitter final : public Tracer {
  public:
   [[nodiscard]] bool has_met_any() const { return draws_ > 0; }
 
  private:
-  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) override;
+  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+              Results& results) override;
 
   Index draws_ = 0;
 };

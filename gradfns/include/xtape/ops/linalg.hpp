@@ -2,9 +2,9 @@
 
 #include <xtape/operand.hpp>
 
-// Linear algebra on the matrices in the last two axes; the axes before them are a batch. They may be
-// complex, but for `slogdet`, `qr`, `svd`, `pinv` and `lstsq`. A singular or indefinite matrix throws
-// NumericsError.
+// Linear algebra on the matrices in the last two axes; the axes before them are a batch. They may
+// be complex, but for `slogdet`, `qr`, `svd`, `pinv` and `lstsq`. A singular or indefinite matrix
+// throws NumericsError.
 namespace xtape {
 
 /// The x with `a x = b`, for a vector or matrices `b`.
@@ -14,8 +14,8 @@ Tensor triangular_solve(const Tensor& a, const Tensor& b, bool lower = true);
 /// The inverse.
 Tensor inverse(const Tensor& a);
 
-/// The determinant. That of a singular matrix is zero, and its gradient is the cofactors; or if it is
-/// complex, throws NumericsError.
+/// The determinant. That of a singular matrix is zero, and its gradient is the cofactors; or if it
+/// is complex, throws NumericsError.
 Tensor det(const Tensor& a);
 
 /// The result of `slogdet`.
@@ -46,8 +46,8 @@ struct QrFactors {
   Tensor r;
 };
 
-/// The thin decomposition, with LAPACK's signs. Its derivative throws NumericsError unless the first
-/// columns are independent.
+/// The thin decomposition, with LAPACK's signs. Its derivative throws NumericsError unless the
+/// first columns are independent.
 QrFactors qr(Operand a);
 
 /// The matrix exponential.

@@ -19,8 +19,8 @@ struct TopK {
 /// The `k` largest elements along the last axis, from the largest.
 TopK top_k(Operand x, Integer k = 1);
 
-/// For each of `values`, the first index at which it could go into an ascending vector; or the last,
-/// if `right`.
+/// For each of `values`, the first index at which it could go into an ascending vector; or the
+/// last, if `right`.
 Tensor searchsorted(Operand sorted, Operand values, bool right = false);
 
 /// The piecewise linear function through the points (`xp`, `fp`), at `x`. It is constant beyond the

@@ -28,7 +28,8 @@ enum class Convolution : std::uint8_t {
   valid,  ///< Where the smaller lies wholly within the larger.
 };
 
-/// The convolution of two vectors, as `numpy.convolve`; or of two matrices, as SciPy's `convolve2d`.
+/// The convolution of two vectors, as `numpy.convolve`; or of two matrices, as SciPy's
+/// `convolve2d`.
 Tensor convolve(Operand a, Operand b, Convolution mode = Convolution::full);
 
 /// Moves the elements `shift` places along an axis, and those that leave come round. Without an

@@ -32,8 +32,8 @@ SparseTensor to_sparse(const Tensor& x);
 
 /// The dense product of a sparse matrix and a dense matrix or vector.
 Tensor matmul(const SparseTensor& a, const Tensor& b, MatmulOptions options = {});
-/// The x with `a x = b`, for a real square matrix, and a vector or matrix `b`. Its derivatives use the
-/// same factors. A singular matrix throws NumericsError.
+/// The x with `a x = b`, for a real square matrix, and a vector or matrix `b`. Its derivatives use
+/// the same factors. A singular matrix throws NumericsError.
 Tensor sparse_solve(const SparseTensor& a, Operand b);
 /// The dense sum over the given axes.
 Tensor sum(const SparseTensor& x, const Axes& axes = Axes::all(), bool keep_axes = false);

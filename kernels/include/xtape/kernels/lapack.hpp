@@ -14,7 +14,8 @@ Array solve(const Array& a, const Array& b);
 /// Reads only one triangle of `a`. Throws NumericsError for a zero on the diagonal.
 Array triangular_solve(const Array& a, const Array& b, bool lower);
 
-/// The pivots of the LU factorisation, in double precision, signed so that their product is the determinant.
+/// The pivots of the LU factorisation, in double precision, signed so that their product is the
+/// determinant.
 Array signed_pivots(const Array& a);
 
 /// The lower factor of (A + Aᴴ)/2. Throws NumericsError unless that is positive definite.

@@ -274,7 +274,8 @@ using All =
                     kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>;
 
 /// The rules whose every bit is decided by IEEE 754.
-using CorrectlyRounded = List<kNeg, kAbs, kSquare, kSqrt, kRelu, kAdd, kSub, kMul, kDiv, kMulNoNan, kGatedProduct, kMaximum, kMinimum>;
+using CorrectlyRounded = List<kNeg, kAbs, kSquare, kSqrt, kRelu, kAdd, kSub, kMul, kDiv, kMulNoNan,
+                              kGatedProduct, kMaximum, kMinimum>;
 
 /// A rule's row in the table.
 template <const auto& R>

@@ -12,7 +12,8 @@ Array fourier(const Array& x, bool is_inverse);
 /// is zero beyond its ends. It is float64.
 Array convolve(const Array& a, const Array& b, const Dims& offset, const Shape& shape);
 
-/// yᵢ = factorsᵢ yᵢ₋₁ + termsᵢ along the last axis, from y₀ = terms₀. They have one shape and dtype.
+/// yᵢ = factorsᵢ yᵢ₋₁ + termsᵢ along the last axis, from y₀ = terms₀. They have one shape and
+/// dtype.
 Array recur(const Array& factors, const Array& terms);
 
 }  // namespace xtape::kernels

@@ -10,7 +10,8 @@ namespace xtape::kernels {
 /// The factors of a square matrix: LDLᵀ if it is symmetric and definite, and otherwise LU.
 class SparseFactors {
  public:
-  /// Throws NumericsError if, with its rows and columns scaled, it is singular to working precision.
+  /// Throws NumericsError if, with its rows and columns scaled, it is singular to working
+  /// precision.
   SparseFactors(const Array& indices, const Array& values, Index order);
   SparseFactors(const SparseFactors&) = delete;
   SparseFactors& operator=(const SparseFactors&) = delete;

@@ -58,8 +58,8 @@ struct Constant : Nonlinear {};
 
 /// Nothing stands for zeros.
 using Tangent = std::optional<Tensor>;
-/// One for each input, in its shape and dtype; or float64, for a real scalar. At least one is present, and a rule may consume
-/// them.
+/// One for each input, in its shape and dtype; or float64, for a real scalar. At least one is
+/// present, and a rule may consume them.
 using Tangents = std::span<Tangent>;
 
 /// A recorded call, as its rules see it.
@@ -222,7 +222,8 @@ class PrimitiveOf final : public Primitive {
     return true;
   }
 
-  bool batch([[maybe_unused]] const Batch& batch, [[maybe_unused]] Results& results) const override {
+  bool batch([[maybe_unused]] const Batch& batch,
+             [[maybe_unused]] Results& results) const override {
     if constexpr (requires { &P::batch; }) {
       if (auto found = std::optional(p_.batch(batch))) {
         results.set(*std::move(found));
@@ -232,7 +233,8 @@ class PrimitiveOf final : public Primitive {
     return false;
   }
 
-  Tangent dependence([[maybe_unused]] const Call& call, [[maybe_unused]] Tangents inputs, [[maybe_unused]] Sets& sets) const override {
+  Tangent dependence([[maybe_unused]] const Call& call, [[maybe_unused]] Tangents inputs,
+                     [[maybe_unused]] Sets& sets) const override {
     if constexpr (requires { &P::dependence; }) {
       return p_.dependence(call, inputs, sets);
     } else {
@@ -257,7 +259,10 @@ class PrimitiveOf final : public Primitive {
   }
 
   [[nodiscard]] Properties properties() const override {
-    return {.is_linear = std::derived_from<P, Linear>, .moves = std::derived_from<P, Move>, .rounds_as_whole = P::kRoundsAsWhole, .broadcasts = P::kBroadcasts};
+    return {.is_linear = std::derived_from<P, Linear>,
+            .moves = std::derived_from<P, Move>,
+            .rounds_as_whole = P::kRoundsAsWhole,
+            .broadcasts = P::kBroadcasts};
   }
 
   [[nodiscard]] std::size_t arity(std::size_t count) const override {

@@ -20,7 +20,8 @@ class Tracer {
   virtual ~Tracer();
 
   /// Runs a primitive, by way of `pass_on`.
-  virtual Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) = 0;
+  virtual Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                      Results& results) = 0;
   /// Code that is not an op has read the elements of `x`.
   virtual void note_read(const Tensor& /*x*/) {}
   /// A value has been given a second id.
@@ -30,7 +31,8 @@ class Tracer {
 
  protected:
   /// Hands a primitive to the tracer around this one, or else to the tape.
-  Record* pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs, Results& results) const;
+  Record* pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+                  Results& results) const;
 
  private:
   Tracer* outer_;
