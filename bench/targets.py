@@ -1,4 +1,4 @@
-"""For each workload, its targets: what it is measured beside, and how many times as fast it should be.
+"""For each workload: what it is measured beside, and how many times as fast it should be.
 
 That is a peer, or else another of xtape's own workloads. A goal below 1 allows it to be slower.
 """

@@ -1,4 +1,4 @@
-"""The compiled workloads in JAX's `jit`, on one core. It answers the options that the driver gives."""
+"""The compiled workloads in JAX's `jit`, on one core. It takes the options of a worker."""
 
 import argparse
 import json
