@@ -1,8 +1,9 @@
-"""tidy.py BUILD [--all | REGEX]: runs clang-tidy on the sources that a change can affect.
+"""tidy.py BUILD [--all | REGEX]: runs clang-tidy on the units that a change can affect.
 
-Those are the ones that differ from the base, and one includer of each header that does. The base
-is `XTAPE_LINT_BASE`, or else the commit before those that the upstream branch lacks, or else the
-last commit but one.
+A unit is all the sources of one target, so that their headers are read once. It takes those with a
+source that differs from the base, and one includer of each header that does. The base is
+`XTAPE_LINT_BASE`, or else the commit before those that the upstream branch lacks, or else the last
+commit but one.
 """
 
 import json
@@ -14,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-INCLUDE = re.compile(r'^#include [<"](.*)[>"]', re.MULTILINE)
+INCLUDE = re.compile(r'^#include ?[<"](.*)[>"]', re.MULTILINE)
 
 
 def git(*arguments: str) -> list[str] | None:
@@ -41,11 +42,15 @@ def included_by(path: Path) -> frozenset[Path]:
     return frozenset(direct.union(*map(included_by, direct)))
 
 
-def affected(sources: list[Path], changed: set[Path]) -> list[Path]:
-    chosen = [source for source in sources if source in changed]
-    for header in sorted(changed):
-        if not any(header in included_by(source) for source in chosen):
-            chosen += [source for source in sources if header in included_by(source)][:1]
+def files_of(unit: Path) -> frozenset[Path]:
+    return included_by(unit) | {unit}
+
+
+def affected(units: list[Path], changed: set[Path]) -> list[Path]:
+    chosen: list[Path] = []
+    for path in sorted(changed, key=lambda each: (each.suffix != ".cpp", each)):
+        if not any(path in files_of(unit) for unit in chosen):
+            chosen += [unit for unit in units if path in files_of(unit)][:1]
     return chosen
 
 
@@ -53,21 +58,24 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     commands = json.loads((build / "compile_commands.json").read_bytes())
     paths = {(build / command["file"]).resolve() for command in commands}
-    sources = sorted(path for path in paths if not path.is_relative_to(build))
+    # The docs' samples are generated, and are written to be short.
+    units = sorted(path for path in paths if "samples.p" not in path.parts)
     if sys.argv[2:] not in ([], ["--all"]):
-        sources = [source for source in sources if re.search(sys.argv[2], str(source))]
+        units = [u for u in units if any(re.search(sys.argv[2], str(f)) for f in files_of(u))]
     elif not sys.argv[2:] and (changed := changed_files()) is not None:
-        sources = affected(sources, changed)
-    print(f"clang-tidy: {len(sources)} of {len(paths)} sources", file=sys.stderr)
+        units = affected(units, changed)
+    units.sort(key=lambda unit: -len(files_of(unit)))  # The longest start first.
+    print(f"clang-tidy: {len(units)} of {len(paths)} units", file=sys.stderr)
 
-    def is_clean(source: Path) -> bool:
-        command = ["clang-tidy", "--quiet", "-p", str(build), str(source)]
+    def is_clean(unit: Path) -> bool:
+        options = ["--quiet", "--config-file=.clang-tidy", "--checks=-bugprone-suspicious-include"]
+        command = ["clang-tidy", *options, "-p", str(build), str(unit)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         print(done.stdout + (done.stderr if done.returncode != 0 else ""), end="", flush=True)
         return done.returncode == 0
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return 0 if all(list(pool.map(is_clean, sources))) else 1
+        return 0 if all(list(pool.map(is_clean, units))) else 1
 
 
 if __name__ == "__main__":

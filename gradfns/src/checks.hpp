@@ -77,7 +77,11 @@ Tensor product_rule(const P& product, const Call& call, Tangents t) {
 
 /// The tangent of one input, or else zeros.
 inline Tensor or_zeros(Tangent& t, const Shape& shape, DType dtype) {
-  return t ? *std::move(t) : Tensor(kernels::uniform_zeros(dtype, shape));
+  if (t) {
+    return *std::move(t);
+  }
+  return shape.empty() && is_real(dtype) ? real_scalar(0, dtype)
+                                         : kernels::uniform_zeros(dtype, shape);
 }
 
 /// The value in a real dtype. Throws TypeError for a complex one.

@@ -136,16 +136,17 @@ Array solve(const Array& a, const Array& b) {
     for (Index i = 0; i < lu.count(); ++i) {
       // Scaling by powers of two is exact, and keeps mere units from passing for singularity.
       double unused = 0;
-      check(lapack<T>(LAPACKE_dgeequb, LAPACKE_zgeequb, n, n, lu[i], n, row_scale.data(),
+      check(lapack<T>(LAPACKE_dgeequb_work, LAPACKE_zgeequb_work, n, n, lu[i], n, row_scale.data(),
                       column_scale.data(), &unused, &unused, &unused),
             a, i, "is singular");
       lu.scale_rows(i, row_scale);
       for (int j = 0; const double factor : column_scale) {
         std::ranges::for_each(lu.column(i, j++), [factor](T& element) { element *= factor; });
       }
-      const double norm = lapack<T>(LAPACKE_dlange, LAPACKE_zlange, '1', n, n, lu[i], n);
-      check(lapack<T>(LAPACKE_dgetrf, LAPACKE_zgetrf, n, n, lu[i], n, pivots.data()), a, i,
-            "is singular");
+      const double norm =
+          lapack<T>(LAPACKE_dlange_work, LAPACKE_zlange_work, '1', n, n, lu[i], n, nullptr);
+      check(lapack<T>(LAPACKE_dgetrf_work, LAPACKE_zgetrf_work, n, n, lu[i], n, pivots.data()), a,
+            i, "is singular");
       double conditioning = 0;
       check(lapack<T>(LAPACKE_dgecon, LAPACKE_zgecon, '1', n, lu[i], n, norm, &conditioning), a, i,
             "is singular");

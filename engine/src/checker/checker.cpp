@@ -81,14 +81,19 @@ bool is_ill_conditioned(const Problem& problem, const CheckOptions& options,
     return false;
   }
   const std::vector<Comparison> shaken = compare(problem, options);
-  const auto explains = [steepest = steepest_of(exact)](const Comparison& before,
-                                                        const Comparison& after) {
-    const double doubt = std::abs(after.analytic - before.analytic) +
-                         std::abs(after.numeric.value - before.numeric.value) + after.numeric.error;
-    return before.verdict(steepest) != Verdict::wrong ||
-           std::abs(before.analytic - before.numeric.value) <= 30 * doubt;
+  const double steepest = steepest_of(exact);
+  double shift = 0;  // Of the derivatives, beside the largest.
+  for (std::size_t i = 0; i < std::min(exact.size(), shaken.size()); ++i) {
+    shift = std::fmax(shift,
+                      std::abs(shaken[i].analytic - exact[i].analytic) * exact[i].scale / steepest);
+  }
+  // Differences of a function with such errors are good to about their square root.
+  const double doubt = shift > 1e-11 ? 3 * std::sqrt(shift) * steepest : 0;
+  const auto is_explained = [&](const Comparison& c) {
+    return c.verdict(steepest) != Verdict::wrong ||
+           std::abs(c.analytic - c.numeric.value) * c.scale <= doubt;
   };
-  return verdict_of(shaken) != Verdict::wrong || std::ranges::equal(exact, shaken, explains);
+  return verdict_of(shaken) != Verdict::wrong || std::ranges::all_of(exact, is_explained);
 }
 
 /// Fills in the verdict of the first derivatives of `problem`, and the reasons for it.

@@ -87,13 +87,15 @@ Tensor detail::jacobian_at(const Function& f, const Tensor& x) {
   if (x.size() == 0 || y.size() == 0) {
     return zeros(shape, x.dtype());
   }
-  // A user's op may have no rule for forward mode, and a checkpoint is run again for each column.
-  const Index most_rows = linear.has_fallible_ops() ? (2 * x.size()) + 2 : x.size() - 1;
+  // Only scalars take several directions in one pass. A user's op may have no rule for forward
+  // mode, and a checkpoint is run again for each column.
+  const Index most_rows =
+      linear.has_fallible_ops() || !linear.is_mostly_scalar() ? (2 * x.size()) + 2 : x.size() - 1;
   if (y.size() > most_rows) {
     const Tensor matrix = by_columns(linear);
     // An infinite tangent times a zero slope is NaN, where a zero adjoint would have given zero.
     const bool is_cheap_by_rows = y.size() <= (2 * x.size()) + 2;
-    if (!has_nan(matrix) || !linear.storage().collectives().empty()) {
+    if (!has_nan(transpose(matrix)) || !linear.storage().collectives().empty()) {
       return reshape(matrix, shape);
     }
     if (!is_cheap_by_rows) {

@@ -108,6 +108,7 @@ class InPlaceSweep final : public ReverseSweep {
   /// Passes flat and element entries, as far as the start of their chunk.
   template <bool CountsTerms>
   [[gnu::noinline]] Slot pass_scalars(Slot slot) {
+    constexpr std::size_t kBytesToFetchAhead = 1024;
     const Slot below = plan_.floor() - 1;
     const Slot stop = std::max(below + 1, slot - (slot % TapeStorage::kChunkEntries)) - 1;
     const Entry* past = &storage_.entry(slot) + 1;
@@ -117,7 +118,8 @@ class InPlaceSweep final : public ReverseSweep {
     // latency of a chain.
     double next = cells[slot - below].scalar;
     for (; slot != stop; --slot) {
-      const Entry entry = *--past;
+      const Entry& entry = *--past;
+      __builtin_prefetch(reinterpret_cast<const char*>(past) - kBytesToFetchAhead);
       const double g = std::exchange(next, cells[slot - 1 - below].scalar);
       if (CountsTerms && !entry.is_flat()) [[unlikely]] {
         if (entry.is_described()) {
@@ -133,7 +135,7 @@ class InPlaceSweep final : public ReverseSweep {
       }
       std::array terms{g * entry.partials[0], g * entry.partials[1]};
       if (std::isunordered(terms[0], terms[1])) [[unlikely]] {
-        terms = {through_flat(*past, 0, g), through_flat(*past, 1, g)};
+        terms = {through_flat(entry, 0, g), through_flat(entry, 1, g)};
       }
       const auto add = [&](Slot operand, double term) {
         if (operand <= below) {
@@ -148,8 +150,9 @@ class InPlaceSweep final : public ReverseSweep {
           reached[operand - below] = 1;
         }
       };
+      const Slot second = entry.second();
       add(entry.first(), terms[0]);
-      add(entry.second(), terms[1]);
+      add(second, terms[1]);
     }
     return slot;
   }

@@ -18,6 +18,17 @@ bool Linearisation::has_fallible_ops() const {
   return false;
 }
 
+bool Linearisation::is_mostly_scalar() const {
+  constexpr Index kEntriesForEachRecord = 20;
+  Index room = storage().size() - first_slot();
+  for (const Record* record = storage().last_record();
+       record != nullptr && record->first_output >= first_slot() && room > 0;
+       record = record->previous) {
+    room -= kEntriesForEachRecord;
+  }
+  return room > 0;
+}
+
 const Tensor& Linearisation::add_source(const Tensor& x) {
   Tensor& source = sources.emplace_back(x);
   watch_aliases(tape_, {&source, 1});

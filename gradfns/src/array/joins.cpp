@@ -93,18 +93,25 @@ struct Join : Move {
   Shape shape;
 
   [[nodiscard]] Array eval(std::span<Operand> x) const {
+    // Scalar code packs very many.
+    const auto handle = [](const Operand& piece) -> const detail::Handle& {
+      return detail::handle_of(*piece);
+    };
+    if (std::ranges::all_of(x, [&](const Operand& piece) {
+          return handle(piece).kind() == detail::kInlineDouble;
+        })) {
+      Array numbers(DType::float64, shape);
+      std::ranges::transform(x, numbers.data<double>(),
+                             [&](const Operand& piece) { return handle(piece).as_double; });
+      return numbers;
+    }
     DType dtype = x[0]->dtype();
     for (const Operand& piece : x) {
       dtype = kernels::promote(dtype, piece->dtype());
     }
     Array y(dtype, shape);
     parts.each(shape, [&](std::size_t i, const Window& window) {
-      if (const detail::Handle& piece = detail::handle_of(*x[i]);
-          piece.kind() == detail::kInlineDouble && dtype == DType::float64) {
-        y.data<double>()[i] = piece.as_double;  // Scalar code packs very many.
-      } else {
-        kernels::copy_into(y, window, detail::value_as(*x[i], dtype));
-      }
+      kernels::copy_into(y, window, detail::value_as(*x[i], dtype));
     });
     return y;
   }
@@ -120,8 +127,9 @@ struct Join : Move {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     kernels::PoolVector<Operand> x;
     x.reserve(t.size());
+    const DType dtype = call.output_dtype();
     parts.each(shape, [&](std::size_t i, const Window& window) {
-      x.emplace_back(detail::or_zeros(t[i], window.shape, call.output_dtype()));
+      x.emplace_back(detail::or_zeros(t[i], window.shape, dtype));
     });
     return apply(call.op(), *this, std::span(x));
   }

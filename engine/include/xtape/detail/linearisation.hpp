@@ -24,6 +24,8 @@ class Linearisation {
   [[nodiscard]] Slot slot_of_source(std::size_t i) const {
     return tape_.slot_of_source(storage(), sources[i], i);
   }
+  /// Whether flat entries far outnumber records.
+  [[nodiscard]] bool is_mostly_scalar() const;
   /// Whether some op's rules are a user's, or may throw or communicate.
   [[nodiscard]] bool has_fallible_ops() const;
 
