@@ -59,7 +59,7 @@ def main() -> int:
     commands = json.loads((build / "compile_commands.json").read_bytes())
     paths = {(build / command["file"]).resolve() for command in commands}
     # The docs' samples are generated, and are written to be short.
-    units = sorted(path for path in paths if "samples.p" not in path.parts)
+    units = sorted(path for path in paths if "samples" not in path.name)
     if sys.argv[2:] not in ([], ["--all"]):
         units = [u for u in units if any(re.search(sys.argv[2], str(f)) for f in files_of(u))]
     elif not sys.argv[2:] and (changed := changed_files()) is not None:

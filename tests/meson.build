@@ -109,7 +109,9 @@ fuzz = executable(
   override_options: quick,
   build_by_default: false,
 )
-test('fuzz', fuzz, args: ['3000'], suite: 'library', timeout: 900)
+# Unoptimised and under a sanitizer, a program takes twenty times as long.
+fuzz_count = 'address' in get_option('b_sanitize') ? '300' : '3000'
+test('fuzz', fuzz, args: [fuzz_count], suite: 'library', timeout: 900)
 
 scalar_programs = executable(
   'scalar_programs',

@@ -69,7 +69,7 @@ struct Scene {
   }
 
   template <class T>
-  std::vector<T> residuals(const std::vector<T>& unknowns) const {
+  [[nodiscard]] std::vector<T> residuals(const std::vector<T>& unknowns) const {
     std::vector<T> all;
     all.reserve(2 * observations.size());
     for (const Observation& o : observations) {

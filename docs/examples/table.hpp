@@ -3,6 +3,7 @@
 #include <boost/algorithm/string.hpp>
 #include <boost/lexical_cast.hpp>
 #include <boost/tokenizer.hpp>
+#include <format>
 #include <fstream>
 #include <iterator>
 #include <xtape/core.hpp>
@@ -26,7 +27,7 @@ inline xtape::Tensor read_table(const std::string& path) {
   std::size_t columns = 0;
   for (int number = 0; const std::string& line : lines) {
     const auto fail = [&](const std::string& why) {
-      throw std::runtime_error(path + ':' + std::to_string(number) + ": " + why);
+      throw std::runtime_error(std::format("{}:{}: {}", path, number, why));
     };
     ++number;
     if (line.find_first_not_of(" \t,;") == std::string::npos) {

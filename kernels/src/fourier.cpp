@@ -56,8 +56,8 @@ class FourierPlan {
       fft_.fwd(y, x, length_);
     } else {
       const Index padded = std::ssize(work_);
-      std::fill(std::transform(chirp_.begin(), chirp_.end(), x, work_.begin(), std::multiplies()),
-                work_.end(), 0);
+      std::ranges::fill(work_, 0);
+      std::ranges::transform(chirp_, std::span(x, chirp_.size()), work_.begin(), std::multiplies());
       fft_.fwd(spectrum_.data(), work_.data(), padded);
       std::ranges::transform(spectrum_, response_, spectrum_.begin(), std::multiplies());
       fft_.fwd(work_.data(), spectrum_.data(), padded);

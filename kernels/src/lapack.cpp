@@ -113,7 +113,7 @@ void check(int info, const Array& a, Index i, const char* fault) {
 }
 
 /// LAPACK counts a workspace of about 2n² numbers in 32 bits.
-const Array& within_workspace(const Array& a) {
+Array within_workspace(const Array& a) {
   constexpr Index kLargestOrder = 32'766;
   if (a.size() > 0 && std::min(a.shape()[a.rank() - 2], a.shape().back()) > kLargestOrder) {
     fail<ShapeError>("a matrix of shape ", a.shape(),

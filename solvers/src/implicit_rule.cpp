@@ -43,6 +43,7 @@ struct Implicit : Attached {
   template <class IsSource>
   void linearise(const Call& call, Linearisation& linear, const IsSource& is_source) const {
     std::vector<Tensor> inputs;
+    inputs.reserve(arity);
     for (std::size_t i = 0; i < arity; ++i) {
       inputs.push_back(is_source(i) ? linear.add_source(call.input(i)) : call.input(i));
     }

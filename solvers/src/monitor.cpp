@@ -31,7 +31,7 @@ namespace {
 /// What returns to the start of a terminal's line and clears it; nothing for a file.
 const char* line_start() { return isatty(STDERR_FILENO) != 0 ? "\r\033[K" : ""; }
 
-const Tensor& checked_start(const char* solver, const Tensor& start) {
+Tensor checked_start(const char* solver, const Tensor& start) {
   if (!is_real(start.dtype())) {
     fail<TypeError>(solver, ": the start must be float32 or float64, but is ", start.dtype());
   }
@@ -43,6 +43,8 @@ const Tensor& checked_start(const char* solver, const Tensor& start) {
 }
 
 }  // namespace
+
+Tensor no_bound(double sign) { return sign * std::numeric_limits<double>::infinity(); }
 
 Monitor::Monitor(const char* solver, const Tensor& start, const SolverOptions& options)
     : solver_(solver),

@@ -106,8 +106,9 @@ Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
     }
     optimizer.step(next, here.second);
     next = monitor.domain().bounded(next);
-    if (all(abs(next - x) <= options.tolerance * abs(x)).item<bool>() &&
-        (std::has_single_bit(++short_steps) || short_steps % 64 == 0) &&
+    const bool is_short = all(abs(next - x) <= options.tolerance * abs(x)).item<bool>();
+    short_steps += is_short ? 1 : 0;
+    if (is_short && (std::has_single_bit(short_steps) || short_steps % 64 == 0) &&
         detail::probe(monitor, f, x, here.first, here.second).is_stationary) {
       return Stop::converged;
     }

@@ -13,8 +13,8 @@ Tensor hessian_column(Monitor& monitor, const Function& f, const Tensor& x, cons
   constexpr double kLongest = 1e3;
   const double size = std::abs(x(i).item());
   Tensor column = zeros_like(x);
-  for (double step = std::max(std::cbrt(monitor.epsilon()) * size, size == 0 ? 1e-13 : 0); step > 0;
-       step *= 100) {
+  double step = std::max(std::cbrt(monitor.epsilon()) * size, size == 0 ? 1e-13 : 1e-300);
+  while (true) {
     std::array<Tensor, 2> points{x, x};
     std::array<Tensor, 2> slopes{gradient, gradient};
     for (const int side : {0, 1}) {
@@ -30,10 +30,10 @@ Tensor hessian_column(Monitor& monitor, const Function& f, const Tensor& x, cons
     column = width > 0 ? (slopes[1] - slopes[0]) / width : column;
     if (std::abs(column(i).item()) * width > noise || (noise == 0 && size > 0) ||
         100 * step > kLongest) {
-      break;
+      return column;
     }
+    step *= 100;
   }
-  return column;
 }
 
 }  // namespace
@@ -80,6 +80,7 @@ Tensor inverse_curvature(Monitor& monitor, const Function& f, const Tensor& x, d
   const Tensor noise = (near.variation / 10) + (10 * std::sqrt(monitor.epsilon()) * abs(gradient));
   const Tensor is_free = monitor.domain().is_free(x, -gradient);
   std::vector<Tensor> columns;
+  columns.reserve(x.size());
   for (Index i = 0; i < x.size(); ++i) {
     columns.push_back(is_free(i)
                           ? hessian_column(monitor, f, x, gradient, i, noise(i).item()) * is_free

@@ -65,7 +65,7 @@ using namespace xtape::testing;
 using xtape::GradientReport, xtape::HasCorrectGradient, xtape::IsClose, xtape::Real, xtape::Tensor;
 
 static_assert(std::is_trivially_copyable_v<Real> && !std::is_convertible_v<Real, double>);
-static_assert((Real(3) - 1) * 2 == 4 && (Real(1) <=> 2) < 0 && Real().value() == 0);
+static_assert((Real(3) - 1) * 2 == 4 && std::is_lt(Real(1) <=> 2) && Real().value() == 0);
 static_assert(std::numeric_limits<Real>::is_specialized && std::numeric_limits<Real>::digits == 53);
 
 bool has_same_bits(double a, double b) {

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "../support/testing.hpp"
 
 namespace xtape::testing {
@@ -92,8 +94,8 @@ TEST_CASE("the stiff method solves Robertson's problem, Van der Pol's, and a lar
                 solve_ode(oscillator, {2.0, 0.0}, {0.0, 2000.0}, {.max_steps = 1000}));
 
   const Index n = 500;
-  const Tensor mode = sin(3.141592653589793 * (1 + arange(n)) / (n + 1));
-  const double decay = 4e5 * std::pow(std::sin(3.141592653589793 / 2 / (n + 1)), 2);
+  const Tensor mode = sin(std::numbers::pi * (1 + arange(n)) / (n + 1));
+  const double decay = 4e5 * std::pow(std::sin(std::numbers::pi / 2 / (n + 1)), 2);
   const auto heat = [&](const Tensor& k) {
     return solve_ode([&](double, const Tensor& u) { return 1e5 * k * diff(pad(u, {{1, 1}}), 2); },
                      mode, {0.0, 0.1}, {.method = Ode::stiff, .rtol = 1e-6})(1, 250);

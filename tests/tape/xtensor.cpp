@@ -90,6 +90,6 @@ TEST_CASE("xtape's ops win over xtensor's of the same name") {
 TEST_CASE("a moved-from container is refused") {
   xt::xarray<double> data = {1, 2};
   const xt::xarray<double> thief = std::move(data);
-  CHECK_REFUSED(xtape::ShapeError, "moved from",
-                xtape::Tensor(data));  // NOLINT(bugprone-use-after-move): that is the test.
+  // NOLINTNEXTLINE(bugprone-use-after-move): that is the test.
+  CHECK_REFUSED(xtape::ShapeError, "moved from", xtape::Tensor(data));
 }

@@ -61,7 +61,7 @@ Tensor by_inner_tapes(const Tensor& y) {
   Tensor unrecorded;
   {
     const NoGrad pause;
-    unrecorded = y - y;
+    unrecorded = y - stop_gradient(y);
   }
   Tensor source = y;
   Tape tape(persistent);

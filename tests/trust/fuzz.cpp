@@ -1,6 +1,9 @@
-// fuzz COUNT [SEED]: checks the gradients of random programs against differences. It then finds
-// them in every other way that xtape has, and within features that must not change them. A failure
-// prints the program as C++.
+// fuzz COUNT [SEED [light]]: checks the gradients of random programs against differences. It then
+// finds them in every other way that xtape has, and within features that must not change them. A
+// failure prints the program as C++.
+//
+// A light run, for very many programs, takes one of the sweeps and one order of vmap and grad for
+// each, and asks the checker only where they disagree.
 
 #include <iostream>
 #include <map>
@@ -48,69 +51,101 @@ Tensor gradient_within(const Loss& loss) {
   return grad(loss)(loss.start());
 }
 
-void check_sweeps(const Loss& loss, const Tensor& expected) {
+/// Whether a check, of `count` alternatives, is to run.
+using Choice = std::function<bool(int which, int count)>;
+
+void check_sweeps(const Loss& loss, const Tensor& expected, const Choice& is_chosen) {
   const Tensor x = loss.start();
-  expect("by the reverse sweep", grad(loss)(x), expected);
-  expect("within a tape", gradient_within<Tape>(loss), expected);
-  expect("within a profiler", gradient_within<Profiler>(loss), expected);
-  expect("by the forward sweep", jvp(loss, x, cos(x)), sum(expected * cos(x)));
-  Tape outer;
-  outer.watch(x);
-  expect("within a tape that watches", grad(loss)(x), expected);
+  const auto watched = [&] {
+    Tape outer;
+    outer.watch(x);
+    return grad(loss)(x);
+  };
+  const std::array<std::pair<const char*, std::function<Tensor()>>, 4> ways{
+      {{"by the reverse sweep", [&] { return grad(loss)(x); }},
+       {"within a tape", [&] { return gradient_within<Tape>(loss); }},
+       {"within a profiler", [&] { return gradient_within<Profiler>(loss); }},
+       {"within a tape that watches", watched}}};
+  for (int i = 0; i < 4; ++i) {
+    if (is_chosen(i, 5)) {
+      expect(ways.at(i).first, ways.at(i).second(), expected);
+    }
+  }
+  if (is_chosen(4, 5)) {
+    expect("by the forward sweep", jvp(loss, x, cos(x)), sum(expected * cos(x)));
+  }
 }
 
-/// The replays get new inputs, near enough for the ops to stay within their domains.
-void check_programs(const Loss& loss) {
-  const Tensor points = loss.start() * (1 + (1e-3 * random_normal({3, loss.start().size()}, 2)));
+/// The replay gets new inputs, near enough for the ops to stay within their domains.
+void check_programs(const Loss& loss, const Loss& plain, const Tensor& expected,
+                    const Choice& is_chosen) {
+  const Tensor start = loss.start();
+  const Tensor moved = start * (1 + (1e-3 * cos(1e3 * start)));
+  const auto [value, gradient] = value_and_grad(plain)(moved);
   const auto compiled = compile(value_and_grad(loss));
-  Tensors gradients;
-  for (const Tensor& x : unpack(points)) {
-    const auto [value, gradient] = value_and_grad(loss)(x);
-    const auto replayed = compiled(x);
-    expect("the compiled value", replayed.first, value);
-    expect("the compiled gradient", replayed.second, gradient);
-    gradients.push_back(gradient);
+  expect("the traced gradient", compiled(start).second, expected);
+  const auto replayed = compiled(moved);
+  expect("the compiled value", replayed.first, value);
+  expect("the compiled gradient", replayed.second, gradient);
+  if (is_chosen(0, 2)) {
+    expect("vmap of grad", vmap(grad(loss))(pack({start, moved})), pack({expected, gradient}));
   }
-  expect("vmap of grad", vmap(grad(loss))(points), pack(gradients));
-  expect("grad of vmap", grad(vmap(loss))(points), pack(gradients));
+  if (is_chosen(1, 2)) {
+    expect("grad of vmap", grad(vmap(loss))(pack({start, moved})), pack({expected, gradient}));
+  }
 }
 
-/// Throws what is wrong with the program's gradients.
-void check_program(const Program& program, long seed, std::map<Verdict, long>& verdicts,
-                   std::string& features) {
-  const GradientReport report = detail::check(std::cref(program), program.inputs(), {});
-  ++verdicts[report.verdict];
-  if (report.verdict == Verdict::wrong) {
-    throw Error(kernels::text(report));
-  }
-  // At a kink or a jump, rounding may rightly tip two ways of computing to different sides.
-  if (report.verdict != Verdict::correct) {
-    return;
-  }
+/// Throws where two ways of finding the gradient disagree.
+void compare_ways(const Program& program, long seed, bool is_light, std::string& features) {
   const Loss plain(program);
+  const Loss featured(program, &features);
   const Tensor expected = grad(plain)(plain.start());
-  for (const std::string_view set : kernels::available_instruction_sets()) {
+  for (const std::string_view set :
+       is_light ? std::vector<std::string_view>() : kernels::available_instruction_sets()) {
     kernels::use_instruction_set(set);
     expect(set, grad(plain)(plain.start()), expected);
   }
-  const Loss loss = seed % 2 == 0 ? plain : Loss(program, &features);
-  check_sweeps(loss, expected);
-  check_programs(loss);
+  const Choice is_chosen = [=](int which, int count) { return !is_light || seed % count == which; };
+  check_sweeps(featured, expected, is_chosen);
+  // A root or a closure that iterates reads values, and so leaves little to replay.
+  check_programs(seed % 7 == 0 ? featured : plain, plain, expected, is_chosen);
 }
 
-int fuzz(long count, long first_seed) {
+/// What is wrong with the program's gradients, or nothing.
+std::string find_fault(const Program& program, long seed, bool is_light,
+                       std::map<Verdict, long>& verdicts) {
+  std::string features;
+  std::string fault;
+  try {
+    compare_ways(program, seed, is_light, features);
+  } catch (const Error& error) {
+    fault = kernels::text(error.what(), "\n   features: ", features.substr(0, 200));
+  }
+  if (is_light && fault.empty()) {
+    return "";
+  }
+  const GradientReport report = detail::check(std::cref(program), program.inputs(), {});
+  ++verdicts[report.verdict];
+  // At a kink or a jump, rounding may rightly tip two ways of computing to different sides.
+  return report.verdict == Verdict::wrong     ? kernels::text(report)
+         : report.verdict == Verdict::correct ? fault
+                                              : "";
+}
+
+int fuzz(long count, long first_seed, bool is_light) {
   std::map<Verdict, long> verdicts;
   long failed = 0;
   for (long seed = first_seed; seed < first_seed + count; ++seed) {
     const Program program(seed);
-    std::string features;
+    std::string fault;
     try {
-      check_program(program, seed, verdicts, features);
+      fault = find_fault(program, seed, is_light, verdicts);
     } catch (const Error& error) {
+      fault = error.what();
+    }
+    if (!fault.empty()) {
       ++failed;
-      std::cout << "/* seed " << seed << ": " << error.what()
-                << "\n   features: " << features.substr(0, 200) << " */\n"
-                << program.code() << std::flush;
+      std::cout << "/* seed " << seed << ": " << fault << " */\n" << program.code() << std::flush;
     }
   }
   std::cout << count << " programs, " << failed << " with a fault; verdicts:";
@@ -128,8 +163,9 @@ int fuzz(long count, long first_seed) {
 int main(int argc, char** argv) {
   const long count = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 0;
   if (count < 1) {
-    std::cerr << "usage: fuzz COUNT [SEED]\n";
+    std::cerr << "usage: fuzz COUNT [SEED [light]]\n";
     return 2;
   }
-  return xtape::testing::fuzz(count, argc > 2 ? std::strtol(argv[2], nullptr, 10) : 0);
+  return xtape::testing::fuzz(count, argc > 2 ? std::strtol(argv[2], nullptr, 10) : 0,
+                              argc > 3 && std::string_view(argv[3]) == "light");
 }

@@ -71,7 +71,7 @@ bool agrees(std::uint64_t seed) {
   const auto [value, gradient] = xtape::value_and_grad(on_tensors)(x);
   const double rounding = 1e-11 * (1 + max(abs(gradient)).item());
   const auto is_close = [&](const Tensor& other) {
-    return max(abs(other - gradient)).item() <= rounding;
+    return static_cast<bool>(max(abs(other - gradient)) <= rounding);
   };
   const Tensor forward = xtape::jvp(on_reals, x, xtape::ones({3}));
   const xtape::Tape outer;

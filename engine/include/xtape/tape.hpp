@@ -81,7 +81,7 @@ class Tape {
     } else {
       std::vector<Tensor> all;
       (append_sources(all, sources), ...);
-      const Tensor total = target;
+      const Tensor& total = target;
       sweep({&total, 1}, {}, all);
       const Tensor* next = all.data();
       if constexpr (sizeof...(Sources) == 1) {

@@ -107,8 +107,8 @@ struct Checkpoint : Attached {
 
   /// Runs the function again, with the chosen inputs as sources, and returns what `sweep` finds.
   template <class IsSource, class Sweep>
-  std::vector<Tensor> rerun(const Call& call, const IsSource& is_source,
-                            std::span<const Tensor> given, const Sweep& sweep) const {
+  [[nodiscard]] std::vector<Tensor> rerun(const Call& call, const IsSource& is_source,
+                                          std::span<const Tensor> given, const Sweep& sweep) const {
     const std::size_t count = definition->argument_count;
     std::vector<Tensor> found = [&] {
       std::optional<RestoredOverrides> overrides;

@@ -29,6 +29,7 @@ Tensor as_rows(std::vector<Tensor> lines) {
 Tensor by_rows(Linearisation& linear) {
   const Tensor& y = linear.targets[0];
   std::vector<Tensor> rows;
+  rows.reserve(y.size());
   for (Index i = 0; i < y.size(); ++i) {
     rows.push_back(linear.pull_back(std::array{unit_like(y, i)})[0]);
   }

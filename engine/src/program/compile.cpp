@@ -198,7 +198,7 @@ class TraceCache {
     const std::scoped_lock lock(mutex_);
     ++stats_.traces;
     budget_.note_trace(failure.has_value(), Clock::now() - start);
-    std::shift_right(entries_.begin(), entries_.end(), 1);
+    std::ranges::rotate(entries_, entries_.end() - 1);
     entries_[0] = std::move(entry);
     if (failure) {
       last_failure_ = Failure{failure->guard, found.site};

@@ -39,6 +39,7 @@ class Replay {
       }
     }
     std::vector<Tensor> results;
+    results.reserve(program_.results.size());
     for (const Variable v : program_.results) {
       results.push_back(
           is_batch_ && varies_[v] == 0

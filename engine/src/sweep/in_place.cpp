@@ -61,7 +61,11 @@ class InPlaceSweep final : public ReverseSweep {
     if (handle_of(source).kind() == kInlineDouble) {
       handle_of(source) = {.as_double = adjoints_.scalar(slot)};
     } else {
-      source = cast(adjoint(slot, true), source.dtype());
+      const DType dtype = source.dtype();
+      source = adjoint(slot, true);
+      if (source.dtype() != dtype) {
+        source = cast(source, dtype);
+      }
     }
   }
 

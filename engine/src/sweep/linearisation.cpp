@@ -46,6 +46,7 @@ std::vector<Tensor> Linearisation::pull_back(std::span<const Tensor> cotangents)
 std::vector<Tensor> Linearisation::push_forward(Index directions, const Seeds& seeds) {
   std::vector<Slot> source_slots;
   std::vector<Slot> target_slots;
+  target_slots.reserve(targets.size());
   while (source_slots.size() < sources.size()) {
     source_slots.push_back(slot_of_source(source_slots.size()));
   }

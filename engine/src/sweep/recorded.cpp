@@ -93,7 +93,8 @@ class RecordedSweep final : public ReverseSweep {
     if (terms == 0) {
       sum = kernels::zeros(storage_.entry(slot).dtype(), storage_.entry(slot).shape());
     }
-    if (terms < kLongSum && ++terms == kLongSum) {
+    terms = std::min<std::uint8_t>(terms + 1, kLongSum);
+    if (terms == kLongSum) {
       sum = cast(sum, kernels::promote(sum.dtype(), DType::float64));
     }
     return sum;

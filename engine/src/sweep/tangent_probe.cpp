@@ -66,8 +66,8 @@ void TangentProbe::pass(const Record& record) {
         set(slot++, y);
       }
     }
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): a sweep that needs the rule will say so.
+  } catch (const Error&) {
+    return;  // A sweep that needs the rule will say so.
   }
 }
 

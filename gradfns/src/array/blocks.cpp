@@ -117,7 +117,7 @@ Tensor batch_to_blocks(const Tensor& x, const Dims& block, const Paddings& crops
       regroup(x, factors, kernels::inverted(blocks_first(block.rank())), shape), interior);
 }
 
-const Tensor& images(const Tensor& x) {
+Tensor images(const Tensor& x) {
   detail::require_rank(x, 4, "x");
   return x;
 }

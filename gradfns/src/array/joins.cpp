@@ -136,6 +136,7 @@ struct Join : Move {
 
   [[nodiscard]] Tensor batch(const Batch& b) const {
     std::vector<Tensor> pieces;
+    pieces.reserve(b.inputs.size());
     for (std::size_t i = 0; i < b.inputs.size(); ++i) {
       pieces.push_back(take_spread(b, i));
     }

@@ -40,7 +40,7 @@ Labels parse_term(std::string term, const AxesLeft& axes_left) {
   term.erase(std::min(dots, term.size()), 3);
   if (!std::ranges::all_of(
           term, [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); })) {
-    fail<ShapeError>("a term of the equation may hold only letters and one \"...\", but has \"",
+    fail<ShapeError>("a term of the equation may hold only letters and one ellipsis, but has \"",
                      term, '"');
   }
   return dots == std::string::npos
@@ -114,7 +114,7 @@ class Einsum {
         (broadcast_rank > 0 && !has(output_, 1))) {
       fail<ShapeError>(
           "the result of \"", equation,
-          "\" must name each of its axes once, from those of the operands, and keep any \"...\"");
+          "\" must name each of its axes once, from those of the operands, and keep any ellipsis");
     }
   }
 

@@ -69,8 +69,8 @@ struct Elementwise : Nonlinear {
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
     Tangent sum;
     for (std::size_t i = 0; i < t.size(); ++i) {
-      if (t[i]) {
-        sum = add_term(call, i, std::move(sum), *std::move(t[i]));
+      if (Tangent& tangent = t[i]) {
+        sum = add_term(call, i, std::move(sum), *std::move(tangent));
       }
     }
     return std::move(sum).value_or(Tensor());

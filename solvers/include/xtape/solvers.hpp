@@ -3,11 +3,17 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
-#include <limits>
 #include <xtape/derivatives.hpp>
 #include <xtape/optimizers.hpp>
 
 namespace xtape {
+
+namespace detail {
+
+/// An infinity, which a program that is built with -ffast-math cannot make itself.
+Tensor no_bound(double sign);
+
+}  // namespace detail
 
 /// Why a solver stopped.
 enum class Stop : std::uint8_t {
@@ -52,9 +58,10 @@ struct SolverOptions {
   std::function<bool(const Progress&)> callback = nullptr;
   /// Writes progress to `std::cerr`: on a terminal one line that updates, or else a short log.
   bool show_progress = false;
-  /// Bounds, which broadcast to `x`. The function is never called outside them.
-  Tensor lower = -std::numeric_limits<double>::infinity();
-  Tensor upper = std::numeric_limits<double>::infinity();
+  /// Bounds, which broadcast to `x`, and are infinite by default. The function is never called
+  /// outside them.
+  Tensor lower = detail::no_bound(-1);
+  Tensor upper = detail::no_bound(1);
   /// These two are for `least_squares` alone.
   RobustLoss loss = {};
   bool covariance = true;

@@ -158,8 +158,18 @@ class detail::cmath::Real {
   /// The one element of a real tensor, with its gradient.
   template <std::derived_from<Tensor> T>
   explicit Real(const T& tensor) : parts_(detail::real_of(tensor)) {}
-  /// For the library's own use.
+
+  // These four are for the library's own use.
   constexpr explicit Real(detail::RealParts parts) : parts_(parts) {}
+  [[nodiscard]] constexpr const detail::RealParts& parts() const { return parts_; }
+  template <const auto& R>
+  XTAPE_INLINE static constexpr Real of(const Real& a, const Real& b = {}) {
+    return Real(detail::apply_real<R>(a.parts_, b.parts_));
+  }
+  template <class Comparison>
+  XTAPE_INLINE static constexpr bool is(const Real& a, const Real& b) {
+    return detail::ask(Comparison(), a.parts_, b.parts_);
+  }
 
   /// The number alone. The tape cannot follow it.
   [[nodiscard]] constexpr double value() const {
@@ -221,19 +231,7 @@ class detail::cmath::Real {
     return in;
   }
 
-  // The rest is for the library's own use.
-  [[nodiscard]] constexpr const detail::RealParts& parts() const { return parts_; }
-  template <const auto& R>
-  XTAPE_INLINE static constexpr Real of(const Real& a, const Real& b = {}) {
-    return Real(detail::apply_real<R>(a.parts_, b.parts_));
-  }
-
  private:
-  template <class Comparison>
-  XTAPE_INLINE static constexpr bool is(const Real& a, const Real& b) {
-    return detail::ask(Comparison(), a.parts_, b.parts_);
-  }
-
   detail::RealParts parts_;
 };
 
@@ -249,7 +247,9 @@ class std::numeric_limits<xtape::Real> : public std::numeric_limits<double> {
   static constexpr xtape::Real lowest() noexcept { return Double::lowest(); }
   static constexpr xtape::Real epsilon() noexcept { return Double::epsilon(); }
   static constexpr xtape::Real round_error() noexcept { return Double::round_error(); }
-  static constexpr xtape::Real infinity() noexcept { return Double::infinity(); }
+  static constexpr xtape::Real infinity() noexcept {
+    return std::bit_cast<double>(0x7FFULL << 52U);
+  }
   static constexpr xtape::Real denorm_min() noexcept { return Double::denorm_min(); }
   // NOLINTBEGIN(readability-identifier-naming): the standard's names.
   static constexpr xtape::Real quiet_NaN() noexcept { return Double::quiet_NaN(); }

@@ -109,6 +109,11 @@ XTAPE_REAL_BINARY(nextafter, kNextafter)
 XTAPE_REAL_BINARY(pow, kPow)
 XTAPE_REAL_BINARY(remainder, kRemainder)
 
+// Under -ffast-math Clang would warn of these in every program, whether it asks them or not.
+#ifdef __clang__
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wnan-infinity-disabled"
+#endif
 XTAPE_REAL_QUESTION(fpclassify)
 XTAPE_REAL_QUESTION(ilogb)
 XTAPE_REAL_QUESTION(isfinite)
@@ -120,6 +125,9 @@ XTAPE_REAL_QUESTION(llround)
 XTAPE_REAL_QUESTION(lrint)
 XTAPE_REAL_QUESTION(lround)
 XTAPE_REAL_QUESTION(signbit)
+#ifdef __clang__
+#pragma clang diagnostic pop
+#endif
 
 #undef XTAPE_REAL_UNARY
 #undef XTAPE_REAL_BINARY

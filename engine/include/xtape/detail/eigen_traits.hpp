@@ -4,7 +4,8 @@
 #include <xtape/real_complex.hpp>
 #include <xtape/real_math.hpp>
 
-// NOLINTBEGIN(readability-identifier-naming, performance-enum-size): Eigen's names and forms.
+// The names and forms are Eigen's.
+// NOLINTBEGIN(readability-identifier-naming, performance-enum-size, bugprone-macro-parentheses)
 namespace xtape::detail {
 
 template <class M>
@@ -55,4 +56,4 @@ XTAPE_MIXED_PRODUCT(GemvProduct)
 
 }  // namespace internal
 }  // namespace Eigen
-// NOLINTEND(readability-identifier-naming, performance-enum-size)
+// NOLINTEND(readability-identifier-naming, performance-enum-size, bugprone-macro-parentheses)

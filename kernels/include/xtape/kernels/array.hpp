@@ -47,11 +47,11 @@ struct Node {
 
 void destroy(Node* node) noexcept;
 
-inline void retain(Node* node) noexcept {
+[[gnu::always_inline]] inline void retain(Node* node) noexcept {
   node->references.fetch_add(1, std::memory_order_relaxed);
 }
 
-inline void release(Node* node) noexcept {
+[[gnu::always_inline]] inline void release(Node* node) noexcept {
   // The last holder has nobody to race with, and so skips the locked instruction.
   if (node->references.load(std::memory_order_acquire) == 1 ||
       node->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {

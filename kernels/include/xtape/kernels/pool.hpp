@@ -21,7 +21,7 @@ struct SizeClass {
 };
 
 /// Small sizes go up in cache lines, and large ones in four steps for each doubling.
-inline SizeClass class_of(std::size_t bytes) {
+[[gnu::always_inline]] inline SizeClass class_of(std::size_t bytes) {
   constexpr std::size_t kSmallBytes = 1024;
   if (bytes <= kSmallBytes) [[likely]] {
     const std::size_t lines = (bytes + kBlockAlignment - 1) / kBlockAlignment;
@@ -61,7 +61,7 @@ void* allocate_from_heap(std::size_t bytes);
 void free_to_full_pool(void* block, SizeClass size) noexcept;
 
 /// A block of at least `bytes`, which is not zero. Throws ShapeError if there is no room.
-inline void* allocate_block(std::size_t bytes) {
+[[gnu::always_inline]] inline void* allocate_block(std::size_t bytes) {
   const SizeClass size = class_of(bytes);
   IdleBlock* block = pool.idle[size.index];
   if (block == nullptr) [[unlikely]] {
@@ -73,7 +73,7 @@ inline void* allocate_block(std::size_t bytes) {
   return block;
 }
 
-inline void free_block(void* block, std::size_t bytes) noexcept {
+[[gnu::always_inline]] inline void free_block(void* block, std::size_t bytes) noexcept {
   const SizeClass size = class_of(bytes);
   if (pool.idle_bytes + size.bytes > pool.limit) [[unlikely]] {
     free_to_full_pool(block, size);

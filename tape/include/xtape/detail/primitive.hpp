@@ -196,7 +196,7 @@ class PrimitiveOf final : public Primitive {
   }
 
   void vjp(const Call& call, std::span<Tensor> cotangents, Sink& sink) const override {
-    const auto run = [&](auto&& g) {
+    const auto run = [&]([[maybe_unused]] auto&& g) {
       if constexpr (requires { p_.vjp(std::forward<decltype(g)>(g), sink); }) {
         p_.vjp(std::forward<decltype(g)>(g), sink);
       } else if constexpr (!std::derived_from<P, Constant>) {

@@ -30,13 +30,13 @@ std::vector<Tensor> to_list(R result) {
 
 /// A `Real`, or a vector of them, if `R` is that; and otherwise the tensor.
 template <class R>
-auto from_tensor(Tensor x) {
+auto from_tensor(Tensor&& x) {
   if constexpr (IsReal<R>) {
     return Real(x);
   } else if constexpr (std::same_as<R, std::vector<Real>>) {
     return reals(x);
   } else {
-    return x;
+    return std::move(x);
   }
 }
 
