@@ -109,6 +109,21 @@ void add_higher_derivatives() {
     };
   });
 
+  const auto reading =
+      xtape::grad([](const Tensor& x) { return sum(small_vector(x, x, x, 20)) * x(0).item(); });
+  const auto many_calls = [](const auto& f, Index calls) {
+    return [=, x = data({8}, 0)]() mutable {
+      Tensor total;
+      for (Index i = 0; i < calls; ++i) {
+        total += f(x += 1e-9);
+      }
+      return total;
+    };
+  };
+  add("reading_values", {1000}, numbers, [=](Index n) { return many_calls(reading, n); });
+  add("failing_guards", {1000}, numbers,
+      [=](Index n) { return many_calls(xtape::compile(reading), n); });
+
   add_ode_fit("fit_by_odeint", by_odeint);
   add_ode_fit("fit_by_solve_ode", by_solve_ode);
 }

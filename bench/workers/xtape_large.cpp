@@ -16,6 +16,20 @@ xtape::SparseTensor laplacian(Index size) {
           xtape::Dims::filled(2, side_of(size) * side_of(size))};
 }
 
+/// As many copies of the scene as have this many observations.
+Scene scene_of_size(Index observations) {
+  const Scene one(kScenePath);
+  Scene all = one;
+  while (std::ssize(all.observations) < observations) {
+    for (const Scene::Observation& o : one.observations) {
+      all.observations.push_back(
+          {o.camera + all.start.size(), o.point + all.start.size(), o.pixel});
+    }
+    all.start.insert(all.start.end(), one.start.begin(), one.start.end());
+  }
+  return all;
+}
+
 Tensor reaction(const Tensor& u) {
   const Tensor wide = pad(u, {{1, 1}});
   const auto n = static_cast<double>(u.size());
@@ -27,8 +41,8 @@ Tensor reaction(const Tensor& u) {
 
 void add_large_problems() {
   if (std::filesystem::exists(kScenePath)) {
-    add("bundle_adjustment", {2}, numbers, [](Index) {
-      return [scene = Scene(kScenePath)] {
+    add("bundle_adjustment", {16'718}, numbers, [](Index n) {
+      return [scene = scene_of_size(n)] {
         return Tensor(xtape::least_squares(
                           [&](const std::vector<xtape::Real>& x) { return scene.residuals(x); },
                           scene.start, {.covariance = false})

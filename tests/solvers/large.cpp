@@ -59,6 +59,16 @@ TEST_CASE("a pattern is found again when an index, a window or a branch changes"
   }
 }
 
+TEST_CASE("a compiled sparse Jacobian follows indices that depend on the argument") {
+  const Function f = [](const Tensor& x) {
+    return to_dense(sparse_jacobian([](const Tensor& v) { return square(top_k(v, 2).values); })(x));
+  };
+  const auto compiled = compile(f);
+  for (int seed = 0; seed < 4; ++seed) {
+    CHECK_THAT(compiled(random_normal({5}, seed)), IsClose(f(random_normal({5}, seed))));
+  }
+}
+
 TEST_CASE("a few dense rows and columns take a few more sweeps") {
   const Function arrow = [](const Tensor& x) {
     return concat({second_differences(x) * x(0), reshape(sum(square(x)), {1})});

@@ -130,7 +130,7 @@ class Propagation final : public Sets {
 
  private:
   static kernels::Array elements(const Tangent& x, const Shape& shape) {
-    return kernels::contiguous(kernels::broadcast_to(peek(x.value_or(Tensor())), shape));
+    return kernels::contiguous(kernels::broadcast_to(value_of(x.value_or(Tensor())), shape));
   }
 
   [[nodiscard]] std::size_t place(Slot slot) const {
@@ -160,7 +160,8 @@ class Propagation final : public Sets {
 
   void set(Slot slot, const Tensor& sets) {
     const Entry& entry = f_.storage.entry(slot);
-    const Tensor names = cast(sets, DType::float64);
+    // To read them here gives a program a guard, if they depend on its indices.
+    const Tensor names = kernels::cast(value_of(sets), DType::float64);
     if (entry.is_real_scalar() && slot <= f_.target) {
       number(slot) = names.item();
     } else if (slot == f_.target || (slot < f_.target && last_uses_[place(slot)] != 0)) {
@@ -245,7 +246,7 @@ class Propagation final : public Sets {
                  const Tangent& parts) {
     kernels::Array result = kernels::zeros(DType::float64, shape);
     const kernels::Array to =
-        kernels::contiguous(peek(places(reshape(arange(1, result.size() + 1), shape))));
+        kernels::contiguous(value_of(places(reshape(arange(1, result.size() + 1), shape))));
     const kernels::Array from = elements(parts, to.shape());
     for (const double* part = from.data<double>(); const Index at : to.elements<Index>()) {
       if (const double next = *part++; at != 0) {
