@@ -73,6 +73,27 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("the checker and the solvers allow for the tolerance of a solution") {
+  for (const OdeOptions& options :
+       {OdeOptions(), OdeOptions{.rtol = 1e-6}, OdeOptions{.method = Ode::stiff, .rtol = 1e-7}}) {
+    const auto solved = [&](const Tensor& p, const Tensor& factor) {
+      return solve_ode([&](double, const Tensor& y) { return -p * factor * y * y; }, {1.0, 2.0},
+                       {0.0, 1.0, 2.0}, options);
+    };
+    const Function f = [&](const Tensor& p) { return solved(p, 1.0); };
+    const Tensor rates = {0.5, 0.7};
+    CHECK_THAT(f, HasCorrectGradient(rates));
+    CHECK(check_gradient([&](const Tensor& p) { return solved(p, stop_gradient(p)); }, rates)
+              .verdict == Verdict::wrong);
+    CHECK_THAT(find_root([&](const Tensor& p) { return f(p)(2) - 0.5; }, ones({2})),
+               IsClose({0.5, 0.75}, {.relative = 1e-5}));
+    CHECK(least_squares(
+              [&](const Tensor& p) { return f(p) - f(rates) - random_normal({3, 2}, 1, 0, 0.01); },
+              ones({2}))
+              .converged);
+  }
+}
+
 TEST_CASE("the stiff method solves Robertson's problem, Van der Pol's, and a large sparse one") {
   const Tensor rates = {0.04, 3e7, 1e4};
   CHECK_THAT(robertson(rates, 1e5),

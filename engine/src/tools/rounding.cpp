@@ -20,19 +20,25 @@ class Roughening final : public Tracer {
  public:
   Roughening(const Tensor& t, Index& draws) : t_(t), draws_(draws) {}
 
-  Tensor roughened(const Tensor& y) {
+  Tensor roughened(const Tensor& y, double relative_error = 0) {
     const Setting busy(is_busy_, true);
-    return is_real(y.dtype()) ? y * (1 + (cast(t_, y.dtype()) * scattered_like(y, draws_))) : y;
+    const double roundings =
+        1 + (relative_error / (y.dtype() == DType::float32 ? 0x1p-23 : 0x1p-52));
+    return is_real(y.dtype())
+               ? y * (1 + (cast(t_ * roundings, y.dtype()) * scattered_like(y, draws_)))
+               : y;
   }
 
  private:
   Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
               Results& results) override {
     Record* record = pass_on(op, primitive, inputs, results);
-    if (record != nullptr && !is_busy_ && !primitive.properties().moves &&
+    const Primitive::Properties properties = primitive.properties();
+    if (record != nullptr && !is_busy_ && (!properties.moves || properties.relative_error > 0) &&
         primitive.changed_window() == nullptr) {
-      std::ranges::transform(results.all(), results.all().begin(),
-                             [this](const Tensor& y) { return roughened(y); });
+      std::ranges::transform(results.all(), results.all().begin(), [&](const Tensor& y) {
+        return roughened(y, properties.relative_error);
+      });
     }
     return record;
   }

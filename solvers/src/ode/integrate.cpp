@@ -21,6 +21,12 @@ struct OdeProblem {
   OdeOptions options;
 };
 
+/// Tells the checker and the solvers that a result is only as good as a tolerance.
+struct Approximate : Identity {
+  static constexpr bool kRoundsAsWhole = true;
+  double relative_error;
+};
+
 /// Where a run stands, apart from its state.
 struct Position {
   double t;
@@ -287,6 +293,9 @@ Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times,
   const bool moves = y0.size() > 0 && problem.times.front() != problem.times.back();
   Tensor later = moves ? concat(run_all(problem, start))
                        : Tensor(broadcast_to(start, {times.size() - 1, y0.size()}));
+  const double error = (problem.options.rtol + options.atol) /
+                       std::sqrt(static_cast<double>(std::max<Index>(later.size(), 1)));
+  later = apply({"solve_ode"}, Approximate{.relative_error = error}, later);
   if (are_times_tracked) {
     std::vector<Tensor> rows = unpack(later);
     for (Index i = 1; Tensor& row : rows) {

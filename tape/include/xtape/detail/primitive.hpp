@@ -125,6 +125,7 @@ class Primitive {
     bool moves;
     bool rounds_as_whole;
     bool broadcasts;
+    double relative_error;  ///< Of a result that is less accurate than its dtype; or else 0.
   };
 
   virtual ~Primitive() = default;
@@ -259,10 +260,15 @@ class PrimitiveOf final : public Primitive {
   }
 
   [[nodiscard]] Properties properties() const override {
+    double error = 0;
+    if constexpr (requires { p_.relative_error; }) {
+      error = p_.relative_error;
+    }
     return {.is_linear = std::derived_from<P, Linear>,
             .moves = std::derived_from<P, Move>,
             .rounds_as_whole = P::kRoundsAsWhole,
-            .broadcasts = P::kBroadcasts};
+            .broadcasts = P::kBroadcasts,
+            .relative_error = error};
   }
 
   [[nodiscard]] std::size_t arity(std::size_t count) const override {
