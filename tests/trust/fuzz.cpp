@@ -28,7 +28,7 @@ class Loss {
     const std::array inputs{reshape(slice(x, {0}, {x.size() - 1}), program_.inputs()[0].shape()),
                             x(-1)};
     const Tensors y = log_ != nullptr ? program_.with_features(inputs, *log_) : program_(inputs);
-    return sum(y[0] * random_normal(y[0].shape(), 1)) + sum(y[1]);
+    return dot(reshape(y[0], {-1}), cos(arange(y[0].size()))) + sum(y[1]);
   }
 
  private:
