@@ -6,7 +6,8 @@ endforeach
 static_flags = []
 if is_static
   foreach name, library : linear_algebra
-    static_flags += ['-L' + library.get_variable('libdir'), '-l' + name]
+    folder = library.get_variable('libdir')
+    static_flags += ['-L' + folder, '-Wl,-rpath,' + folder, '-l' + name]
   endforeach
   static_flags += ['-fopenmp', '-pthread']
 endif

@@ -242,7 +242,7 @@ Step Schedule::resolved(Step step) {
     address = {home.block, home.offset + address.offset};
   };
   const auto to_register = [this](std::uint32_t& field) {
-    field = executable_.homes[field].offset / sizeof(double);
+    field = static_cast<std::uint32_t>(executable_.homes[field].offset / sizeof(double));
   };
   if (step.code <= Code::guard) {
     each_register(step, to_register);
