@@ -20,13 +20,14 @@ TEST_CASE(
   for (const char* text :
        {"t,y\n1.5,2\n3,-4e1\n", "\xEF\xBB\xBFt,y\r\n1.5,2\r\n3,-4e1", "t,y\r1.5,2\r3,-4e1\r",
         "t;y\n1,5;2\n3;-4E+01\n;\n", "\"t, s\",\"\xB5\"\n\"1.5\", 2\n\n+3,-40\n,\n",
-        "t\ty\n1.5\t2\n3\t-40\n"}) {
+        "t\ty\n1.5\t2\n3\t-40\n", ",t,y,\n0,1.5,2,\n1,3,-40,\n"}) {
     INFO(text);
     CHECK_THAT(table_from(text), equals({{1.5, 2.0}, {3.0, -40.0}}));
   }
   CHECK_REFUSED(std::runtime_error, ":3: 1 cells", table_from("t,y\n1,2\n3\n"));
   CHECK_REFUSED(std::runtime_error, ":2: \"3abc\" is no number", table_from("t,y\n1,3abc\n"));
   CHECK_REFUSED(std::runtime_error, "\"1,234\" is no number", table_from("t,y\n1,\"1,234\"\n"));
+  CHECK_REFUSED(std::runtime_error, "a point among decimal commas", table_from("t;y\n1.000;2,5\n"));
   CHECK_REFUSED(std::runtime_error, "is no heading", table_from("1,2\n3,4\n"));
   CHECK_REFUSED(std::runtime_error, "UTF-16", table_from(std::string("\xFF\xFEt\0", 4)));
   CHECK_REFUSED(std::runtime_error, "no rows", table_from(""));
