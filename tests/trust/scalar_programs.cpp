@@ -70,14 +70,12 @@ bool agrees(std::uint64_t seed) {
   const auto [real_value, real_gradient] = xtape::value_and_grad(on_reals)(x);
   const auto [value, gradient] = xtape::value_and_grad(on_tensors)(x);
   const double rounding = 1e-11 * (1 + max(abs(gradient)).item());
-  const auto is_close = [&](const Tensor& other) {
-    return static_cast<bool>(max(abs(other - gradient)) <= rounding);
-  };
+  const auto is_small = [=](const Tensor& error) { return max(abs(error)).item() <= rounding; };
   const Tensor forward = xtape::jvp(on_reals, x, xtape::ones({3}));
   const xtape::Tape outer;
   return value.item() == run(steps, x) && real_value.item() == value.item() &&
-         is_close(real_gradient) && abs(forward - sum(gradient)).item() <= rounding &&
-         is_close(xtape::grad(on_reals)(x));
+         is_small(real_gradient - gradient) && is_small(forward - sum(gradient)) &&
+         is_small(xtape::grad(on_reals)(x) - gradient);
 }
 
 }  // namespace
