@@ -173,9 +173,15 @@ template <class T>
   return xsimd::all(exponent == 1) ? base : by_lane(std::pow, base, exponent);
 }
 
+// The address of an inline function would export this instruction set's copy of it.
+[[gnu::flatten]] inline double lane_power_slope(double a, double b) {
+  return rules::power_slope(a, b);
+}
+[[gnu::flatten]] inline double lane_log_gamma(double x) { return rules::log_gamma(x); }
+
 template <class T>
 [[gnu::noinline]] Pack<T> power_slope(Pack<T> base, Pack<T> exponent) {
-  return xsimd::all(exponent == 2) ? 2 * base : by_lane(rules::power_slope, base, exponent);
+  return xsimd::all(exponent == 2) ? 2 * base : by_lane(lane_power_slope, base, exponent);
 }
 
 // clang-format off
@@ -196,7 +202,7 @@ template <class T> Pack<T> acosh(Pack<T> x) { return by_lane(std::acosh, x); }
 template <class T> Pack<T> atanh(Pack<T> x) { return by_lane(std::atanh, x); }
 template <class T> Pack<T> erf(Pack<T> x) { return by_lane(std::erf, x); }
 template <class T> Pack<T> erfc(Pack<T> x) { return by_lane(std::erfc, x); }
-template <class T> Pack<T> log_gamma(Pack<T> x) { return by_lane(rules::log_gamma, x); }
+template <class T> Pack<T> log_gamma(Pack<T> x) { return by_lane(lane_log_gamma, x); }
 template <class T> Pack<T> atan2(Pack<T> a, Pack<T> b) { return by_lane(std::atan2, a, b); }
 template <class T> Pack<T> hypot(Pack<T> a, auto b) { return by_lane<T>(std::hypot, a, b); }
 template <class T> Pack<T> polygamma_of(auto n, Pack<T> x) { return by_lane<T>(rules::polygamma_of, n, x); }
