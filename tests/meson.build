@@ -77,7 +77,9 @@ foreach name, sources : programs
       fs.name(fs.parent(source)) / fs.stem(source),
       program,
       args: ['--filenames-as-tags', '[#@0@]'.format(fs.stem(source))],
-      suite: ['library', name],
+      # Under a sanitizer the checker's 1,400 trials would take twenty minutes, on paths that
+      # its other tests take too.
+      suite: fs.stem(source) == 'mutations' ? 'long' : ['library', name],
       workdir: meson.current_build_dir(),
       timeout: 900,
     )
