@@ -89,7 +89,7 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"jvp", by_forward_sweep},
       {"compile", compile([](const Tensor& y) { return y * 2 / 2; })}};
   const auto inner = [step, seed = random.between(0, Index{1} << 60)](const Tensors& given,
-                                                               std::string& own_log) {
+                                                                      std::string& own_log) {
     Random own(static_cast<std::uint64_t>(seed));
     return run_in_feature(own, step, given, own_log);
   };
