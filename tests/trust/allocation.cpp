@@ -93,10 +93,15 @@ TEST_CASE("a replay takes nothing from the heap") {
     for (int i = 0; i < 3; ++i) {
       step(w);
     }
-    const long before = allocations;
+    const long blocks = live_blocks;
+    const long calls = allocations;
     step(w);
-    const long after = allocations;
-    CHECK(after == before);
+    const long more_blocks = live_blocks - blocks;
+    [[maybe_unused]] const long more_calls = allocations - calls;
+    CHECK(more_blocks == 0);
+#ifndef __SANITIZE_ADDRESS__  // It turns the pool off.
+    CHECK(more_calls == 0);
+#endif
   }
 }
 
