@@ -179,9 +179,12 @@ std::vector<OpRow> numerics_rows() {
        NAIVE(naive_plane_transform(x[0], 1))},
       {"convolve", kMoves, filters, CALL(convolve(x[0], x[1], static_cast<Convolution>(i))),
        NAIVE(naive_convolution(x[0], x[1], i))},
-      {"roll", kMoves, lines, CALL(roll(x[0], -j, i)),
+      {"roll", kMoves, lines, CALL(roll(x[0], j, i)),
        NAIVE(build(x[0].shape(),
-                   [&](At at) { return x[0][with(at, i, (at[i] + j) % x[0].extent(i))]; }))},
+                   [&](At at) {
+                     const Index n = x[0].extent(i);
+                     return x[0][with(at, i, (((at[i] - j) % n) + n) % n)];
+                   }))},
       {"diff", kMoves, lines, CALL(diff(x[0], 2, i)),
        NAIVE(build(with(x[0].shape(), i, std::max<Index>(x[0].extent(i) - 2, 0)),
                    [&](At at) {
