@@ -59,6 +59,18 @@ Tensor model(const Tensor& x) {
          sum(checkpoint([&](const Tensor& v) { return solve(x, v); }, gather(u, {1, 1})));
 }
 
+void check_leaves_heap_alone(const auto& work) {
+  const long blocks = live_blocks;
+  const long calls = allocations;
+  work();
+  const long more_blocks = live_blocks - blocks;
+  [[maybe_unused]] const long more_calls = allocations - calls;
+  CHECK(more_blocks == 0);
+#ifndef __SANITIZE_ADDRESS__  // It turns the pool off.
+  CHECK(more_calls == 0);
+#endif
+}
+
 }  // namespace
 
 TEST_CASE("when any one allocation fails, nothing leaks and the next tape is right") {
@@ -93,15 +105,7 @@ TEST_CASE("a replay takes nothing from the heap") {
     for (int i = 0; i < 3; ++i) {
       step(w);
     }
-    const long blocks = live_blocks;
-    const long calls = allocations;
-    step(w);
-    const long more_blocks = live_blocks - blocks;
-    [[maybe_unused]] const long more_calls = allocations - calls;
-    CHECK(more_blocks == 0);
-#ifndef __SANITIZE_ADDRESS__  // It turns the pool off.
-    CHECK(more_calls == 0);
-#endif
+    check_leaves_heap_alone([&] { step(w); });
   }
 }
 
@@ -114,15 +118,7 @@ TEST_CASE("a repeated step holds no more memory, and takes nothing from the heap
     }
   };
   train(10);
-  const long blocks = live_blocks;
-  const long calls = allocations;
-  train(20'000);
-  const long more_blocks = live_blocks - blocks;
-  [[maybe_unused]] const long more_calls = allocations - calls;
-  CHECK(more_blocks == 0);
-#ifndef __SANITIZE_ADDRESS__  // It turns the pool off.
-  CHECK(more_calls == 0);
-#endif
+  check_leaves_heap_alone([&] { train(20'000); });
 }
 
 }  // namespace xtape::testing
