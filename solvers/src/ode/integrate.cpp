@@ -237,9 +237,11 @@ OdeProblem checked_problem(const OdeSystem& system, const Tensor& y0, const Tens
     fail<TypeError>("solve_ode: y0 is ", y0.dtype(), " and times is ", times.dtype(),
                     ", but both must be real");
   }
-  if (times.rank() != 1 || times.size() == 0 || !all(isfinite(times)) ||
-      !(all(diff(cast<double>(detached(times))) >= 0) ||
-        all(diff(cast<double>(detached(times))) <= 0))) {
+  const auto is_monotonic = [&] {
+    const Tensor gaps = diff(cast<double>(detached(times)));
+    return all(gaps >= 0).item<bool>() || all(gaps <= 0).item<bool>();
+  };
+  if (times.rank() != 1 || times.size() == 0 || !all(isfinite(times)) || !is_monotonic()) {
     fail<ShapeError>("solve_ode: times, of shape ", times.shape(),
                      ", must be a finite vector that starts with the start and never turns back");
   }

@@ -50,7 +50,8 @@ Slopes identity_less(const Tensor& weights, std::span<const Slopes> jacobians, I
   std::vector<Tensor> indices{tile(expand_dims(arange(size), 1), {1, 2})};
   std::vector<Tensor> values{ones({size})};
   for (Index j = 0; const Slopes& jacobian : jacobians) {
-    const SparseTensor block = jacobian.sparse().value_or(to_sparse(jacobian.values()));
+    const auto& sparse = jacobian.sparse();
+    const SparseTensor block = sparse ? *sparse : to_sparse(jacobian.values());
     for (Index i = 0; i < size / n; ++i) {
       indices.push_back(block.indices() + Tensor{i * n, j * n});
       values.push_back(-weights(i, j) * block.values());
