@@ -85,9 +85,9 @@ struct OpRow {
   unsigned traits;
   std::function<Arguments(Random&)> draw;
   std::string code;  ///< The call, in terms of the members of `Arguments`.
-  std::function<Tensors(const Arguments&)> call;
+  Tensors (*call)(const Arguments&);
   /// The same results, computed naively on xtensor arrays.
-  std::function<Tensors(const Arguments&)> reference;
+  Tensors (*reference)(const Arguments&);
 };
 
 std::vector<OpRow> math_rows();

@@ -29,6 +29,23 @@ struct Naive {
   [[nodiscard]] Index whole(const Dims& at) const { return static_cast<Index>((*this)[at]); }
 };
 
+/// A callable parameter. For the table's hundreds of lambdas, `std::function` is slow to compile.
+template <class Result, class... Parameters>
+class Callback {
+ public:
+  template <class F>
+  Callback(const F& f)
+      : f_(&f), call_([](const void* own, Parameters... x) {
+          return static_cast<Result>((*static_cast<const F*>(own))(x...));
+        }) {}
+
+  Result operator()(Parameters... x) const { return call_(f_, x...); }
+
+ private:
+  const void* f_;
+  Result (*call_)(const void*, Parameters...);
+};
+
 using At = const Dims&;
 using kernels::joined;
 using kernels::part;
@@ -39,19 +56,19 @@ inline Dims with(Dims dims, Index axis, Index value) {
   return dims;
 }
 
-inline void each(const Shape& shape, const std::function<void(At)>& visit) {
+inline void each(const Shape& shape, Callback<void, At> visit) {
   for (Index offset = 0; offset < kernels::checked_size(shape); ++offset) {
     visit(kernels::unravel(offset, shape));
   }
 }
 
-inline Naive build(const Shape& shape, const std::function<double(At)>& element) {
+inline Naive build(const Shape& shape, Callback<double, At> element) {
   Naive result(shape);
   each(shape, [&](At at) { result[at] = element(at); });
   return result;
 }
 
-inline double total(Index count, const std::function<double(Index)>& term) {
+inline double total(Index count, Callback<double, Index> term) {
   double result = 0;
   for (Index k = 0; k < count; ++k) {
     result += term(k);
@@ -60,7 +77,7 @@ inline double total(Index count, const std::function<double(Index)>& term) {
 }
 
 /// Adds each element of `x` to the place in zeros of `shape` that `place` names.
-inline Naive spread(const Naive& x, const Shape& shape, const std::function<Dims(At)>& place) {
+inline Naive spread(const Naive& x, const Shape& shape, Callback<Dims, At> place) {
   Naive result(shape);
   each(x.shape(), [&](At at) { result[place(at)] += x[at]; });
   return result;
@@ -72,7 +89,7 @@ inline Naive reshaped(Naive x, const Shape& shape) {
 }
 
 inline Naive fold(const Naive& x, const Dims& axes, bool keep, double start,
-                  const std::function<double(double, double)>& step) {
+                  Callback<double, double, double> step) {
   const kernels::AxisSet set(axes, x.shape());
   Naive result = build(kernels::reduced_shape(x.shape(), set, true), [&](At) { return start; });
   each(x.shape(), [&](At at) { result[at] = step(result[at], x[at]); });
