@@ -52,9 +52,13 @@ endif
 
 layer = {'cpp_args': library_args, 'build_by_default': false}
 
-# Code whose time goes into the ops that it calls gains little from more, and compiles much faster.
-unoptimised = get_option('optimization') in ['2', '3'] ? ['optimization=g'] : []
 at_most_o2 = get_option('optimization') == '3' ? ['optimization=2'] : []
+# Code whose time goes into the ops that it calls gains little from more, and compiles much faster.
+upper_layer = {
+  'cpp_args': library_args + ['-DXTAPE_NO_FORCED_INLINING'],
+  'override_options': get_option('optimization') in ['2', '3'] ? ['optimization=g'] : [],
+  'build_by_default': false,
+}
 
 # Each layer sees the headers of those before it, and no others.
 includes = []

@@ -32,11 +32,11 @@ layers += static_library(
     'src/program/passes.cpp',
     'src/program/program.cpp',
     'src/program/schedule.cpp',
+    'src/program/tiles.cpp',
     'src/program/trace.cpp',
   ),
-  kwargs: layer,
+  kwargs: upper_layer + {'override_options': at_most_o2},
   include_directories: includes,
-  override_options: at_most_o2,
 )
 
 layers += static_library(
@@ -66,8 +66,7 @@ layers += static_library(
     'src/tools/profiler.cpp',
     'src/tools/rounding.cpp',
   ),
-  kwargs: layer,
+  kwargs: upper_layer,
   include_directories: includes,
-  override_options: unoptimised,
   dependencies: json,
 )

@@ -31,8 +31,7 @@ layers += static_library(
     'src/sparse/matmul.cpp',
     'src/sparse/sparse_tensor.cpp',
   ),
-  kwargs: layer,
-  override_options: at_most_o2,
+  kwargs: upper_layer + {'override_options': at_most_o2},
   include_directories: includes,
 )
 
@@ -52,7 +51,6 @@ layers += static_library(
     'src/signals/transforms.cpp',
     'src/sparse/solve.cpp',
   ),
-  kwargs: layer,
-  override_options: unoptimised,
+  kwargs: upper_layer,
   include_directories: includes,
 )

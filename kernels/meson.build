@@ -28,13 +28,16 @@ if 'address' in get_option('b_sanitize') or 'undefined' in get_option('b_sanitiz
   lighter_checks = ['-fno-sanitize=undefined', '-fno-sanitize-address-use-after-scope']
 endif
 
+# GCC would lift a chain's comparisons above a branch, and then have no registers for their masks.
+simd_args = library_args + lighter_checks + cpp.get_supported_arguments('-fno-code-hoisting')
+
 simd_macros = []
 foreach row : instruction_sets
   simd_macros += '-DXTAPE_HAS_' + row[0].to_upper()
   layers += static_library(
     'simd_' + row[0],
     'src/simd/loops.cpp',
-    cpp_args: library_args + lighter_checks + row[3] + [
+    cpp_args: simd_args + row[3] + [
       '-DXTAPE_SIMD_NAME="@0@"'.format(row[0]),
       '-DXTAPE_SIMD_TABLE=' + row[1],
       '-DXTAPE_SIMD_ARCH=' + row[2],
@@ -52,6 +55,7 @@ layers += static_library(
   files(
     'src/array.cpp',
     'src/blas_turn.cpp',
+    'src/chain.cpp',
     'src/copy.cpp',
     'src/dtype.cpp',
     'src/errors.cpp',
@@ -69,6 +73,7 @@ layers += static_library(
     'src/scalar_math.cpp',
     'src/scan.cpp',
     'src/shape.cpp',
+    'src/softmax.cpp',
     'src/sparse.cpp',
     'src/views.cpp',
     'src/walk.cpp',
@@ -90,10 +95,9 @@ layers += static_library(
 layers += static_library(
   'print',
   'src/print.cpp',
-  kwargs: layer,
+  kwargs: upper_layer,
   include_directories: includes,
   dependencies: xtensor,
-  override_options: unoptimised,
 )
 
 # It stands alone so that a change of instruction sets compiles nothing else again.

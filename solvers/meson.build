@@ -16,9 +16,8 @@ layers += static_library(
     'src/slopes.cpp',
     'src/stationarity.cpp',
   ),
-  kwargs: layer,
+  kwargs: upper_layer,
   include_directories: includes,
-  override_options: unoptimised,
 )
 
 layers += static_library(

@@ -48,6 +48,7 @@ programs = {
     'gradfns/writes.cpp',
     'kernels/accuracy.cpp',
     'kernels/arrays.cpp',
+    'kernels/chains.cpp',
     'tape/registry.cpp',
     'tape/tensor.cpp',
     'tape/xtensor.cpp',

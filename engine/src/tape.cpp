@@ -1,6 +1,7 @@
 #include <xtape/detail/moves.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
+#include <xtape/kernels/scratch_list.hpp>
 #include <xtape/tape.hpp>
 
 #include "sweep/reverse.hpp"
@@ -44,20 +45,24 @@ void check_targets(std::span<const Tensor> targets, std::span<const Tensor> cota
       "pass the vector alone");
 }
 
+[[noreturn, gnu::noinline]] void fail_unusable(const Scope& scope, const char* caller) {
+  if (!scope.is_on_this_thread()) {
+    throw TapeError(kernels::text(caller, ": this Tape belongs to another thread"));
+  }
+  throw TapeError(kernels::text(
+      caller, scope.kind() == Scope::Kind::spent
+                  ? ": this Tape is spent; open it as Tape(xtape::persistent) to sweep it again"
+                  : ": scopes were closed out of order: this Tape has outlived one around it"));
+}
+
 }  // namespace
 
 Tape::Tape(TapeOptions options)
     : options_(options), first_slot_(scope_.storage()->size()), is_inner_(scope_.is_enclosed()) {}
 
 detail::TapeStorage& Tape::storage(const char* caller) const {
-  if (!scope_.is_on_this_thread()) [[unlikely]] {
-    throw TapeError(kernels::text(caller, ": this Tape belongs to another thread"));
-  }
-  if (scope_.kind() != Scope::Kind::tape) [[unlikely]] {
-    throw TapeError(kernels::text(
-        caller, scope_.kind() == Scope::Kind::spent
-                    ? ": this Tape is spent; open it as Tape(xtape::persistent) to sweep it again"
-                    : ": scopes were closed out of order: this Tape has outlived one around it"));
+  if (!scope_.is_on_this_thread() || scope_.kind() != Scope::Kind::tape) [[unlikely]] {
+    fail_unusable(scope_, caller);
   }
   return *scope_.storage();
 }
@@ -81,10 +86,11 @@ void Tape::watch_all(std::span<const Tensor> tensors) {
 void Tape::watch_reals(std::span<Real> reals) {
   detail::TapeStorage& tape = storage("watch");
   const kernels::OpName name("watch");
+  const bool is_plain = !is_inner_ && !thread_state.is_followed;
   for (Real& x : reals) {
-    const double value = x.parts().value;
-    if (!is_inner_ && !thread_state.is_followed && !detail::is_live(x.parts().id)) [[likely]] {
-      x = Real(detail::RealParts{.value = value, .id = tape.append_leaf(Tensor())});
+    const detail::Tag id = x.parts().id;
+    if (is_plain && (id == 0 || !detail::is_live(id))) [[likely]] {
+      x = Real(detail::RealParts{.value = x.parts().value, .id = tape.append_leaf(Tensor())});
     } else {
       const Tensor scalar = x;
       track(tape, scalar);
@@ -162,7 +168,7 @@ Tensor Tape::as_source(const Real& x) {
 std::vector<double> Tape::gradient_in_reals(const Tensor& target, std::span<const Real> sources) {
   std::vector<double> numbers(sources.size());
   detail::TapeStorage& tape = storage("gradient");
-  kernels::PoolVector<Slot> slots(sources.size());
+  kernels::ScratchList<Slot> slots(sources.size());
   bool is_plain = !is_inner_ && !options_.require_connected && !thread_state.is_followed &&
                   tape.aliases.empty();
   for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -194,7 +200,7 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
                  std::span<Tensor> sources) {
   detail::TapeStorage& tape = storage("gradient");
   const kernels::OpName name("gradient");
-  kernels::PoolVector<Slot> slots(sources.size());
+  kernels::ScratchList<Slot> slots(sources.size());
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const detail::Tag id = handle_of(sources[i]).id();
     slots[i] = tape.holds(id) && tape.aliases.empty() ? tape.slot_of(id)
@@ -217,7 +223,7 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
     throw TapeError(
         "gradient: a closure has swept the Tape that is running it; open another in the closure");
   }
-  kernels::PoolVector<Slot> target_slots(targets.size());
+  kernels::ScratchList<Slot> target_slots(targets.size());
   std::ranges::transform(targets, target_slots.begin(),
                          [&](const Tensor& y) { return slot_of(&tape, y); });
   const detail::Plan plan(tape, target_slots, slots, first_slot_);

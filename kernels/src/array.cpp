@@ -1,4 +1,5 @@
 #include <new>
+#include <ranges>
 #include <xtape/kernels/array.hpp>
 #include <xtape/kernels/pool.hpp>
 #include <xtape/kernels/shapes.hpp>
@@ -19,23 +20,6 @@ static_assert(sizeof(Node) % kBlockAlignment == 0);
     free_block(block, bytes);
     throw;
   }
-}
-
-Layout layout_of(const Shape& shape, const Dims& strides) {
-  bool contiguous = true;
-  bool uniform = true;
-  Index expected = 1;
-  for (Index axis = shape.rank() - 1; axis >= 0; --axis) {
-    if (shape[axis] != 1) {
-      contiguous = contiguous && strides[axis] == expected;
-      uniform = uniform && strides[axis] == 0;
-      expected *= shape[axis];
-    }
-  }
-  if (contiguous) {
-    return Layout::contiguous;
-  }
-  return uniform ? Layout::uniform : Layout::strided;
 }
 
 }  // namespace
@@ -87,12 +71,24 @@ Array Array::like(const Node& model) {
 }
 
 Array Array::view(const Shape& shape, const Dims& strides, Index offset) const {
-  const Index size = checked_size(shape);
-  if (size == 0) {
-    return {dtype(), shape};
+  Index size = 1;
+  bool is_ordinary = shape.rank() <= kMaxRank;
+  bool contiguous = true;
+  bool uniform = true;
+  const Index* stride = strides.begin() + shape.rank();
+  for (const Index extent : std::views::reverse(shape)) {
+    --stride;
+    if (extent != 1) {
+      contiguous &= *stride == size;
+      uniform &= *stride == 0;
+      is_ordinary &= extent > 0 && !__builtin_mul_overflow(size, extent, &size);
+    }
+  }
+  if (!is_ordinary || size > kMaxSize) [[unlikely]] {
+    return {dtype(), shape};  // It is empty, or else this refuses it.
   }
   Node* node = make_node(dtype(), shape, strides, size, 0);
-  node->layout = layout_of(shape, strides);
+  node->layout = contiguous ? Layout::contiguous : uniform ? Layout::uniform : Layout::strided;
   node->data = node_->data + (offset * item_size(dtype()));
   node->owner = node_->owner != nullptr ? node_->owner : node_;
   retain(node->owner);

@@ -151,8 +151,9 @@ Loop cast_loop(DType from, DType to) {
   });
 }
 
-Array cast(const Array& x, DType dtype) {
-  return x.dtype() == dtype ? x : map(cast_loop(x.dtype(), dtype), dtype, x.shape(), {x});
+Array cast(Array x, DType dtype) {
+  return x.dtype() == dtype ? std::move(x)
+                            : map(cast_loop(x.dtype(), dtype), dtype, x.shape(), {x});
 }
 
 }  // namespace xtape::kernels

@@ -55,21 +55,30 @@ bool all_in_range(std::span<const Index> indices, Index extent) {
   return static_cast<Index>(signs) >= 0;
 }
 
+constexpr std::integral_constant<Index, 1> kOneElement;
+
 /// Calls `f(chosen, row)` with the element offsets of each chosen row in [first, last), in the
-/// chosen array and in the whole one. `row` is negative for `kNoRow`.
-template <class F>
-void each_row(const Array& whole, const Rows& rows, Index first, Index last, const F f) {
+/// chosen array and in the whole one. `row` is negative for `kNoRow`. The width of a row may be a
+/// constant.
+template <class Width, class F>
+void each_row(const Array& whole, const Rows& rows, Width width, Index first, Index last,
+              const F f) {
+  constexpr Index kFitsInCache = 4096;
   constexpr Index kLookAhead = 32;  // Random rows each miss the cache, and so are asked for early.
   const RowLayout layout(whole.shape(), rows);
-  const Index row_bytes = layout.width * item_size(whole.dtype());
+  const Index row_bytes = width * item_size(whole.dtype());
   const Index* numbers = rows.numbers.data<Index>();
   const Index count = rows.numbers.size();
+  const Index last_to_ask = whole.size() > kFitsInCache ? last - kLookAhead : first;
   for (Index outer = 0; outer < layout.outer; ++outer) {
     const std::byte* plane = whole.data() + (outer * layout.extent * row_bytes);
     for (Index i = first; i < last; ++i) {
-      __builtin_prefetch(plane + (numbers[std::min(i + kLookAhead, last - 1)] * row_bytes));
-      f(((outer * count) + i) * layout.width,
-        numbers[i] == kNoRow ? kNoRow : ((outer * layout.extent) + numbers[i]) * layout.width);
+      if (i < last_to_ask) {
+        __builtin_prefetch(plane + (numbers[i + kLookAhead] * row_bytes));
+      }
+      const Index number = numbers[i];
+      f(((outer * count) + i) * width,
+        number == kNoRow ? kNoRow : ((outer * layout.extent) + number) * width);
     }
   }
 }
@@ -191,26 +200,28 @@ Array take(const Array& x, const Rows& rows) {
     take_by_views(out, x, rows);
     return out;
   }
-  const Array flat = contiguous(x);
+  if (!x.is_contiguous()) {
+    return take(copy(x), rows);
+  }
   const RowLayout layout(x.shape(), rows);
-  const Index size = item_size(x.dtype());
-  const auto take_rows = [&](auto bytes) {
+  const auto take_rows = [&](auto width, auto size) {
     parallel_for(rows.numbers.size(), layout.outer * layout.width, [&](Index first, Index last) {
-      each_row(flat, rows, first, last,
-               [=, to = out.data(), from = flat.data()](Index chosen, Index row) {
+      each_row(x, rows, width, first, last,
+               [=, to = out.data(), from = x.data()](Index chosen, Index row) {
                  if (row == kNoRow) {
-                   std::memset(to + (chosen * size), 0, bytes);
+                   std::memset(to + (chosen * size), 0, width * size);
                  } else {
-                   std::memcpy(to + (chosen * size), from + (row * size), bytes);
+                   std::memcpy(to + (chosen * size), from + (row * size), width * size);
                  }
                });
     });
   };
   if (layout.width == 1) {
-    visit_item_size(size,
-                    [&]<Index Size>() { take_rows(std::integral_constant<std::size_t, Size>()); });
+    visit_item_size(item_size(x.dtype()), [&]<Index Size>() {
+      take_rows(kOneElement, std::integral_constant<Index, Size>());
+    });
   } else {
-    take_rows(static_cast<std::size_t>(layout.width * size));
+    take_rows(layout.width, item_size(x.dtype()));
   }
   return out;
 }
@@ -224,13 +235,16 @@ void add_to_rows(const Array& target, const Rows& rows, const Array& updates) {
     return;
   }
   const bool uniform = updates.node().layout == Layout::uniform;
-  const Array source = uniform ? updates : contiguous(updates);
+  if (!uniform && !updates.is_contiguous()) {
+    add_to_rows(target, rows, copy(updates));
+    return;
+  }
   const Index step = uniform ? 0 : 1;
   const RowLayout layout(target.shape(), rows);
   const Loop add = value_loop(rules::kRow<rules::kAdd>, target.dtype());
   visit(target.dtype(), [&]<class T>() {
     T* to = target.data<T>();
-    const T* from = source.data<T>();
+    const T* from = updates.data<T>();
     const auto add_element = [=](Index chosen, Index row) {
       if (row != kNoRow) {
         to[row] = plus(to[row], from[chosen * step]);
@@ -243,9 +257,9 @@ void add_to_rows(const Array& target, const Rows& rows, const Array& updates) {
       }
     };
     if (layout.width == 1) {
-      each_row(target, rows, 0, rows.numbers.size(), add_element);
+      each_row(target, rows, kOneElement, 0, rows.numbers.size(), add_element);
     } else {
-      each_row(target, rows, 0, rows.numbers.size(), add_row);
+      each_row(target, rows, layout.width, 0, rows.numbers.size(), add_row);
     }
   });
 }
@@ -257,7 +271,7 @@ void put_rows(const Array& target, const Rows& rows, const Array& updates) {
   const Array source = contiguous(updates);
   const RowLayout layout(target.shape(), rows);
   const Index size = item_size(target.dtype());
-  each_row(target, rows, 0, rows.numbers.size(), [&](Index chosen, Index row) {
+  each_row(target, rows, layout.width, 0, rows.numbers.size(), [&](Index chosen, Index row) {
     if (row != kNoRow) {
       copy_run(layout.width, size, target.data() + (row * size), size,
                source.data() + (chosen * size), size);

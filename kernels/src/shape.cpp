@@ -65,6 +65,16 @@ Index checked_size(const Shape& shape) {
   return empty ? 0 : span;
 }
 
+Dims spliced(const Dims& dims, Index first, Index last, const Dims& middle) {
+  const Index back = first + middle.rank();
+  Dims result = Dims::filled(back + std::max<Index>(dims.rank() - last, 0), 0);
+  for (Index i = 0; Index& entry : result) {
+    entry = i < first ? dims[i] : i < back ? middle[i - first] : dims[last + i - back];
+    ++i;
+  }
+  return result;
+}
+
 Dims iota(Index count) {
   Dims dims;
   for (Index i = 0; i < count; ++i) {

@@ -51,29 +51,35 @@ Window Window::element(const Dims& coordinates) {
 
 Array slice(const Array& x, const Window& window) {
   Dims strides = window.shape;
+  Index* target = strides.begin();
   Index offset = 0;
-  Index target = 0;
-  for (Index axis = 0; axis < x.rank(); ++axis) {
-    if (window.count[axis] == 0) {
+  const Index* start = window.start.begin();
+  const Index* step = window.step.begin();
+  const Index* count = window.count.begin();
+  for (const Index stride : x.strides()) {
+    if (*count == 0) {
       return {x.dtype(), window.shape};
     }
-    offset += window.start[axis] * x.strides()[axis];
-    if (window.count[axis] > 1) {
-      while (window.shape[target] == 1) {
+    offset += *start++ * stride;
+    if (*count++ > 1) {
+      while (*target == 1) {  // It still holds the extent, of an axis that the window has added.
         ++target;
       }
-      strides[target++] = window.step[axis] * x.strides()[axis];
+      *target++ = *step * stride;
     }
+    ++step;
   }
   return x.view(window.shape, strides, offset);
 }
 
 Array transpose(const Array& x, const Dims& permutation) {
-  Shape shape;
-  Dims strides;
-  for (const Index axis : permutation) {
-    shape.push_back(x.shape()[axis]);
-    strides.push_back(x.strides()[axis]);
+  Shape shape = permutation;
+  Dims strides = permutation;
+  for (Index& entry : shape) {
+    entry = x.shape()[entry];
+  }
+  for (Index& entry : strides) {
+    entry = x.strides()[entry];
   }
   return x.view(shape, strides);
 }

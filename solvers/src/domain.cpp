@@ -9,11 +9,6 @@ namespace xtape::detail {
 
 using kernels::fail;
 
-double epsilon_of(DType dtype) {
-  return dtype == DType::float32 ? std::numeric_limits<float>::epsilon()
-                                 : std::numeric_limits<double>::epsilon();
-}
-
 Domain::Domain(const char* solver, const Tensor& start, const Tensor& lower, const Tensor& upper)
     : dtype_(start.dtype()) {
   const auto flat = [&](const Tensor& given, const char* name) {

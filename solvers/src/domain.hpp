@@ -6,7 +6,7 @@
 namespace xtape::detail {
 
 /// The relative rounding error of a real dtype.
-double epsilon_of(DType dtype);
+using kernels::epsilon_of;
 
 /// Where a solver may look, and how far it has been. Its points are flat float64 vectors.
 class Domain {

@@ -54,8 +54,25 @@ void make_room(TapeStorage& storage, Record& record, Slot outputs) {
   record.saved = room;
 }
 
-Record* run_recorded(TapeStorage& storage, Record& record, unsigned reads,
-                     std::span<Operand> inputs, Results& results) {
+[[gnu::noinline]] Record* run_recorded(TapeStorage& storage, const Op& op,
+                                       const Primitive& primitive, std::span<Operand> inputs,
+                                       Results& results) {
+  unsigned tracked = 0;
+  auto* slots = storage.arena.allocate<Slot>(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    slots[i] = slot_of(&storage, *inputs[i]);
+    tracked |= slots[i] != 0 ? input_bit(i) : 0;
+  }
+  const unsigned reads = primitive.reads(tracked);
+  auto* place = storage.arena.allocate<Record>();
+  Record& record = *new (place) Record{
+      .op = {thread_state.composition != nullptr ? thread_state.composition : op.name, op.policy},
+      .primitive = primitive.copy_into(storage.arena),
+      .previous = nullptr,
+      .inputs = {slots, inputs.size()},
+      .saved = nullptr,
+      .first_output = 0,
+      .output_count = 1};
   PendingRecord pending(record);
   // Saving comes first, since it is what keeps a needed input from being overwritten.
   if (reads != 0) {
@@ -104,31 +121,16 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
   if (is_collective && thread_state.captures != nullptr) {
     thread_state.captures->note_collective();
   }
-  unsigned tracked = 0;
-  std::array<Slot, 4> first_slots{};
-  for (std::size_t i = 0; i < inputs.size() && op.policy != SweepPolicy::none; ++i) {
-    const Slot slot = slot_of(storage, *inputs[i]);
-    tracked |= slot != 0 ? input_bit(i) : 0;
-    first_slots[std::min(i, first_slots.size() - 1)] = slot;
+  for (const Operand& input : inputs) {
+    if (op.policy != SweepPolicy::none && slot_of(storage, *input) != 0) {
+      return run_recorded(*storage, op, primitive, inputs, results);
+    }
   }
-  if (storage == nullptr || (tracked == 0 && !is_collective)) {
-    run_unrecorded(primitive, inputs, results);
-    return nullptr;
+  if (is_collective && storage != nullptr) {
+    return run_recorded(*storage, op, primitive, inputs, results);
   }
-  auto* slots = storage->arena.allocate<Slot>(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    slots[i] = inputs.size() <= first_slots.size() ? first_slots[i] : slot_of(storage, *inputs[i]);
-  }
-  auto* place = storage->arena.allocate<Record>();
-  auto* record = new (place) Record{
-      .op = {thread_state.composition != nullptr ? thread_state.composition : op.name, op.policy},
-      .primitive = primitive.copy_into(storage->arena),
-      .previous = nullptr,
-      .inputs = {slots, inputs.size()},
-      .saved = nullptr,
-      .first_output = 0,
-      .output_count = 1};
-  return run_recorded(*storage, *record, primitive.reads(tracked), inputs, results);
+  run_unrecorded(primitive, inputs, results);
+  return nullptr;
 }
 
 void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,

@@ -92,7 +92,7 @@ const Index* TapeStorage::store_extents(const Shape& shape) {
   return extents;
 }
 
-void TapeStorage::destroy_contents(Record& record) noexcept {
+[[gnu::flatten]] void TapeStorage::destroy_contents(Record& record) noexcept {
   std::destroy_at(std::exchange(record.primitive, nullptr));
   if (record.saved != nullptr) {
     std::destroy_n(record.saved, record.inputs.size() + record.output_count);

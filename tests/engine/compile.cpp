@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <xtensor/views/xslice.hpp>
 
 #include "../support/op_table.hpp"
 #include "../support/testing.hpp"
@@ -37,7 +38,7 @@ Tensor long_array_program(std::uint64_t seed, const Tensor& x) {
     const Dims at = corner().start;
     const SliceSpec window{.begin = at, .end = {at[0] + rows, at[1] + columns}};
     Tensor& whole = wholes[r.between(0, 1)];
-    switch (r.between(0, 9)) {
+    switch (r.between(0, 12)) {
       case 0: parts.push_back(tanh(a) * b); break;
       case 1: parts.push_back(a - (0.5 * b(0))); break;
       case 2: parts.push_back(where(a > b, a, 0.25)); break;
@@ -47,6 +48,12 @@ Tensor long_array_program(std::uint64_t seed, const Tensor& x) {
       case 6: whole = strided_slice_update(std::move(whole), window, a); break;
       case 7: whole.at(r.between(0, rows), r.between(0, columns)) += a(0, 0); break;
       case 8: whole = sin(whole) + r.pick(wholes); break;
+      case 9:
+        whole.at(xt::range(at[0], at[0] + rows), xt::range(at[1], at[1] + columns)) +=
+            0.1 * (a - b);
+        break;
+      case 10: parts.push_back((a * b / (2 + square(b))) - a); break;
+      case 11: parts.push_back(-(0.5 * a) + (b + b)); break;
       default: parts.push_back(slice(concat({a, b}), {1, 0}, {rows, columns}));
     }
   }
@@ -75,10 +82,10 @@ TEST_CASE("a compiled function is traced once, and gives whatever grad does") {
 }
 
 TEST_CASE("fused views, sums and writes agree with eager ones, and leave the arguments alone") {
-  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+  for (std::uint64_t seed = 0; seed < 210; ++seed) {
     INFO(seed);
-    const Shape shape =
-        std::array<Shape, 5>{{{5, 6}, {3, 900}, {22, 22}, {200, 5}, {40, 602}}}[seed % 5];
+    const Shape shape = std::array<Shape, 7>{
+        {{5, 6}, {3, 900}, {22, 22}, {200, 5}, {40, 602}, {12, 101}, {3, 300}}}[seed % 7];
     const auto f = value_and_grad([seed](const Tensor& x) { return long_array_program(seed, x); });
     const auto compiled = compile(f);
     compiled(random_normal(shape, 0));
@@ -89,6 +96,41 @@ TEST_CASE("fused views, sums and writes agree with eager ones, and leave the arg
     CHECK_THAT(first.second, IsClose(f(x).second, {.relative = 1e-8}));
     CHECK_THAT(x, equals(random_normal(shape, 1)));
     CHECK(compiled.stats().replays == 2);
+  }
+}
+
+TEST_CASE("the steps of a stencil keep their order when they share tiles, at any shift") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    INFO(seed);
+    Random r(seed);
+    const Shape inner = std::array<Shape, 4>{{{1, 1500}, {9, 70}, {5, 600}, {30, 20}}}[seed % 4];
+    const Dims reach{r.between(0, 4), r.coin() ? 2 : r.between(0, 700)};
+    const auto steps = [&](Tensor u, const Tensor& k) {
+      Random draws(seed);
+      const auto along = [&](Index axis) {
+        const Index start = draws.between(0, reach[axis]);
+        return xt::range(start, start + inner[axis]);
+      };
+      for (int i = 0; i < 8; ++i) {
+        const Tensor change = k * (u(along(0), along(1)) - (2 * u(along(0), along(1))));
+        draws.coin() ? u.at(along(0), along(1)) += change : u.at(along(0), along(1)) = sin(change);
+      }
+      return u;
+    };
+    const DType dtype = r.coin() ? DType::float32 : DType::float64;
+    const auto draw = [&](const Shape& shape) { return cast(r.values(shape, 0.1, 0.5), dtype); };
+    const auto slopes = grad([&](const Tensor& u, const Tensor& k) { return square(steps(u, k)); });
+    const auto compiled = compile(
+        [&](const Tensor& u, const Tensor& k) { return std::pair(steps(u, k), slopes(u, k)); });
+    for (int call = 0; call < 2; ++call) {
+      const Tensor u = draw({inner[0] + reach[0], inner[1] + reach[1]});
+      const Tensor k = draw(inner);
+      const auto [value, gradients] = compiled(u, k);
+      CHECK_THAT(value, equals(steps(u, k)));
+      CHECK_THAT(gradients[0], IsClose(slopes(u, k)[0]));
+      CHECK_THAT(gradients[1], IsClose(slopes(u, k)[1]));
+    }
+    CHECK(compiled.stats().replays == 1);
   }
 }
 

@@ -180,7 +180,7 @@ TEST_CASE("each jvp is the adjoint of the vjp, recorded or not, and real or comp
   });
 }
 
-TEST_CASE("each op's sparse Jacobian and Hessian are the dense ones") {
+TEST_CASE("each op's Jacobian and Hessian are the same sparse, dense and compiled") {
   for_each_call(4, [](const OpRow& row, const Arguments& arguments, Random&) {
     if (!has_gradient(row)) {
       return;
@@ -200,9 +200,17 @@ TEST_CASE("each op's sparse Jacobian and Hessian are the dense ones") {
     };
     const Function energy = [&](const Tensor& all) { return sum(sin(f(all))); };
     const Tensor x = concat(flat);
-    CHECK_THAT(to_dense(sparse_jacobian(f)(x)), IsClose(jacobian(f)(x), {.absolute = 1e-11}));
-    CHECK_THAT(to_dense(sparse_hessian(energy)(x)),
-               IsClose(hessian(energy)(x), {.absolute = 1e-10}));
+    const Tensor first = jacobian(f)(x);
+    const Tensor second = hessian(energy)(x);
+    CHECK_THAT(to_dense(sparse_jacobian(f)(x)), IsClose(first, {.absolute = 1e-11}));
+    CHECK_THAT(to_dense(sparse_hessian(energy)(x)), IsClose(second, {.absolute = 1e-10}));
+    const Function tall = [&](const Tensor& all) { return tile(f(all), {3}); };
+    const auto compiled = compile(
+        [&](const Tensor& all) { return std::pair(jacobian(tall)(all), hessian(energy)(all)); });
+    compiled(x * (1 + 1e-6));
+    const auto replayed = compiled(x);
+    CHECK_THAT(replayed.first, IsClose(tile(first, {3, 1}), {.absolute = 1e-11}));
+    CHECK_THAT(replayed.second, IsClose(second, {.absolute = 1e-10}));
   });
 }
 

@@ -12,6 +12,8 @@ struct KnownSlopes {
   Function op;
   Wide (*first)(Wide x);
   Wide (*second)(Wide x);
+  /// Where a slope passes through zero as a difference of terms, their size.
+  Wide (*terms)(Wide x) = [](Wide /*x*/) { return 0.0L; };
 };
 
 Wide wide_logistic(Wide x) { return 1 / (1 + std::exp(-x)); }
@@ -19,11 +21,34 @@ Wide wide_bell(Wide x) { return wide_logistic(x) * wide_logistic(-x); }
 Wide wide_gauss(Wide x) { return 2 * std::numbers::inv_sqrtpi_v<Wide> * std::exp(-x * x); }
 Wide wide_gap(Wide x) { return (1 - x) * (1 + x); }
 
-#define SLOPES(op, first, second)                              \
-  KnownSlopes {                                                \
-    #op, [](const Tensor& x) { return op; },                   \
-        []([[maybe_unused]] Wide x) -> Wide { return first; }, \
-        []([[maybe_unused]] Wide x) -> Wide { return second; } \
+/// The first or second derivative of log |Γ|: by reflection, recurrence, and Stirling's series.
+Wide wide_polygamma(int n, Wide x) {
+  constexpr Wide kPi = std::numbers::pi_v<Wide>;
+  if (x < 0) {
+    const Wide angle = kPi * (x - std::round(x));
+    return n == 0 ? wide_polygamma(0, 1 - x) - (kPi / std::tan(angle))
+                  : std::pow(kPi / std::sin(angle), 2) - wide_polygamma(1, 1 - x);
+  }
+  if (x < 100) {
+    return wide_polygamma(n, x + 1) + (n == 0 ? -1 / x : 1 / (x * x));
+  }
+  Wide series = n == 0 ? std::log(x) - (0.5L / x) : (1 + (0.5L / x)) / x;
+  for (int k = 2; const Wide bernoulli : {1 / 6.0L, -1 / 30.0L, 1 / 42.0L, -1 / 30.0L}) {
+    series += bernoulli * std::pow(x, -k) * (n == 0 ? -1.0L / k : 1 / x);
+    k += 2;
+  }
+  return series;
+}
+
+/// For each element of `x`, a matrix with the determinant x³.
+Tensor triangular(const Tensor& x) {
+  return pack({pack({x, 0 * x, 0 * x}, -1), pack({x / 2, x, 0 * x}, -1), pack({-x, x, x}, -1)}, -2);
+}
+
+#define WIDE(...) []([[maybe_unused]] Wide x) -> Wide { return __VA_ARGS__; }
+#define SLOPES(op, first, second, ...)                                              \
+  KnownSlopes {                                                                     \
+    #op, [](const Tensor& x) { return op; }, WIDE(first), WIDE(second), __VA_ARGS__ \
   }
 
 std::vector<KnownSlopes> known_slopes() {
@@ -50,8 +75,13 @@ std::vector<KnownSlopes> known_slopes() {
       SLOPES(pow(x, 2.5), 2.5L * pow(x, 1.5L), 3.75L * sqrt(x)), SLOPES(pow(3, x), pow(3, x) * std::log(3.0L), pow(3, x) * pow(std::log(3.0L), 2)),
       SLOPES(hypot(x, 2), x / sqrt(4 + x * x), 4 * pow(4 + x * x, -1.5L)), SLOPES(atan2(x, 2), 2 / (4 + x * x), -4 * x * pow(4 + x * x, -2)),
       SLOPES(logsumexp(pack({x, 0 * x}), 0), wide_logistic(x), wide_bell(x)), SLOPES(log_softmax(pack({x, 0 * x}), 0)(0), wide_logistic(-x), -wide_bell(x)),
-      SLOPES(softmax(pack({x, 0 * x}), 0)(0), wide_bell(x), std::abs(x) < 0.5 ? NAN : -tanh(x / 2) * wide_bell(x)),
-      SLOPES(norm(pack({x, 0 * x + 2}), 0), x / sqrt(4 + x * x), std::abs(x) > 4 ? NAN : 4 * pow(4 + x * x, -1.5L)),
+      SLOPES(softmax(pack({x, 0 * x}), 0)(0), wide_bell(x), -tanh(x / 2) * wide_bell(x), WIDE(wide_bell(x))),
+      SLOPES(norm(pack({x, 0 * x + 2}), 0), x / sqrt(4 + x * x), 4 * pow(4 + x * x, -1.5L)),
+      SLOPES(lgamma(x), wide_polygamma(0, x), wide_polygamma(1, x), WIDE(x < 2 ? std::log(3 + std::abs(x)) : 0)),
+      SLOPES(prod(pack({x, x, 2 * x}), 0), 6 * x * x, 12 * x), SLOPES(sum(pack({x * x, 3 * x * x}), 0), 8 * x, 8),
+      SLOPES(mean(pack({x * x, 3 * x * x}), 0), 4 * x, 4), SLOPES(max(pack({x * x, 0 * x - 1}), 0), 2 * x, 2),
+      SLOPES(min(pack({0 * x + 1, -x * x}), 0), -2 * x, -2), SLOPES(variance(pack({x, 3 * x}), 0), 2 * x, 2),
+      SLOPES(det(triangular(x)), 3 * x * x, 6 * x), SLOPES(slogdet(triangular(x)).log_abs, 3 / x, -3 / (x * x)),
   };
   // clang-format on
 }
@@ -77,7 +107,8 @@ void check_slopes() {
       const Wide x = points(i).item();
       const auto note = [&](const Tensor& found, Wide exact) {
         if (is_ordinary(exact) && is_ordinary(row.first(x)) && std::isfinite(values(i).item())) {
-          const Wide error = std::abs((found.item() / exact) - 1) / Limits::epsilon();
+          const Wide error = std::abs(found.item() - exact) /
+                             std::max(std::abs(exact), row.terms(x)) / Limits::epsilon();
           worst = error <= worst.first
                       ? worst
                       : std::pair(std::isnan(error) ? Limits::infinity() : error, points(i).item());
@@ -98,6 +129,22 @@ void check_slopes() {
 TEST_CASE("first and second slopes are accurate over the whole range") {
   check_slopes<float>();
   check_slopes<double>();
+}
+
+TEST_CASE(
+    "the slopes of a softmax are the same by its kernel and by ops, beside a dominant weight too") {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    Tensor x = random_normal({4, 21}, 1) + (30 * slice(eye(21), {0, 0}, {4, 21}));
+    x.at(0, 0) = -kInf;
+    x = cast(x, dtype);
+    const Tensor v = cast(random_normal({4, 21}, 2), dtype);
+    const Function f = [](const Tensor& logits) { return softmax(logits); };
+    const Tensor backward = vjp(f, x, v);
+    const Tensor forward = jvp(f, x, v);
+    const Tape outer;
+    CHECK_THAT(backward, IsClose(vjp(f, x, v), {.absolute = 0}));
+    CHECK_THAT(forward, equals(backward));
+  }
 }
 
 TEST_CASE("nothing cancels or underflows on the way to a derivative") {

@@ -224,8 +224,7 @@ Tensor numeric_jacobian(const Function& f, const Tensor& x) {
     kernels::fail<TypeError>("numeric_jacobian: x is ", x.dtype(), " and the result ", y.dtype(),
                              ", but both must be real");
   }
-  const double epsilon = y.dtype() == DType::float32 ? std::numeric_limits<float>::epsilon()
-                                                     : std::numeric_limits<double>::epsilon();
+  const double epsilon = kernels::epsilon_of(y.dtype());
   const std::vector<double> noise = detail::numbers_of(2 * epsilon * abs(problem.value()));
   Tensor matrix = zeros({y.size(), x.size()});
   for (Index i = 0; const double scale : detail::numbers_of(detail::scales_of(problem.point(0)))) {

@@ -40,10 +40,8 @@ class RoundingMeter final : public Observer {
   void before_backward(const BackwardEvent& event, std::span<const Tensor> cotangents) override {
     const std::vector<Tensor>& outputs = outputs_[event.id];
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const double epsilon =
-          std::max<double>(event.primitive.properties().relative_error,
-                           is_single(outputs[i]) ? std::numeric_limits<float>::epsilon()
-                                                 : std::numeric_limits<double>::epsilon());
+      const double epsilon = std::max<double>(event.primitive.properties().relative_error,
+                                              kernels::epsilon_of(outputs[i].dtype()));
       const double effect = event.primitive.properties().rounds_as_whole
                                 ? 4 * norm(cotangents[i]).item() * norm(outputs[i]).item()
                                 : norm(mul_no_nan(cotangents[i], outputs[i])).item();

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <xtape/compile.hpp>
 #include <xtape/derivatives.hpp>
 #include <xtape/detail/linearisation.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -26,20 +27,47 @@ Tensor as_rows(std::vector<Tensor> lines) {
   return pack(lines);
 }
 
+/// Whether to sweep for all units of `model` at once. That takes a trace of the sweep, which pays
+/// where this call is itself traced to run again, and its arrays are too small to fill a loop.
+bool should_sweep_at_once(const Linearisation& linear, const Tensor& model) {
+  constexpr Index kFewestUnits = 4;
+  constexpr Index kMostElements = Index{1} << 18;
+  return detail::thread_state.is_tracing() && model.size() >= kFewestUnits &&
+         !linear.has_fallible_ops() && !linear.is_mostly_scalar() &&
+         linear.largest_size() <= kMostElements / model.size();
+}
+
+/// What `sweep` gives for each unit of `model`, as the rows of a matrix.
+Tensor sweep_at_once(const Function& sweep, const Tensor& model) {
+  const Index count = model.size();
+  const Tensor units = reshape(eye(count, model.dtype()), kernels::joined({count}, model.shape()));
+  return reshape(vmap(sweep)(units), {count, -1});
+}
+
 Tensor by_rows(Linearisation& linear) {
   const Tensor& y = linear.targets[0];
+  const auto row = [&](const Tensor& unit) { return linear.pull_back({&unit, 1})[0]; };
+  if (should_sweep_at_once(linear, y)) {
+    return sweep_at_once(row, y);
+  }
   std::vector<Tensor> rows;
   rows.reserve(y.size());
   for (Index i = 0; i < y.size(); ++i) {
-    rows.push_back(linear.pull_back(std::array{unit_like(y, i)})[0]);
+    rows.push_back(row(unit_like(y, i)));
   }
   return as_rows(std::move(rows));
 }
 
 Tensor by_columns(Linearisation& linear) {
   const Tensor& x = linear.sources[0];
+  const auto column = [&](const Tensor& unit) {
+    return linear.push_forward(1, [&](Index) { return std::vector<Tangent>{unit}; })[0];
+  };
   const auto unit = [&](Index i) { return std::vector<Tangent>{unit_like(x, i)}; };
-  return cast(transpose(as_rows(linear.push_forward(x.size(), unit))), x.dtype());
+  const Tensor columns = should_sweep_at_once(linear, x)
+                             ? sweep_at_once(column, x)
+                             : as_rows(linear.push_forward(x.size(), unit));
+  return cast(transpose(columns), x.dtype());
 }
 
 bool has_nan(const Tensor& x) {

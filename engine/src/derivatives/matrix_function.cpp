@@ -17,7 +17,7 @@ struct DividedDifferences {
     const auto [wi, wj] = pairs(w);
     const auto [fi, fj] = pairs(values);
     const auto [si, sj] = pairs(slope(w));
-    const double epsilon = w.dtype() == DType::float32 ? 0x1p-23 : 0x1p-52;
+    const double epsilon = kernels::epsilon_of(w.dtype());
     const Tensor quotient = (fi - fj) / (wi - wj);
     const Tensor rounding =
         epsilon * (abs(fi) + abs(fj) + abs(si * wi) + abs(sj * wj)) / abs(wi - wj);

@@ -13,6 +13,7 @@ struct Access {
   BufferId buffer = 0;
   std::uint8_t item_bytes = 0;
   bool is_repeated = false;
+  bool is_zero = false;  ///< Whether it is known to be.
   Index offset = 0;
   Index row_stride = kFlat;
 
@@ -29,8 +30,21 @@ struct Pass {
   std::array<Access, kernels::kMaxLoopInputs + 1> operands{};  ///< The result, and then the inputs.
 
   [[nodiscard]] std::span<const Access> inputs() const { return {&operands[1], input_count}; }
+  [[nodiscard]] std::span<const Access> all() const { return {operands.data(), input_count + 1}; }
   [[nodiscard]] unsigned repeated() const;
 };
+
+/// Calls `visit` with each two accesses of the passes to one buffer, unless both only read.
+template <class Visit>
+void each_meeting(const Pass& earlier, const Pass& later, const Visit& visit) {
+  for (std::size_t i = 0; i <= earlier.input_count; ++i) {
+    for (const Access& access : later.all().first(i == 0 ? later.input_count + 1 : 1)) {
+      if (earlier.operands[i].buffer == access.buffer) {
+        visit(earlier.operands[i], access);
+      }
+    }
+  }
+}
 
 /// The pass over views that broadcast to the first, if they all fall into rows of a useful length.
 std::optional<Pass> pass_over(const View& out, std::span<const View> inputs);
@@ -42,7 +56,7 @@ class FusedGroup {
   static constexpr std::size_t kMostPasses = 32;
 
   [[nodiscard]] std::span<const Pass> passes() const { return passes_; }
-  /// Whether the pass can follow the others, in each tile.
+  /// Whether the pass can follow the others, tile by tile.
   [[nodiscard]] bool accepts(const Pass& pass, bool depends_on_lanes) const;
   void add(const Pass& pass, bool depends_on_lanes);
 

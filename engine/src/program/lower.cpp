@@ -317,6 +317,8 @@ class Lowerer {
     const bool is_uniform = elements.node().layout == kernels::Layout::uniform;
     elements = is_uniform ? elements.view({}, {}) : elements;
     View view = fresh(elements.dtype(), elements.shape(), Origin::constant);
+    schedule_.buffer(view.buffer).is_zero =
+        handle_of(value).is_real_scalar() && handle_of(value).scalar() == 0;
     executable_.constants.emplace_back(view.buffer, kernels::contiguous(std::move(elements)));
     return is_uniform
                ? View{view.buffer, view.dtype, 0, value.shape(), Dims::filled(value.rank(), 0)}

@@ -1,6 +1,6 @@
 #include "passes.hpp"
 
-#include <map>
+#include <bit>
 #include <numeric>
 
 namespace xtape::detail {
@@ -8,6 +8,41 @@ namespace {
 
 namespace rules = kernels::rules;
 using Kind = Lowering::Kind;
+
+/// The results of loops, by their inputs. It may forget one, which only leaves a repeat in the
+/// program.
+class KnownResults {
+ public:
+  explicit KnownResults(std::size_t instructions)
+      : entries_(std::bit_ceil(std::min<std::size_t>(4 * instructions, kMostEntries))) {}
+
+  /// The earlier result of the same call, or else `result`.
+  Variable first_of(kernels::Loop loop, std::span<const Variable> inputs, Variable result) {
+    constexpr std::uint64_t kMixer = 0x9E3779B97F4A7C15;
+    Entry call{.loop = loop, .inputs = {}, .result = result};
+    auto hash = std::uint64_t{reinterpret_cast<std::uintptr_t>(loop)};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      call.inputs[i] = inputs[i];
+      hash = (hash + inputs[i]) * kMixer;
+    }
+    Entry& entry = entries_[(hash >> 40U) & (entries_.size() - 1)];
+    if (entry.loop != loop || entry.inputs != call.inputs) {
+      entry = call;
+    }
+    return entry.result;
+  }
+
+ private:
+  static constexpr std::size_t kMostEntries = 8192;
+
+  struct Entry {
+    kernels::Loop loop;
+    std::array<Variable, kernels::kMaxLoopInputs> inputs;
+    Variable result;
+  };
+
+  std::vector<Entry> entries_;
+};
 
 class Simplifier {
  public:
@@ -34,8 +69,7 @@ class Simplifier {
   void merge() {
     std::vector<Variable> first(program_.variable_count());
     std::iota(first.begin(), first.end(), 0);
-    std::map<std::pair<std::uintptr_t, std::array<Variable, kernels::kMaxLoopInputs>>, Variable>
-        known;
+    KnownResults known(program_.instructions.size());
     lowerings_.reserve(program_.instructions.size());
     for (const Instruction& instruction : program_.instructions) {
       const std::span<Variable> inputs(program_.operands.data() + instruction.first_operand,
@@ -47,17 +81,9 @@ class Simplifier {
       if (lowering.kind == Kind::passes) {
         std::ranges::copy(inputs.last(instruction.output_count),
                           first.begin() + instruction.first_output);
-      } else if (lowering.loop != nullptr &&
-                 (lowering.depends_on_lanes ||
-                  !program_.type(instruction.first_output).is_double())) {
-        // To look up the arithmetic of single numbers would cost more than it saves.
-        std::array<Variable, kernels::kMaxLoopInputs> key{};
-        std::ranges::copy(inputs, key.begin());
+      } else if (lowering.loop != nullptr) {
         first[instruction.first_output] =
-            known
-                .try_emplace({reinterpret_cast<std::uintptr_t>(lowering.loop), key},
-                             instruction.first_output)
-                .first->second;
+            known.first_of(lowering.loop, inputs, instruction.first_output);
       }
     }
     std::ranges::transform(program_.results, program_.results.begin(),

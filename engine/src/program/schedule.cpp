@@ -136,6 +136,9 @@ void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const Vie
       !is_complex(out.dtype) && std::ranges::none_of(inputs, is_complex, &View::dtype);
   if (std::optional<Pass> pass = pass_over(out, inputs); pass && is_real_or_less) {
     pass->loop = loop;
+    for (Access& access : std::span(pass->operands).subspan(1, inputs.size())) {
+      access.is_zero = buffers_[access.buffer].is_zero;
+    }
     pass->size <= kLongestCall && pass->row_length == pass->size
         ? add_call(*pass)
         : add_to_group(*pass, depends_on_lanes);
@@ -222,7 +225,7 @@ void Schedule::close_group() {
     return;
   }
   for (const Pass& pass : group_.passes()) {
-    for (const Access& access : std::span(pass.operands).first(pass.input_count + 1)) {
+    for (const Access& access : pass.all()) {
       Buffer& used = buffers_[access.buffer];
       if (used.origin == Origin::computed && used.first_step == 0 && used.last_use < now &&
           used.size == pass.size) {

@@ -14,6 +14,7 @@ class Schedule {
     Index size;
     DType dtype;
     Origin origin;
+    bool is_zero = false;
     bool is_read_by_group = false;
     bool is_written_by_group = false;
     /// The last instruction that needs it, as far as the caller has said.

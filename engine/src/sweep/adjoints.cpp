@@ -11,7 +11,7 @@ DType Adjoints::dtype_of_sum(Slot slot) const {
   return terms_[slot - below_] == kLongSum ? kernels::promote(dtype, DType::float64) : dtype;
 }
 
-void Adjoints::make_own(Slot slot) {
+[[gnu::noinline]] void Adjoints::make_own(Slot slot) {
   Array sum = take(slot);
   if (sum && sum.dtype() != dtype_of_sum(slot)) {
     sum = kernels::cast(sum, dtype_of_sum(slot));
@@ -20,7 +20,19 @@ void Adjoints::make_own(Slot slot) {
                 : kernels::zeros(dtype_of_sum(slot), storage_.entry(slot).shape()));
 }
 
-void Adjoints::add(Slot slot, Array gradient) {
+[[gnu::flatten]] void Adjoints::add(Slot slot, Array gradient) {
+  const Entry& entry = storage_.entry(slot);
+  // The first gradient is only held; a buffer is needed once there is a second.
+  if (gradient.rank() > 0 && entry.has_shape(gradient.shape()) && terms_[slot - below_] == 0 &&
+      gradient.dtype() == entry.dtype()) {
+    terms_[slot - below_] = 1;
+    put(slot, std::move(gradient));
+  } else {
+    add_fitted(slot, std::move(gradient));
+  }
+}
+
+[[gnu::noinline]] void Adjoints::add_fitted(Slot slot, Array gradient) {
   const Entry& entry = storage_.entry(slot);
   if (!entry.has_shape(gradient.shape())) {
     gradient = kernels::sum_to(gradient, entry.shape());
@@ -35,7 +47,6 @@ void Adjoints::add(Slot slot, Array gradient) {
   if (gradient.dtype() != dtype_of_sum(slot)) {
     gradient = kernels::cast(gradient, dtype_of_sum(slot));
   }
-  // The first gradient is only held; a buffer is needed once there is a second.
   Array total = take(slot);
   if (!total) {
     total = std::move(gradient);

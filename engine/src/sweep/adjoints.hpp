@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/loops.hpp>
+#include <xtape/kernels/scratch_list.hpp>
 
 #include "reverse.hpp"
 
@@ -55,7 +56,7 @@ class Adjoints {
   /// Counts a term for an array's slot. Returns whether its sum must be held in a wider dtype.
   bool count_term(Slot slot, DType dtype) {
     std::uint8_t& terms = terms_[slot - below_];
-    terms = std::min<std::uint8_t>(terms + 1, kLongSum);
+    terms = dtype == DType::float64 ? 1 : std::min<std::uint8_t>(terms + 1, kLongSum);
     return terms == kLongSum && kernels::real_part(dtype) == DType::float32;
   }
 
@@ -88,9 +89,9 @@ class Adjoints {
 
   /// Counts a term, and returns the slot's sum so far in a buffer that nobody else holds.
   kernels::Node& own(Slot slot) {
-    const Entry& entry = storage_.entry(slot);
-    if (count_term(slot, entry.dtype()) || !has_array(slot) || !kernels::is_writable(node(slot)))
-        [[unlikely]] {
+    const bool needs_no_count = has_array(slot) && node(slot).dtype == DType::float64;
+    if ((!needs_no_count && count_term(slot, storage_.entry(slot).dtype())) || !has_array(slot) ||
+        !kernels::is_writable(node(slot))) [[unlikely]] {
       make_own(slot);
     }
     return node(slot);
@@ -102,11 +103,13 @@ class Adjoints {
  private:
   [[nodiscard]] DType dtype_of_sum(Slot slot) const;
   void make_own(Slot slot);
+  void add_fitted(Slot slot, kernels::Array gradient);
 
   const TapeStorage& storage_;
   Slot below_;  ///< The slot under the floor, whose cell takes what is not wanted.
-  kernels::PoolVector<Cell> cells_;
-  kernels::PoolVector<std::uint8_t> terms_;  ///< How many have arrived, up to `kLongSum`.
+  kernels::ScratchList<Cell> cells_;
+  kernels::ScratchList<std::uint8_t>
+      terms_;  ///< How many have arrived, up to `kLongSum`; or in float64, 1.
   std::size_t arrays_ = 0;
 };
 

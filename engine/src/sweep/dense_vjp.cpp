@@ -85,9 +85,9 @@ class Pairing {
     const auto is_single = [](const Tangent& x) {
       return x && kernels::real_part(x->dtype()) == DType::float32;
     };
-    return std::ranges::any_of(outputs, is_single) || std::ranges::any_of(tangents_, is_single)
-               ? 0x1p-23
-               : 0x1p-52;
+    const bool has_single =
+        std::ranges::any_of(outputs, is_single) || std::ranges::any_of(tangents_, is_single);
+    return kernels::epsilon_of(has_single ? DType::float32 : DType::float64);
   }
 
   std::vector<Tensor> outputs;  ///< Zeros in their shapes and dtypes.

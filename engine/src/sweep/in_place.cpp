@@ -62,7 +62,7 @@ class InPlaceSweep final : public ReverseSweep {
       handle_of(source) = {.as_double = adjoints_.scalar(slot)};
     } else {
       const DType dtype = source.dtype();
-      source = adjoint(slot, true);
+      source = adjoint(slot, !plan_.has_distinct_sources());
       if (source.dtype() != dtype) {
         source = cast(source, dtype);
       }
@@ -93,10 +93,14 @@ class InPlaceSweep final : public ReverseSweep {
 
   Slot pass_down(Slot slot) override {
     while (slot >= plan_.floor()) {
+      if (slot < storage_.first_op()) {
+        return plan_.floor() - 1;
+      }
       const Entry& entry = storage_.entry(slot);
       Record* record = entry.record();
       if (!entry.is_described()) {
-        slot = adjoints_.terms() != nullptr ? pass_scalars<true>(slot) : pass_scalars<false>(slot);
+        const bool is_simple = adjoints_.terms() == nullptr && plan_.floor() == 1;
+        slot = is_simple ? pass_scalars<true>(slot) : pass_scalars<false>(slot);
       } else if (record == nullptr) {
         --slot;
       } else if (record->loops != nullptr && record->primitive != nullptr &&
@@ -109,15 +113,17 @@ class InPlaceSweep final : public ReverseSweep {
     return slot;
   }
 
-  /// Passes flat and element entries, as far as the start of their chunk.
-  template <bool CountsTerms>
-  [[gnu::noinline]] Slot pass_scalars(Slot slot) {
+  /// Passes flat and element entries, as far as the start of their chunk. A simple tape has only
+  /// flat ones, and a cell for each.
+  template <bool IsSimple>
+  [[gnu::noinline]] Slot pass_scalars(Slot top) {
     constexpr std::size_t kBytesToFetchAhead = 1024;
-    const Slot below = plan_.floor() - 1;
-    const Slot stop = std::max(below + 1, slot - (slot % TapeStorage::kChunkEntries)) - 1;
-    const Entry* past = &storage_.entry(slot) + 1;
+    const std::size_t below = IsSimple ? 0 : plan_.floor() - 1;
+    const std::size_t stop = std::max(plan_.floor(), top - (top % TapeStorage::kChunkEntries)) - 1;
+    const Entry* past = &storage_.entry(top) + 1;
     Adjoints::Cell* const cells = adjoints_.cells();
-    [[maybe_unused]] std::uint8_t* const reached = adjoints_.terms();
+    std::uint8_t* const reached = IsSimple ? nullptr : adjoints_.terms();
+    std::size_t slot = top;
     // Most entries feed the next one down. Its adjoint stays in a register, which halves the
     // latency of a chain.
     double next = cells[slot - below].scalar;
@@ -125,7 +131,7 @@ class InPlaceSweep final : public ReverseSweep {
       const Entry& entry = *--past;
       __builtin_prefetch(reinterpret_cast<const char*>(past) - kBytesToFetchAhead);
       const double g = std::exchange(next, cells[slot - 1 - below].scalar);
-      if (CountsTerms && !entry.is_flat()) [[unlikely]] {
+      if (!IsSimple && !entry.is_flat()) [[unlikely]] {
         if (entry.is_described()) {
           break;
         }
@@ -134,34 +140,33 @@ class InPlaceSweep final : public ReverseSweep {
         }
         continue;
       }
-      if (CountsTerms && reached[slot - below] == 0) {
+      if (reached != nullptr && reached[slot - below] == 0) {
         continue;
       }
-      std::array terms{g * entry.partials[0], g * entry.partials[1]};
-      if (std::isunordered(terms[0], terms[1])) [[unlikely]] {
-        terms = {through_flat(entry, 0, g), through_flat(entry, 1, g)};
+      double first = g * entry.partials[0];
+      double second = g * entry.partials[1];
+      if (std::isunordered(first, second)) [[unlikely]] {
+        first = through_flat(entry, 0, g);
+        second = through_flat(entry, 1, g);
       }
-      const auto add = [&](Slot operand, double term) {
-        if (operand <= below) {
+      const auto add = [&](std::size_t operand, double term) {
+        if (!IsSimple && operand <= below) {
           return;
         }
-        if (operand == slot - 1) {
-          cells[operand - below].scalar = next += term;
-        } else {
-          cells[operand - below].scalar += term;
-        }
-        if constexpr (CountsTerms) {
+        double& sum = cells[operand - below].scalar;
+        sum = operand == slot - 1 ? next += term : sum + term;
+        if (reached != nullptr) {
           reached[operand - below] = 1;
         }
       };
-      const Slot second = entry.second();
-      add(entry.first(), terms[0]);
-      add(second, terms[1]);
+      const Slot second_slot = entry.second();
+      add(entry.first(), first);
+      add(second_slot, second);
     }
-    return slot;
+    return static_cast<Slot>(slot);
   }
 
-  [[gnu::noinline]] void add_element(Slot slot, Index offset, double g) {
+  [[gnu::noinline, gnu::flatten]] void add_element(Slot slot, Index offset, double g) {
     if (!plan_.wants(slot)) {
       return;
     }
@@ -183,15 +188,14 @@ class InPlaceSweep final : public ReverseSweep {
   /// Calls `add(total, part, was_zero)` with a buffer that holds the slot's adjoint.
   template <class Add>
   void add_into(Slot slot, Tensor& gradient, const Add& add) {
-    const bool is_scalar = storage_.entry(slot).is_real_scalar();
-    const bool was_zero = is_scalar || !adjoints_.has_array(slot);
-    if (!is_scalar) {
-      adjoints_.own(slot);
-    }
-    const Array total = is_scalar ? kernels::zeros(DType::float64, {}) : adjoints_.share(slot);
-    add(total, kernels::cast(take_value(gradient), total.dtype()), was_zero);
-    if (is_scalar) {
-      adjoints_.add(slot, total);
+    if (storage_.entry(slot).is_real_scalar()) {
+      Array total = kernels::zeros(DType::float64, {});
+      add(total, kernels::cast(take_value(gradient), DType::float64), true);
+      adjoints_.add(slot, std::move(total));
+    } else {
+      const bool was_zero = !adjoints_.has_array(slot);
+      const kernels::Borrowed total(adjoints_.own(slot));
+      add(total, kernels::cast(take_value(gradient), total.dtype()), was_zero);
     }
   }
 

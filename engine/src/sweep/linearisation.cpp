@@ -29,6 +29,14 @@ bool Linearisation::is_mostly_scalar() const {
   return room > 0;
 }
 
+Index Linearisation::largest_size() const {
+  Index largest = 1;
+  for (Slot slot = first_slot(); slot < storage().size(); ++slot) {
+    largest = std::max(largest, kernels::checked_size(storage().entry(slot).shape()));
+  }
+  return largest;
+}
+
 const Tensor& Linearisation::add_source(const Tensor& x) {
   Tensor& source = sources.emplace_back(x);
   watch_aliases(tape_, {&source, 1});

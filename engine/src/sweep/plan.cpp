@@ -1,10 +1,21 @@
 #include "plan.hpp"
 
+#include <ranges>
 #include <xtape/kernels/fail.hpp>
 
 namespace xtape::detail {
 
 using kernels::fail;
+
+namespace {
+
+/// Whether the sources are just what was watched, in that order, as they usually are.
+bool are_all_leaves(const TapeStorage& storage, std::span<const Slot> sources) {
+  return sources.size() == storage.leaves() &&
+         std::ranges::equal(sources, std::views::iota(Slot{1}, storage.first_op()));
+}
+
+}  // namespace
 
 Plan::Plan(const TapeStorage& storage, std::span<const Slot> targets, std::span<const Slot> sources,
            Slot first_slot)
@@ -28,7 +39,10 @@ Plan::Plan(const TapeStorage& storage, std::span<const Slot> targets, std::span<
   }
   // Among scalar entries alone, finding out what to skip would cost more than it saves.
   if (storage.last_record() != nullptr) {
-    mark_wanted(storage, sources);
+    takes_all_leaves_ = are_all_leaves(storage, sources);
+    if (!takes_all_leaves_) {
+      mark_wanted(storage, sources);
+    }
   }
 }
 

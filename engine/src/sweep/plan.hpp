@@ -26,6 +26,8 @@ class Plan {
   [[nodiscard]] bool keeps(Slot slot) const {
     return !kept_.empty() && std::ranges::binary_search(kept_, slot);
   }
+  /// Whether it is known that no slot is a source twice.
+  [[nodiscard]] bool has_distinct_sources() const { return takes_all_leaves_; }
   /// Whether other processes count on this record being replayed.
   [[nodiscard]] bool must_replay(const Record& record) const {
     return record.op.policy == SweepPolicy::collective && record.first_output >= first_slot_;
@@ -39,6 +41,7 @@ class Plan {
   Slot first_slot_;
   Slot floor_ = Entry::kLeaf;
   Slot top_ = 0;
+  bool takes_all_leaves_ = false;
   kernels::PoolVector<Slot> kept_;
   kernels::PoolVector<std::uint8_t> wanted_;  ///< Empty if all slots are.
 };

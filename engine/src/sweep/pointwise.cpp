@@ -17,11 +17,16 @@ constexpr double kZeroElement = 0;
 
 /// Calls `visit` with each saved value that a slope reads.
 template <class Visit>
-[[gnu::always_inline]] inline void each_read(const Record& record, const kernels::SlopeLoop& slope,
-                                             const Visit& visit) {
+void each_read(const Record& record, const kernels::SlopeLoop& slope, const Visit& visit) {
   for (unsigned reads = slope.reads; reads != 0; reads &= reads - 1) {
     visit(source_of(record.read_by_slope(std::countr_zero(reads))));
   }
+}
+
+/// Whether it is the cotangent that a closing `sum` hands down.
+bool is_all_ones(const Array& g) {
+  return g.node().layout == kernels::Layout::uniform &&
+         (g.dtype() == DType::float64 ? *g.data<double>() : *g.data<float>()) == 1;
 }
 
 /// Adds the gradient of one input.
@@ -40,6 +45,11 @@ template <class Visit>
     return;
   }
 
+  if (!total && slope.is_operand && !record.is_broadcast[1 - input] && is_all_ones(cotangent)) {
+    hand_over(peek(record.read_by_slope(1 - input)));  // As in sum(a * b), which is common.
+    return;
+  }
+
   std::array<Source, kernels::kMaxLoopInputs> sources{total ? Source(total) : Source(&kZeroElement),
                                                       cotangent};
   std::size_t count = 2;
@@ -52,9 +62,8 @@ template <class Visit>
 }
 
 /// The same, straight through the loop if all is aligned.
-[[gnu::always_inline]] inline void add_aligned_term(const Record& record, std::size_t input,
-                                                    Array& cotangent, bool is_last,
-                                                    Adjoints& adjoints) {
+void add_aligned_term(const Record& record, std::size_t input, Array& cotangent, bool is_last,
+                      Adjoints& adjoints) {
   const Slot slot = record.inputs[input];
   const Node& factor = cotangent.node();
   const bool reached = !record.is_broadcast[input] && adjoints.has_array(slot);
@@ -89,8 +98,8 @@ template <class Visit>
 
 }  // namespace
 
-void differentiate_pointwise(const Record& record, Array cotangent, const Plan& plan,
-                             Adjoints& adjoints) {
+[[gnu::flatten]] void differentiate_pointwise(const Record& record, Array cotangent,
+                                              const Plan& plan, Adjoints& adjoints) {
   const bool wants_first = plan.wants(record.inputs[0]);
   const bool wants_second = record.inputs.size() == 2 && plan.wants(record.inputs[1]);
   if (!wants_first && !wants_second) {

@@ -22,8 +22,7 @@ class Roughening final : public Tracer {
 
   Tensor roughened(const Tensor& y, double relative_error = 0) {
     const Setting busy(is_busy_, true);
-    const double roundings =
-        1 + (relative_error / (y.dtype() == DType::float32 ? 0x1p-23 : 0x1p-52));
+    const double roundings = 1 + (relative_error / kernels::epsilon_of(y.dtype()));
     return is_real(y.dtype())
                ? y * (1 + (cast(t_ * roundings, y.dtype()) * scattered_like(y, draws_)))
                : y;
@@ -34,7 +33,7 @@ class Roughening final : public Tracer {
               Results& results) override {
     Record* record = pass_on(op, primitive, inputs, results);
     const Primitive::Properties properties = primitive.properties();
-    if (record != nullptr && !is_busy_ && (!properties.moves || properties.relative_error > 0) &&
+    if (record != nullptr && !is_busy_ && !properties.moves &&
         primitive.changed_window() == nullptr) {
       std::ranges::transform(results.all(), results.all().begin(), [&](const Tensor& y) {
         return roughened(y, properties.relative_error);
@@ -70,8 +69,7 @@ Record* Jitter::run(const Op& op, const Primitive& primitive, std::span<Operand>
   for (Operand& input : inputs.first(primitive.properties().rounds_as_whole ? inputs.size() : 0)) {
     if (is_floating(input->dtype())) {
       Tensor changed = peek(*input);
-      changed *= 1 + (scattered_like(changed, draws_) *
-                      (kernels::real_part(changed.dtype()) == DType::float32 ? 0x1p-21 : 0x1p-50));
+      changed *= 1 + (scattered_like(changed, draws_) * (4 * kernels::epsilon_of(changed.dtype())));
       handle_of(changed).set_id(handle_of(*input).id());
       input.replace(std::move(changed));
     }

@@ -25,8 +25,8 @@ struct RowAxes {
 
   [[nodiscard]] RowChoice with(const Tensor& numbers) const { return {numbers, first, last}; }
   [[nodiscard]] RowAxes behind_batch() const { return {first + 1, last + 1}; }
-  [[nodiscard]] Rows rows(const Array& numbers) const {
-    return {kernels::contiguous(numbers), first, last};
+  [[nodiscard]] Rows rows(Array numbers) const {
+    return {kernels::contiguous(std::move(numbers)), first, last};
   }
 };
 
@@ -83,10 +83,12 @@ struct WriteRows : Linear {
   RowAxes axes;
   bool adds;
 
-  [[nodiscard]] Array eval(const Operand& x, const Array& numbers, const Array& updates) const {
+  [[nodiscard]] Array eval(const Operand& x, const Tensor& numbers, const Tensor& updates) const {
+    // These are held first, in case either is `x` itself.
+    const Rows rows = axes.rows(value_of(numbers));
+    const Array values = detail::value_as(updates, x->dtype());
     Array y = detail::writable_value(x);
-    (adds ? kernels::add_to_rows : kernels::put_rows)(y, axes.rows(numbers),
-                                                      kernels::cast(updates, y.dtype()));
+    (adds ? kernels::add_to_rows : kernels::put_rows)(y, rows, values);
     return y;
   }
 

@@ -110,6 +110,17 @@ struct Join : Move {
       dtype = kernels::promote(dtype, piece->dtype());
     }
     Array y(dtype, shape);
+    const auto is_one_run = [&](const Operand& piece) {
+      return handle(piece).is_array() && piece->dtype() == dtype &&
+             handle(piece).node->layout == kernels::Layout::contiguous;
+    };
+    if (parts.axis == 0 && y.size() < kernels::kParallelSize &&
+        std::ranges::all_of(x, is_one_run)) {
+      for (std::byte* end = y.data(); const Operand& piece : x) {
+        end = std::copy_n(handle(piece).node->data, piece->size() * kernels::item_size(dtype), end);
+      }
+      return y;
+    }
     parts.each(shape, [&](std::size_t i, const Window& window) {
       kernels::copy_into(y, window, detail::value_as(*x[i], dtype));
     });

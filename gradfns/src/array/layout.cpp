@@ -39,7 +39,7 @@ struct Transpose : Move {
 
   [[nodiscard]] Array eval(const Array& x) const { return kernels::transpose(x, order); }
   void vjp(const Tensor& g, Sink& sink) const {
-    sink.add(0, transpose(g, kernels::inverted(order)));
+    sink.add(0, apply(kTranspose, Transpose{.order = kernels::inverted(order)}, g));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
     return transpose(b.inputs[0], kernels::joined({0}, detail::behind_batch(order)));

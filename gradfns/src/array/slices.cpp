@@ -47,7 +47,8 @@ bool is_plain_element(const Tensor& x, std::size_t coordinates) {
 
 }  // namespace
 
-detail::Handle detail::read_element(const Tensor& x, std::span<const Index> coordinates) {
+[[gnu::flatten]] detail::Handle detail::read_element(const Tensor& x,
+                                                     std::span<const Index> coordinates) {
   if (!is_plain_element(x, coordinates.size())) [[unlikely]] {
     return read_by_window(x, coordinates);
   }

@@ -158,7 +158,7 @@ Tensor lstsq(Operand a, Operand b) {
       fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(),
                        ", so their rows differ in number");
     }
-    const double epsilon = a->dtype() == DType::float32 ? 0x1p-23 : 0x1p-52;
+    const double epsilon = kernels::epsilon_of(a->dtype());
     return matmul(pinv(*a, epsilon * static_cast<double>(std::max(a->shape(-2), a->shape(-1)))),
                   *b);
   };

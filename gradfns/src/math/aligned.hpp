@@ -18,7 +18,7 @@ template <std::size_t N>
 using OperandList = std::array<Operand*, N>;
 
 /// An array among the operands if they are aligned and of one real dtype, and otherwise null.
-[[gnu::always_inline]] inline const kernels::Node* aligned_model(Handle a, Handle b) {
+inline const kernels::Node* aligned_model(Handle a, Handle b) {
   const auto is_plain = [](const kernels::Node& node) {
     return node.owner == nullptr ||
            (node.layout == kernels::Layout::contiguous && !kernels::is_small_view(node));
@@ -47,12 +47,12 @@ using OperandList = std::array<Operand*, N>;
 
 /// The buffer of a dying operand that the gradients do not read, or else a fresh one.
 template <std::size_t N>
-[[gnu::always_inline]] inline kernels::Array aligned_buffer(const OperandList<N>& operands,
-                                                            unsigned reads,
-                                                            const kernels::Node& model) {
+kernels::Array aligned_buffer(const OperandList<N>& operands, unsigned reads,
+                              const kernels::Node& model) {
   const auto array_of = [](const Operand* operand) {
     return handle_of(**operand).is_array() ? handle_of(**operand).node : nullptr;
   };
+#pragma GCC unroll 2
   for (Operand* operand : operands) {
     const kernels::Node* node = array_of(operand);
     if (operand->is_writable() &&
@@ -66,8 +66,7 @@ template <std::size_t N>
 
 /// Runs and records a rule on aligned operands, while nothing observes.
 template <std::size_t N>
-[[gnu::always_inline]] inline Handle run_aligned(std::size_t index, const OperandList<N>& operands,
-                                                 const kernels::Node& model) {
+Handle run_aligned(std::size_t index, const OperandList<N>& operands, const kernels::Node& model) {
   const Op& op = kRuleTable[index].op;
   const kernels::OpName name(op.name);
   const kernels::RuleLoops& loops = kernels::real_loops(model.dtype).rules[index];
@@ -77,6 +76,7 @@ template <std::size_t N>
   std::array<const void*, N> data;
   std::array<bool, 2> is_scalar{};
   unsigned reads = 0;
+#pragma GCC unroll 2
   for (std::size_t i = 0; i < N; ++i) {
     const Tensor& x = **operands[i];
     slots[i] = slot_of(storage, x);
@@ -116,6 +116,7 @@ template <std::size_t N>
                .is_aligned = true};
     y.set_id(storage->append_with_record(*y.node, *record));
     if (reads != 0) {
+#pragma GCC unroll 2
       for (std::size_t i = 0; i < N; ++i) {
         new (record->saved + i) Tensor(save(((reads >> i) & 1U) != 0, operands[i]));
       }

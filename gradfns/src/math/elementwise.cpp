@@ -89,7 +89,7 @@ template <std::same_as<Operand>... T>
 }
 
 template <std::same_as<Operand>... T>
-[[gnu::noinline]] Handle run(std::size_t row, T&... each) {
+[[gnu::noinline, gnu::flatten]] Handle run(std::size_t row, T&... each) {
   const OperandList<sizeof...(T)> x{&each...};
   const kernels::Node* model = aligned_model(handle_of(**x.front()), handle_of(**x.back()));
   return model != nullptr && row < rules::Vectorised::kSize && !thread_state.is_followed

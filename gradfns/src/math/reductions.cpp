@@ -153,7 +153,14 @@ struct Norm : Nonlinear {
     return euclidean_norm(x, reduced.list(), reduced.keeps_axes());
   }
   [[nodiscard]] Tensor unit(const Call& call) const {
-    return call.input() / reduced.align(where(call.output() == 0, kInfinity, call.output()));
+    Tensor u = call.input() / reduced.align(where(call.output() == 0, kInfinity, call.output()));
+    if (detail::thread_state.recording == nullptr || is_complex(u.dtype())) {
+      return u;
+    }
+    // The slope of an element near ±1 would cancel, so it is written in terms of the others.
+    const Tensor is_dominant = abs(u) > kernels::rules::kSaturating;
+    const Tensor others = sum(square(where(is_dominant, 0.0, u)), reduced.list(), keepdims);
+    return where(is_dominant, sign(u) * sqrt(1 - where(is_dominant, others, 0.0)), u);
   }
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     sink.add(0, mul_no_nan(reduced.align(g), unit(call)));

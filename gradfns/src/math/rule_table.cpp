@@ -39,6 +39,8 @@ class Symbol {
   friend Symbol sinh(Symbol x) { return of<rules::kSinh>(x); }
   friend Symbol sqrt(Symbol x) { return of<rules::kSqrt>(x); }
   friend Symbol tanh(Symbol x) { return of<rules::kTanh>(x); }
+  friend Symbol tanh_slope(Symbol x, Symbol /*y*/) { return sech_squared(x); }
+  friend Symbol logistic_slope(Symbol x, Symbol /*y*/) { return 0.25 * sech_squared(0.5 * x); }
   friend Symbol direction(Symbol a, Symbol b, Symbol /*length*/) { return of<rules::kDirection>(a, b); }
   friend Symbol hypot(Symbol a, Symbol b) { return of<rules::kHypot>(a, b); }
   friend Symbol polygamma_of(Symbol n, Symbol x) { return of<rules::kPolygamma>(n, x); }

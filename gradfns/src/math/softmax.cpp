@@ -1,4 +1,5 @@
 #include <limits>
+#include <xtape/kernels/softmax.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/logic.hpp>
@@ -27,7 +28,7 @@ Tensor log_sum_of_lowered(const Tensor& x, const Axes& axes) {
 /// `v` less its mean under the weights `p`. Where one weight is nearly 1, its `v` is nearly that
 /// mean, so all are first measured from it; that changes no result, and leaves nothing to cancel.
 Tensor centred(const Tensor& v, const Tensor& p, const Axes& axes) {
-  const Tensor offsets = v - sum(where(p > 0.75, v, 0.0), axes, keepdims);
+  const Tensor offsets = v - sum(where(p > kernels::kDominantWeight, v, 0.0), axes, keepdims);
   return offsets - sum(mul_no_nan(p, offsets), axes, keepdims);
 }
 
@@ -43,11 +44,20 @@ struct Softmax : Nonlinear {
     y /= sum(y, axes, keepdims);
     return is_slope ? where(x == -std::numeric_limits<double>::infinity(), 0.0, y) : y;
   }
+  /// The Jacobian is symmetric, so this serves both directions. The kernel has no derivatives.
+  [[nodiscard]] Tensor times_slopes(const Tensor& p, const Tensor& v) const {
+    const detail::ThreadState& state = detail::thread_state;
+    if (state.recording == nullptr && !state.is_followed && axes == Dims{p.rank() - 1} &&
+        kernels::has_rows_for_cache(value_of(p), value_of(v))) {
+      return kernels::weighted_deviations(value_of(p), value_of(v));
+    }
+    return mul_no_nan(p, centred(v, p, axes));
+  }
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
-    sink.add(0, mul_no_nan(call.output(), centred(g, call.output(), axes)));
+    sink.add(0, times_slopes(call.output(), g));
   }
   [[nodiscard]] Tensor jvp(const Call& call, Tangents t) const {
-    return mul_no_nan(call.output(), centred(t[0].value_or(Tensor()), call.output(), axes));
+    return times_slopes(call.output(), t[0].value_or(Tensor()));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
     return apply(b.op, Softmax{.axes = detail::behind_batch(axes), .is_slope = is_slope},
@@ -96,7 +106,7 @@ struct LogSoftmax : Nonlinear {
   /// The gradient sums to zero, so that of a dominant element is found from those of the others.
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     const Tensor p = exp(call.output());
-    const Tensor is_dominant = p > 0.75;
+    const Tensor is_dominant = p > kernels::kDominantWeight;
     const Tensor others = where(is_dominant, 0.0, g - mul_no_nan(sum(g, axis, keepdims), p));
     sink.add(0, where(is_dominant, -sum(others, axis, keepdims), others));
   }

@@ -73,7 +73,10 @@ class Dims {
       move_to_heap(other.data());
     }
   }
-  Dims(Dims&& other) noexcept { swap(other); }
+  Dims(Dims&& other) noexcept
+      : size_(std::exchange(other.size_, 0)),
+        capacity_(std::exchange(other.capacity_, kLocal)),
+        storage_(other.storage_) {}
   Dims& operator=(Dims other) noexcept {
     swap(other);
     return *this;
@@ -87,7 +90,9 @@ class Dims {
   /// `count` copies of `value`.
   static Dims filled(Index count, Index value) {
     Dims dims;
-    for (Index i = 0; i < count; ++i) {
+    dims.storage_.local = {value, value, value, value};
+    dims.size_ = static_cast<std::uint32_t>(std::clamp<Index>(count, 0, kLocal));
+    while (dims.rank() < count) {
       dims.push_back(value);
     }
     return dims;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <xtape/kernels/loops.hpp>
 
+#include "chain_loop.hpp"
 #include "pack.hpp"
 #include "pack_math.hpp"
 #include "tables.hpp"
@@ -19,13 +20,12 @@ class Reader {
   Reader(const void* data, bool repeats) : data_(static_cast<const T*>(data)), repeats_(repeats) {}
 
   [[nodiscard]] Pack<T> streamed(Index i) const { return Pack<T>::load(data_ + i); }
-  [[nodiscard]] Pack<T> at(Index i) const {
-    return repeats_ ? typename Pack<T>::Batch(*data_) : streamed(i);
-  }
+  [[nodiscard]] Pack<T> spread() const { return typename Pack<T>::Batch(*data_); }
+  [[nodiscard]] Pack<T> at(Index i) const { return repeats_ ? spread() : streamed(i); }
 
   /// Spare lanes hold 1, which sends no function down its slow path.
   [[nodiscard]] Pack<T> tail(Index i, Index count) const {
-    return repeats_ ? at(0) : Pack<T>::load_first(count, data_ + i, 1);
+    return repeats_ ? spread() : Pack<T>::load_first(count, data_ + i, 1);
   }
 
  private:
@@ -48,27 +48,43 @@ template <class T, std::size_t Inputs>
   packs[0].store_first(count - first, out + first);
 }
 
-template <class T, std::size_t Inputs, class F>
+/// For a cheap `F` the call of `run_tail` would show. Its last pack instead overlaps the one
+/// before, and is computed first, while the inputs are as they were given.
+template <class T, std::size_t Inputs, class F, bool IsCheap>
 [[gnu::flatten]] void simd_loop(Index count, void* out, const void* const* inputs,
                                 unsigned repeated) {
   [&]<std::size_t... I>(std::index_sequence<I...>) {
+    constexpr Index kLanes = Pack<T>::kLanes;
     const std::array readers{Reader<T>(inputs[I], ((repeated >> I) & 1U) != 0)...};
     T* results = static_cast<T*>(out);
-    const Index whole = count & -Pack<T>::kLanes;
-    if (Inputs > 1 && repeated == 0) {
-      for (Index i = 0; i < whole; i += Pack<T>::kLanes) {
-        F{}(readers[I].streamed(i)...).store(results + i);
+    const bool overlaps = IsCheap && count >= kLanes;
+    const Index end = (overlaps ? count - 1 : count) & -kLanes;
+    const Pack<T> last = overlaps ? F{}(readers[I].at(count - kLanes)...) : Pack<T>(0);
+    const auto each_pack = [&](const auto& read) {
+      for (Index i = 0; i < end; i += kLanes) {
+        F{}(read(I, i)...).store(results + i);
       }
+    };
+    // The usual cases have loops without a test in them.
+    if ((IsCheap || Inputs > 1) && repeated == 0) {
+      each_pack([&](std::size_t k, Index i) { return readers[k].streamed(i); });
+    } else if (IsCheap && Inputs > 1 && repeated == 1) {
+      each_pack([&, first = readers[0].spread()](std::size_t k, Index i) {
+        return k == 0 ? first : readers[k].streamed(i);
+      });
     } else {
-      for (Index i = 0; i < whole; i += Pack<T>::kLanes) {
-        F{}(readers[I].at(i)...).store(results + i);
-      }
+      each_pack([&](std::size_t k, Index i) { return readers[k].at(i); });
     }
-    if (whole < count) {
-      run_tail<T, Inputs>(simd_loop<T, Inputs, F>, whole, count, results, inputs, repeated);
+    if (overlaps) {
+      last.store(results + count - kLanes);
+    } else if (end < count) {
+      run_tail<T, Inputs>(simd_loop<T, Inputs, F, IsCheap>, end, count, results, inputs, repeated);
     }
   }(std::make_index_sequence<Inputs>());
 }
+
+template <const auto& R>
+constexpr bool kIsCheap = has_row(rules::CorrectlyRounded(), rules::kRow<R>);
 
 /// One lane-wise step of `SlopeLoop::add`.
 template <const auto& R, std::size_t Operand>
@@ -93,7 +109,7 @@ struct AddSlope {
 template <class T, const auto& R>
 constexpr Loop rule_loop() {
   const auto value = [](auto... operands) { return R.value(operands...); };
-  return simd_loop<T, R.kArity, decltype(value)>;
+  return simd_loop<T, R.kArity, decltype(value), kIsCheap<R>>;
 }
 
 template <class T, const auto& R, std::size_t Operand>
@@ -101,9 +117,11 @@ constexpr SlopeLoop slope_loop() {
   if constexpr (Operand < R.kArity) {
     using Step = AddSlope<R, Operand>;
     using Slope = decltype(Step::kSlope);
-    return {.add = simd_loop<T, Step::kInputs, Step>,
+    return {.add = simd_loop<T, Step::kInputs, Step, kIsCheap<R>>,
             .reads = Step::kSlope.reads,
-            .is_one = std::same_as<Slope, decltype(rules::kPlusOne)>};
+            .is_one = std::same_as<Slope, decltype(rules::kPlusOne)>,
+            .is_operand = std::same_as<Slope, decltype(rules::kFirstOperand)> ||
+                          std::same_as<Slope, decltype(rules::kSecondOperand)>};
   } else {
     return {};
   }
@@ -141,7 +159,8 @@ constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
   return {.rules = {RuleLoops{rule_loop<T, Rules>(),
                               {slope_loop<T, Rules, 0>(), slope_loop<T, Rules, 1>()}}...},
           .folds = {fold<T, rules::kAdd, 0>, fold<T, rules::kMul, 1>, fold<T, rules::kMaximum, -1>,
-                    fold<T, rules::kMinimum, -1>}};
+                    fold<T, rules::kMinimum, -1>},
+          .chain = chain_loop<T>};
 }
 
 }  // namespace

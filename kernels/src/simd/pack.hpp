@@ -104,6 +104,23 @@ struct Pack {
   friend Pack select(Mask condition, Pack chosen, Pack otherwise) {
     return xsimd::select(condition, chosen.lanes, otherwise.lanes);
   }
+  // The chain rule's products, in fewer instructions than a `select` takes.
+  friend Pack product_unless_zero(Pack a, Pack b) { return product_where_nonzero(a, b, a); }
+  friend Pack product_of_nonzero(Pack a, Pack b) { return product_where_nonzero(a, b, a, b); }
+  template <std::same_as<Pack>... Tested>
+  static Pack product_where_nonzero(Pack a, Pack b, Tested... tested) {
+    const Batch zero(0);
+    if constexpr (kIsAvx512 && sizeof(T) == 8) {
+      return Batch(
+          _mm512_maskz_mul_pd((_mm512_cmpneq_pd_mask(tested.lanes, zero) & ...), a.lanes, b.lanes));
+    } else if constexpr (kIsAvx512) {
+      return Batch(
+          _mm512_maskz_mul_ps((_mm512_cmpneq_ps_mask(tested.lanes, zero) & ...), a.lanes, b.lanes));
+    } else {
+      return xsimd::bitwise_andnot(a.lanes * b.lanes,
+                                   xsimd::bitwise_cast(((tested.lanes == zero) | ...)));
+    }
+  }
   friend Pack at_least(Pack a, Pack b) { return select(a >= b, Pack(1), Pack(0)); }
   friend Pack abs(Pack x) { return xsimd::abs(x.lanes); }
   friend Pack sqrt(Pack x) { return xsimd::sqrt(x.lanes); }

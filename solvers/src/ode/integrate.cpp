@@ -22,9 +22,15 @@ struct OdeProblem {
 };
 
 /// Tells the checker and the solvers that a result is only as good as a tolerance.
-struct Approximate : Identity {
+struct Approximate : Linear {
   static constexpr bool kRoundsAsWhole = true;
+  static constexpr bool kBroadcasts = true;
+  static constexpr auto kLowersTo = Lowering::Kind::passes;
   double relative_error;
+
+  static Tensor eval(const Tensor& x) { return x; }
+  static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
+  static Tangent dependence(const Call& /*call*/, Tangents x, Sets& /*sets*/) { return x[0]; }
 };
 
 /// Where a run stands, apart from its state.

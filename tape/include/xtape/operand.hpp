@@ -61,7 +61,7 @@ class Operand {
   Operand(Operand&& other) noexcept = default;
   Operand(const Operand&) = delete;
   Operand& operator=(const Operand&) = delete;
-  [[gnu::always_inline]] ~Operand() {
+  XTAPE_INLINE ~Operand() {
     if (borrowed_) {
       detail::handle_of(tensor_).tag = 0;
     }

@@ -11,13 +11,7 @@
 #include <ostream>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/thread_state.hpp>
-
-// Unoptimised, a copy of the inline code at each operator would only slow the compiler.
-#ifdef __OPTIMIZE__
-#define XTAPE_INLINE [[gnu::always_inline]] inline
-#else
-#define XTAPE_INLINE inline
-#endif
+#include <xtape/kernels/inlining.hpp>
 
 namespace xtape {
 

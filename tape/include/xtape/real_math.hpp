@@ -48,10 +48,10 @@ XTAPE_INLINE constexpr Real chosen_by(const Real& a, const Real& b) {
 
 namespace detail::cmath {
 
-#define XTAPE_REAL_UNARY(function, rule)      \
-  template <std::same_as<Real> = Real>        \
-  XTAPE_INLINE Real function(const Real& x) { \
-    return Real::of<kernels::rules::rule>(x); \
+#define XTAPE_REAL_UNARY(function, rule)            \
+  template <std::same_as<Real> R = Real>            \
+  XTAPE_INLINE Real function(const Real& x) {       \
+    return R::template of<kernels::rules::rule>(x); \
   }
 #define XTAPE_REAL_BINARY(function, rule)              \
   template <class A, class B>                          \

@@ -121,7 +121,7 @@ class Tensor : detail::lookup::Anchor {
     const Tensor old(std::exchange(handle_, std::exchange(other.handle_, {})));
     return *this;
   }
-  [[gnu::always_inline]] ~Tensor() {
+  XTAPE_INLINE ~Tensor() {
     if (handle_.is_array()) {
       kernels::release(handle_.node);
     }

@@ -26,6 +26,8 @@ class Linearisation {
   }
   /// Whether flat entries far outnumber records.
   [[nodiscard]] bool is_mostly_scalar() const;
+  /// The most elements that any recorded value has.
+  [[nodiscard]] Index largest_size() const;
   /// Whether some op's rules are a user's, or may throw or communicate.
   [[nodiscard]] bool has_fallible_ops() const;
 

@@ -42,7 +42,7 @@ concept MaybeScalar =
     IsTensor<T> || std::same_as<T, Overwritten> || std::is_arithmetic_v<std::remove_cvref_t<T>>;
 
 template <MaybeScalar T>
-[[gnu::always_inline]] inline Handle scalar_handle(const T& x) {
+XTAPE_INLINE Handle scalar_handle(const T& x) {
   if constexpr (IsTensor<T>) {
     return handle_of(x);
   } else if constexpr (std::same_as<T, Overwritten>) {
@@ -53,7 +53,7 @@ template <MaybeScalar T>
 }
 
 /// An integer tensor that the compiler can see, as in `Tensor(2) * x`, is as good as a number.
-[[gnu::always_inline]] inline Handle beside(Handle own, Handle other) {
+XTAPE_INLINE Handle beside(Handle own, Handle other) {
   if (__builtin_constant_p(own.tag) && own.tag == kInlineInteger && other.kind() == kInlineDouble) {
     return {.as_double = static_cast<double>(own.as_integer.value)};
   }
@@ -62,14 +62,14 @@ template <MaybeScalar T>
 
 /// The slot of a float64 scalar that `end` holds. For anything else it is past the last.
 template <MaybeScalar T>
-[[gnu::always_inline]] inline std::uint64_t flat_slot(const TapeEnd& end, const T& x) {
+XTAPE_INLINE std::uint64_t flat_slot(const TapeEnd& end, const T& x) {
   return Literal<T> ? std::numeric_limits<std::uint64_t>::max()
                     : end.position_of(scalar_handle(x).tag);
 }
 
 /// Sets `y`, if the operands are float64 scalars that need at most a flat entry.
 template <const auto& R, class A, class B>
-[[gnu::always_inline]] inline bool try_flat(const A& first, const B& second, Handle& y) {
+XTAPE_INLINE bool try_flat(const A& first, const B& second, Handle& y) {
   TapeEnd& end = *thread_state.flat;
   const Handle a = R.kArity == 1 || Literal<B>
                        ? scalar_handle(first)
@@ -104,7 +104,7 @@ template <const auto& R, class A, class B>
 }
 
 template <const auto& R, class X>
-[[gnu::always_inline]] inline Tensor elementwise(X&& x) {
+XTAPE_INLINE Tensor elementwise(X&& x) {
   if constexpr (MaybeScalar<X>) {
     if (Handle y; try_flat<R>(x, 0.0, y)) [[likely]] {
       return Tensor(y);
@@ -114,7 +114,7 @@ template <const auto& R, class X>
 }
 
 template <const auto& R, class A, class B>
-[[gnu::always_inline]] inline Tensor elementwise(A&& a, B&& b) {
+XTAPE_INLINE Tensor elementwise(A&& a, B&& b) {
   if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
     if (Handle y; try_flat<R>(a, b, y)) [[likely]] {
       return Tensor(y);

@@ -12,40 +12,40 @@ namespace xtape {
 #define XTAPE_UNARY(function, rule)                                       \
   template <class X>                                                      \
     requires detail::IsTensor<X>                                          \
-  [[gnu::always_inline]] inline Tensor function(X&& x) {                  \
+  XTAPE_INLINE Tensor function(X&& x) {                                   \
     return detail::elementwise<kernels::rules::rule>(std::forward<X>(x)); \
   }
 
 #define XTAPE_BINARY(function, rule)                                                          \
   template <class A, class B>                                                                 \
     requires detail::Operands<A, B>                                                           \
-  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                               \
+  XTAPE_INLINE Tensor function(A&& a, B&& b) {                                                \
     return detail::elementwise<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
 // A `Real` comes in through a conversion, so that a user's own template of the same name wins.
-#define XTAPE_UNARY_FUNCTION(function, rule)        \
-  XTAPE_UNARY(function, rule)                       \
-  template <class = void>                           \
-  XTAPE_INLINE Real function(detail::GivenReal x) { \
-    return Real::of<kernels::rules::rule>(x.real);  \
+#define XTAPE_UNARY_FUNCTION(function, rule)             \
+  XTAPE_UNARY(function, rule)                            \
+  template <class R = Real>                              \
+  XTAPE_INLINE Real function(detail::GivenReal x) {      \
+    return R::template of<kernels::rules::rule>(x.real); \
   }
 
 #define XTAPE_BINARY_FUNCTION(function, rule)                                    \
   XTAPE_BINARY(function, rule)                                                   \
-  template <class = void>                                                        \
+  template <class R = Real>                                                      \
   XTAPE_INLINE Real function(detail::GivenReal a, detail::GivenRealOrNumber b) { \
-    return Real::of<kernels::rules::rule>(a.real, b.real);                       \
+    return R::template of<kernels::rules::rule>(a.real, b.real);                 \
   }                                                                              \
-  template <class = void>                                                        \
+  template <class R = Real>                                                      \
   XTAPE_INLINE Real function(detail::GivenNumber a, detail::GivenReal b) {       \
-    return Real::of<kernels::rules::rule>(a.real, b.real);                       \
+    return R::template of<kernels::rules::rule>(a.real, b.real);                 \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it takes `Tensor& operator` for an expression.
 #define XTAPE_COMPOUND(symbol, rule)                                             \
   template <detail::TensorLike B>                                                \
-  [[gnu::always_inline]] inline Tensor& operator symbol(Tensor& a, B&& b) {      \
+  XTAPE_INLINE Tensor& operator symbol(Tensor& a, B&& b) {                       \
     return a = detail::elementwise<kernels::rules::rule>(detail::Overwritten{a}, \
                                                          std::forward<B>(b));    \
   }

@@ -41,7 +41,7 @@ constexpr bool is_related(Relation relation, T a, T b) {
 
 /// Float64 scalars are compared inline, and so are the bools that this gives.
 template <class A, class B>
-[[gnu::always_inline]] inline Tensor relate(Relation relation, A&& a, B&& b) {
+XTAPE_INLINE Tensor relate(Relation relation, A&& a, B&& b) {
   if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
     const Handle x = scalar_handle(a);
     const Handle y = scalar_handle(b);
@@ -65,7 +65,7 @@ struct Negation : Tensor {
 #define XTAPE_RELATION(function, relation)                                                     \
   template <class A, class B>                                                                  \
     requires detail::Operands<A, B>                                                            \
-  [[gnu::always_inline]] inline Tensor function(A&& a, B&& b) {                                \
+  XTAPE_INLINE Tensor function(A&& a, B&& b) {                                                 \
     return detail::relate(detail::Relation::relation, std::forward<A>(a), std::forward<B>(b)); \
   }
 #define XTAPE_RELATION_AND_OPERATOR(function, symbol) \

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 #include <xtape/kernels/dtypes.hpp>
+#include <xtape/kernels/inlining.hpp>
 #include <xtape/shape.hpp>
 
 namespace xtape::kernels {
@@ -47,11 +48,11 @@ struct Node {
 
 void destroy(Node* node) noexcept;
 
-[[gnu::always_inline]] inline void retain(Node* node) noexcept {
+XTAPE_INLINE void retain(Node* node) noexcept {
   node->references.fetch_add(1, std::memory_order_relaxed);
 }
 
-[[gnu::always_inline]] inline void release(Node* node) noexcept {
+XTAPE_INLINE void release(Node* node) noexcept {
   // The last holder has nobody to race with, and so skips the locked instruction.
   if (node->references.load(std::memory_order_acquire) == 1 ||
       node->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
@@ -136,6 +137,16 @@ class Array {
 
  private:
   Node* node_ = nullptr;
+};
+
+/// An array that another holds for as long as this lives. It spares two atomic operations. It is
+/// not counted, so its being writable means nothing.
+class Borrowed : public Array {
+ public:
+  explicit Borrowed(Node& node) : Array(&node) {}
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() { detach(); }
 };
 
 Dims row_major_strides(const Shape& shape);

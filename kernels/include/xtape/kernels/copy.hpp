@@ -29,7 +29,7 @@ Array uniform_zeros(DType dtype, const Shape& shape);
 
 /// Converts the elements. A real that no integer holds saturates, NaN gives 0, and a complex
 /// number loses its imaginary part.
-Array cast(const Array& x, DType dtype);
+Array cast(Array x, DType dtype);
 /// Its loop, which copies if the dtypes are the same.
 Loop cast_loop(DType from, DType to);
 

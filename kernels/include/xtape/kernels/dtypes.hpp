@@ -33,6 +33,11 @@ constexpr DType real_part(DType dtype) {
   return dtype == DType::complex64 ? DType::float32 : DType::float64;
 }
 
+/// The gap between 1 and the next number of a floating dtype.
+constexpr double epsilon_of(DType dtype) {
+  return real_part(dtype) == DType::float32 ? 0x1p-23 : 0x1p-52;
+}
+
 /// The higher category, with the widest real component of the floating operands.
 constexpr DType promote(DType a, DType b) {
   const DType higher = a > b ? a : b;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <string_view>
 #include <vector>
+#include <xtape/kernels/chain.hpp>
 #include <xtape/kernels/map.hpp>
 #include <xtape/kernels/rules.hpp>
 #include <xtape/kernels/views.hpp>
@@ -17,6 +18,7 @@ struct SlopeLoop {
   Loop add = nullptr;
   std::uint8_t reads = 0;  ///< As in `rules::Slope`.
   bool is_one = false;
+  bool is_operand = false;  ///< Whether it is just the value that it reads.
 };
 
 struct RuleLoops {
@@ -33,6 +35,7 @@ using Fold = void (*)(Index count, void* out, const void* input);
 struct RealLoops {
   std::array<RuleLoops, rules::Vectorised::kSize> rules;
   std::array<Fold, 4> folds;
+  ChainLoop chain;
 };
 
 /// All that is compiled for one instruction set.

@@ -36,8 +36,7 @@ struct Source {
 void map_by_runs(Loop loop, const Node& out, std::span<const Source> inputs);
 
 /// Runs `loop` over `out` and the inputs, which broadcast to it. Any of them may be strided.
-[[gnu::always_inline]] inline void map_into(Loop loop, const Node& out,
-                                            std::span<const Source> inputs) {
+XTAPE_INLINE void map_into(Loop loop, const Node& out, std::span<const Source> inputs) {
   std::array<const void*, kMaxLoopInputs> data;
   unsigned repeated = 0;
   bool flat = out.layout == Layout::contiguous && out.size > 0 && out.size < kParallelSize;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <new>
 #include <vector>
+#include <xtape/kernels/inlining.hpp>
 
 // Each thread keeps the blocks that it frees, up to a bound, so that a repeated step neither
 // calls the heap nor faults its pages in again. Any thread may free any block.
@@ -21,7 +22,7 @@ struct SizeClass {
 };
 
 /// Small sizes go up in cache lines, and large ones in four steps for each doubling.
-[[gnu::always_inline]] inline SizeClass class_of(std::size_t bytes) {
+XTAPE_INLINE SizeClass class_of(std::size_t bytes) {
   constexpr std::size_t kSmallBytes = 1024;
   if (bytes <= kSmallBytes) [[likely]] {
     const std::size_t lines = (bytes + kBlockAlignment - 1) / kBlockAlignment;
@@ -61,7 +62,7 @@ void* allocate_from_heap(std::size_t bytes);
 void free_to_full_pool(void* block, SizeClass size) noexcept;
 
 /// A block of at least `bytes`, which is not zero. Throws ShapeError if there is no room.
-[[gnu::always_inline]] inline void* allocate_block(std::size_t bytes) {
+XTAPE_INLINE void* allocate_block(std::size_t bytes) {
   const SizeClass size = class_of(bytes);
   IdleBlock* block = pool.idle[size.index];
   if (block == nullptr) [[unlikely]] {
@@ -73,7 +74,7 @@ void free_to_full_pool(void* block, SizeClass size) noexcept;
   return block;
 }
 
-[[gnu::always_inline]] inline void free_block(void* block, std::size_t bytes) noexcept {
+XTAPE_INLINE void free_block(void* block, std::size_t bytes) noexcept {
   const SizeClass size = class_of(bytes);
   if (pool.idle_bytes + size.bytes > pool.limit) [[unlikely]] {
     free_to_full_pool(block, size);

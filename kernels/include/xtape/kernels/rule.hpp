@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 #include <xtape/dtype.hpp>
+#include <xtape/kernels/inlining.hpp>
 
 // The form of a row in the table of elementwise functions (rules.hpp).
 namespace xtape::kernels::rules {
@@ -33,16 +34,13 @@ struct Slope {
   F function;
   /// Where a gate's slope is zero it passes nothing on, not even an infinite factor.
   bool gate = false;
-  /// Whether a single number's slope is given the result too, which costs nothing there.
-  bool peeks = false;
 };
 template <class F>
 Slope(unsigned, F) -> Slope<F>;
-template <class F, class... Flags>
-Slope(unsigned, F, bool, Flags...) -> Slope<F>;
+template <class F>
+Slope(unsigned, F, bool) -> Slope<F>;
 
 inline constexpr bool kGate = true;
-inline constexpr bool kPeeks = true;
 
 template <class Value, class SlopeA, class SlopeB = Unread>
 struct Rule {
@@ -80,9 +78,8 @@ template <const auto& R, std::size_t Operand, class T>
 auto slope_at(const T& a, [[maybe_unused]] const T& b, const T& y) {
   constexpr auto kSlope = slope_of<R, Operand>();
   if constexpr (R.kArity == 1) {
-    return kSlope.function(
-        read_if<(kSlope.reads & kA) != 0>(a),
-        read_if < (kSlope.reads & kY) != 0 || (kSlope.peeks && std::is_same_v<T, double>) > (y));
+    return kSlope.function(read_if<(kSlope.reads & kA) != 0>(a),
+                           read_if<(kSlope.reads & kY) != 0>(y));
   } else {
     return kSlope.function(read_if<(kSlope.reads & kA) != 0>(a),
                            read_if<(kSlope.reads & kB) != 0>(b),
@@ -91,7 +88,7 @@ auto slope_at(const T& a, [[maybe_unused]] const T& b, const T& y) {
 }
 
 template <const auto& R>
-[[gnu::always_inline]] constexpr double scalar_value(double a, [[maybe_unused]] double b) {
+XTAPE_INLINE constexpr double scalar_value(double a, [[maybe_unused]] double b) {
   if constexpr (R.kArity == 1) {
     return R.value(a);
   } else {
@@ -100,7 +97,7 @@ template <const auto& R>
 }
 
 template <const auto& R, std::size_t Operand>
-[[gnu::always_inline]] inline double scalar_slope(double a, double b, double y) {
+XTAPE_INLINE double scalar_slope(double a, double b, double y) {
   if constexpr (Operand >= R.kArity) {
     return 0;
   } else {

@@ -7,7 +7,7 @@
 // The table of elementwise functions: each one's value and slopes, written once. Instantiated
 // with `double` they serve single numbers, with SIMD packs the loops, and with tensors
 // the slopes that have derivatives in turn. No slope is formed by a difference that cancels, as
-// 1 - y² would for tanh; where even its own slope would cancel, it is a row of its own.
+// 1 - y² does for a large tanh; where even its own slope would cancel, it is a row of its own.
 namespace xtape::kernels::rules {
 
 using enum Domain;
@@ -62,20 +62,25 @@ inline std::complex<double> sech_squared(std::complex<double> z) {
   return 4.0 * decay / ((1.0 + decay) * (1.0 + decay));
 }
 
-auto tanh_slope(const auto& x, Unread /*y*/) { return sech_squared(x); }
-inline double tanh_slope(double x, double y) {
-  return abs(y) < 0.85 ? 1 - (y * y) : sech_squared(x);
-}
-
-template <class T>
-auto logistic_slope(const T& x, Unread /*y*/) {
-  return 0.25 * sech_squared(T(0.5 * x));
-}
-inline double logistic_slope(double x, double y) { return y * (y < 0.85 ? 1 - y : logistic(-x)); }
-
 template <class T>
 T one_less_square(T x) {
   return (T(1) - x) * (T(1) + x);
+}
+
+/// Below this, 1 - |y| magnifies the rounding of a result `y` less than tenfold. Above it, a slope
+/// needs an exponential of its own.
+inline constexpr double kSaturating = 0.9;
+
+template <class T>
+T tanh_slope(T x, T y) {
+  const auto is_far = abs(y) > T(kSaturating);
+  return any(is_far) ? select(is_far, sech_squared(x), one_less_square(y)) : one_less_square(y);
+}
+
+template <class T>
+T logistic_slope(T x, T y) {
+  const auto is_far = y > T(kSaturating);
+  return y * (any(is_far) ? select(is_far, logistic(T(-x)), T(1 - y)) : T(1 - y));
 }
 
 template <class T>
@@ -157,7 +162,7 @@ inline constexpr Rule kSinh{"sinh", floating, [](auto x) { return sinh(x); },
 inline constexpr Rule kCosh{"cosh", floating, [](auto x) { return cosh(x); },
     Slope{kA, [](auto x, auto) { return sinh(x); }}};
 inline constexpr Rule kTanh{"tanh", floating, [](auto x) { return tanh(x); },
-    Slope{kA, [](auto x, auto y) { return tanh_slope(x, y); }, !kGate, kPeeks}};
+    Slope{kA | kY, [](auto x, auto y) { return tanh_slope(x, y); }}};
 inline constexpr Rule kAsinh{"asinh", real, [](auto x) { return asinh(x); },
     Slope{kA, [](auto x, auto) { return 1 / hypot(x, 1.0); }}};
 inline constexpr Rule kAcosh{"acosh", floating, [](auto x) { return acosh(x); },
@@ -176,7 +181,7 @@ inline constexpr Rule kPolygamma{"polygamma", real, [](auto n, auto x) { return 
     Slope{kA | kB, [](auto n, auto x, auto) { return polygamma_of(n + 1, x); }}};
 
 inline constexpr Rule kSigmoid{"sigmoid", real, [](auto x) { return logistic(x); },
-    Slope{kA, [](auto x, auto y) { return logistic_slope(x, y); }, !kGate, kPeeks}};
+    Slope{kA | kY, [](auto x, auto y) { return logistic_slope(x, y); }}};
 inline constexpr Rule kRelu{"relu", ordered, []<class T>(T x) { return larger(T(0), x); },
     Slope{kY, [](auto, auto y) { return signum(y); }, kGate}};
 inline constexpr Rule kSoftplus{"softplus", real,

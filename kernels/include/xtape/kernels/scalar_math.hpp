@@ -27,6 +27,8 @@ T select(bool condition, T chosen, T otherwise) {
   return condition ? chosen : otherwise;
 }
 
+inline bool any(bool condition) { return condition; }
+
 /// 1 where `a >= b`, and otherwise 0.
 inline double at_least(double a, double b) { return a >= b ? 1 : 0; }
 

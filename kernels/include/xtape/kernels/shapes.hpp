@@ -39,9 +39,7 @@ inline Dims joined(Dims front, const Dims& back) {
 }
 
 /// `dims` with the entries in [first, last) replaced by `middle`.
-inline Dims spliced(const Dims& dims, Index first, Index last, const Dims& middle) {
-  return joined(joined(part(dims, 0, first), middle), part(dims, last, dims.rank()));
-}
+Dims spliced(const Dims& dims, Index first, Index last, const Dims& middle);
 
 /// 0, 1, ... up to `count`.
 Dims iota(Index count);

@@ -13,12 +13,27 @@ namespace xtape::detail {
 void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                      Results& results);
 
+/// Whether the call is on constants, as most are within a rule, and nothing follows it.
+inline bool needs_only_value(const Op& op, std::span<const Operand> inputs) {
+  Tag ids = 0;
+  for (const Operand& input : inputs) {
+    ids |= handle_of(*input).id();
+  }
+  return ids == 0 && !thread_state.is_followed && op.policy != SweepPolicy::collective;
+}
+
 /// Runs a primitive as a call of `op`, and records it if an input is tracked.
 template <class P>
-auto apply(const Op& op, P primitive, std::span<Operand> inputs) {
+auto apply(const Op& op, P&& primitive, std::span<Operand> inputs) {
+  using Definition = std::remove_cvref_t<P>;
+  using Result = std::conditional_t<kHasListResult<Definition>, std::vector<Tensor>, Tensor>;
+  if (needs_only_value(op, inputs)) {
+    const kernels::OpName name(op.name);
+    return Result(evaluate(primitive, inputs));
+  }
   Results results;
-  apply_primitive(op, PrimitiveOf<P>(std::move(primitive)), inputs, results);
-  if constexpr (kHasListResult<P>) {
+  apply_primitive(op, PrimitiveOf<Definition>(std::forward<P>(primitive)), inputs, results);
+  if constexpr (kHasListResult<Definition>) {
     return results.take_list();
   } else {
     return results.take_one();
@@ -26,16 +41,16 @@ auto apply(const Op& op, P primitive, std::span<Operand> inputs) {
 }
 
 template <class P, std::convertible_to<Operand>... X>
-auto apply(const Op& op, P primitive, X&&... x) {
+auto apply(const Op& op, P&& primitive, X&&... x) {
   std::array<Operand, sizeof...(X)> inputs{Operand(std::forward<X>(x))...};
-  return apply(op, std::move(primitive), std::span<Operand>(inputs));
+  return apply(op, std::forward<P>(primitive), std::span<Operand>(inputs));
 }
 
 /// The same, with a list of inputs.
 template <class P>
-auto apply_to_list(const Op& op, P primitive, std::span<const Tensor> list) {
+auto apply_to_list(const Op& op, P&& primitive, std::span<const Tensor> list) {
   kernels::PoolVector<Operand> inputs(list.begin(), list.end());
-  return apply(op, std::move(primitive), std::span(inputs));
+  return apply(op, std::forward<P>(primitive), std::span(inputs));
 }
 
 /// Whether a gradient passes is up to the op's policy.

@@ -160,25 +160,37 @@ void apply_to_tangent(const Primitive& primitive, const Call& call, Tangents tan
                       Results& results);
 
 /// An input of `eval`, which becomes the type that the parameter has.
-struct EvalInput {
-  Operand& operand;
+class EvalInput {
+ public:
+  explicit EvalInput(Operand& operand) : operand_(operand) {}
 
-  operator Operand&() const { return operand; }
-  operator const Tensor&() const { return *operand; }
-  operator kernels::Array() const { return value_of(*operand); }
+  operator Operand&() const { return operand_; }
+  operator const Tensor&() const { return *operand_; }
+  operator const kernels::Array&() {
+    const Handle& handle = handle_of(*operand_);
+    if (handle.is_array() && handle.id() == 0) {
+      return borrowed_.emplace(*handle.node);
+    }
+    return held_ = value_of(*operand_);
+  }
+
+ private:
+  Operand& operand_;
+  std::optional<kernels::Borrowed> borrowed_;
+  kernels::Array held_;
 };
 
 template <class P>
-auto evaluate(const P& p, std::span<Operand> x) {
+[[gnu::noinline]] auto evaluate(const P& p, std::span<Operand> x) {
   using X = EvalInput;
   if constexpr (requires { p.eval(x); }) {
     return p.eval(x);
-  } else if constexpr (requires { p.eval(X{x[0]}); }) {
-    return p.eval(X{x[0]});
-  } else if constexpr (requires { p.eval(X{x[0]}, X{x[1]}); }) {
-    return p.eval(X{x[0]}, X{x[1]});
+  } else if constexpr (requires { p.eval(X(x[0])); }) {
+    return p.eval(X(x[0]));
+  } else if constexpr (requires { p.eval(X(x[0]), X(x[1])); }) {
+    return p.eval(X(x[0]), X(x[1]));
   } else {
-    return p.eval(X{x[0]}, X{x[1]}, X{x[2]});
+    return p.eval(X(x[0]), X(x[1]), X(x[2]));
   }
 }
 
@@ -190,6 +202,7 @@ inline constexpr bool kHasListResult =
 template <class P>
 class PrimitiveOf final : public Primitive {
  public:
+  explicit PrimitiveOf(const P& definition) : p_(definition) {}
   explicit PrimitiveOf(P&& definition) : p_(std::move(definition)) {}
 
   void eval(std::span<Operand> inputs, Results& results) const override {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <unordered_map>
 #include <xtape/detail/arena.hpp>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/record.hpp>
@@ -60,6 +59,7 @@ class TapeStorage : public TapeEnd {
     const Tag id = handle_of(x).is_array()
                        ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf, nullptr)
                        : append_flat(0, 0, 0, 0, 0);
+    first_op_ += first_op_ + 1 == size() ? 1 : 0;
     ++leaves_;
     has_array_leaves_ = has_array_leaves_ || handle_of(x).is_array();
     return id;
@@ -77,7 +77,7 @@ class TapeStorage : public TapeEnd {
   }
 
   /// After `reserve_output`, appends the one output of a plain record, and takes that over.
-  [[gnu::always_inline]] Tag append_with_record(const kernels::Node& y, Record& record) {
+  Tag append_with_record(const kernels::Node& y, Record& record) {
     record.previous = std::exchange(last_record_, &record);
     ++live_records_;
     return describe(y.dtype, y.shape, y.size, Entry::kOutput, &record);
@@ -120,6 +120,8 @@ class TapeStorage : public TapeEnd {
   void count_inner_peak(std::size_t inner) { peak_ = std::max(peak_, bytes() + inner); }
 
   [[nodiscard]] Slot leaves() const { return leaves_; }
+  /// All slots before this one are leaves.
+  [[nodiscard]] Slot first_op() const { return first_op_; }
   /// Whether any entry is not flat.
   [[nodiscard]] bool has_arrays() const { return has_array_leaves_ || last_record_ != nullptr; }
   /// The first slot whose rules may throw, or a slot past all others.
@@ -155,8 +157,7 @@ class TapeStorage : public TapeEnd {
 
  private:
   /// Appends a described entry, for which there is room.
-  [[gnu::always_inline]] Tag describe(DType dtype, const Shape& shape, Index size, Slot kind,
-                                      Record* record) {
+  Tag describe(DType dtype, const Shape& shape, Index size, Slot kind, Record* record) {
     if (shape.rank() > 1) {
       cursor->description = {.record = record, .extents = store_extents(shape)};
     } else {
@@ -173,13 +174,14 @@ class TapeStorage : public TapeEnd {
   mutable std::size_t last_scalar_call_ = 0;  ///< A sweep asks for its neighbours next.
   kernels::PoolVector<Entry*> chunks_;
   kernels::PoolVector<Slot> collectives_;
-  std::unordered_map<Tag, Slot> imports_;
+  std::map<Tag, Slot> imports_;
   Record* last_record_ = nullptr;
   std::size_t live_records_ = 0;
   std::size_t saved_bytes_ = 0;
   std::size_t peak_ = 0;
   bool has_array_leaves_ = false;
   Slot leaves_ = 0;
+  Slot first_op_ = 1;
   Slot extra_outputs_ = 0;
   Slot first_fallible_ = Entry::kLeaf;
 };

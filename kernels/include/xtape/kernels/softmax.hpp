@@ -1,0 +1,18 @@
+#pragma once
+
+#include <xtape/kernels/array.hpp>
+
+namespace xtape::kernels {
+
+/// A weight above this outweighs all the others together, with room to spare.
+inline constexpr double kDominantWeight = 0.75;
+
+/// Whether `weighted_deviations` takes these, and is the quick way for them.
+bool has_rows_for_cache(const Array& weights, const Array& values);
+
+/// `weights * (values - their weighted mean)` over the last axis, a row at a time. A zero weight
+/// gives zero. The values are first measured from that of a dominant weight, so that nothing
+/// cancels.
+Array weighted_deviations(const Array& weights, const Array& values);
+
+}  // namespace xtape::kernels
