@@ -236,7 +236,11 @@ std::vector<OpRow> array_rows() {
          return a;
        },
        CALL(split(x[0], d, i)), NAIVE(pieces(x[0], x[0].wrap(i), {d[0], x[0].extent(i) - d[0]}, false))},
-      {"split", kMoves, [](Random& r) { return Arguments{.x = {r.values(joined({2 * r.extent()}, r.shape(0, 2)))}, .j = 2}; },
+      {"split", kMoves,
+       [](Random& r) {
+         const Shape rest = r.shape(0, 2);
+         return Arguments{.x = {r.values(joined({2 * r.extent()}, rest))}, .j = 2};
+       },
        CALL(split(x[0], j, i)), NAIVE(pieces(x[0], 0, Dims::filled(2, x[0].extent(0) / 2), false))},
 
       {"slice", kMoves,

@@ -45,7 +45,8 @@ Arguments truths(Random& r) {
 }
 
 Arguments along_axis(Random& r) {
-  const Shape shape = joined({r.extent()}, r.full_shape(1, 2));
+  const Shape rest = r.full_shape(1, 2);
+  const Shape shape = joined({r.extent()}, rest);
   return {.x = {r.values(shape)},
           .i = r.between(1, shape.rank() - 1),
           .j = r.between(0, 1),

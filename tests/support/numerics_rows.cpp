@@ -20,7 +20,10 @@ Arguments last_lines(Random& r) {
   return {.x = {r.values(joined(r.shape(0, 2), {length}))}, .j = r.between(0, length)};
 }
 
-Arguments planes(Random& r) { return {.x = {r.values(joined(r.shape(0, 1), r.full_shape(2, 2)))}}; }
+Arguments planes(Random& r) {
+  const Shape plane = r.full_shape(2, 2);
+  return {.x = {r.values(joined(r.shape(0, 1), plane))}};
+}
 
 /// The rows check the real part of a transform less twice its imaginary part.
 double both_parts_of_turn(double turns) {
@@ -141,7 +144,8 @@ Naive exponential_series(const Naive& a) {
 }
 
 Arguments full_rank(Random& r) {
-  const Shape shape = joined(r.shape(0, 1), {r.extent(), r.extent()});
+  const Shape matrix{r.extent(), r.extent()};
+  const Shape shape = joined(r.shape(0, 1), matrix);
   return {.x = {r.values(shape, -0.5, 0.5) +
                 slice(2 * eye(3), {0, 0}, part(shape, shape.rank() - 2, shape.rank()))}};
 }

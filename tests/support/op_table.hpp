@@ -26,7 +26,8 @@ struct Arguments {
   bool flag = false;
 };
 
-/// Seeded draws of shapes and values.
+/// Seeded draws of shapes and values. Compilers evaluate a call's arguments in different orders, so
+/// no more than one of them may draw.
 class Random {
  public:
   enum class Shapes : std::uint8_t { ordinary, empty, lowest_rank };

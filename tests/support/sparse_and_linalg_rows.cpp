@@ -43,12 +43,17 @@ double edits(const Dims& a, const Dims& b) {
       {edits(rest_a, rest_b) + (a[0] == b[0] ? 0 : 1), edits(rest_a, b) + 1, edits(a, rest_b) + 1});
 }
 
+Tensor right_hand_sides(Random& r, const Shape& batch, Index rows) {
+  const Index columns = r.extent();
+  return r.values(joined(r.narrowed(batch), {rows, columns}));
+}
+
 /// Well-conditioned matrices with distinct eigenvalues in `x[0]`, and right-hand sides in `x[1]`.
 Arguments system(Random& r) {
   const Shape batch = r.shape(0, 1);
   const Index n = r.extent();
   return {.x = {r.values(joined(batch, {n, n}), -0.5, 0.5) + matrix_diag(2 + (2 * arange(n))),
-                r.values(joined(r.narrowed(batch), {n, r.extent()}))},
+                right_hand_sides(r, batch, n)},
           .flag = r.coin()};
 }
 
@@ -59,7 +64,7 @@ Arguments oblong(Random& r) {
   const Index n = r.extent();
   return {.x = {r.values(joined(batch, {m, n}), -0.4, 0.4) +
                     slice(matrix_diag(2.0 + (2 * arange(3))), {0, 0}, {m, n}),
-                r.values(joined(r.narrowed(batch), {m, r.extent()}))}};
+                right_hand_sides(r, batch, m)}};
 }
 
 /// The determinant by Laplace's expansion, over the given rows and columns.
