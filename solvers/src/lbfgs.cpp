@@ -204,7 +204,11 @@ class Lbfgs {
     std::optional<Point> high;
     for (int trial = 0; trial < kMostTrials; ++trial) {
       const double length = high ? between(low, *high) : std::max(1.0, 4 * low.length);
-      Point point = evaluated(at_.x + (length * direction));
+      const Tensor x = at_.x + (length * direction);
+      if (high && all(x == low.x)) {
+        break;  // What is left of the bracket is less than the rounding of x.
+      }
+      Point point = evaluated(x);
       point.length = length;
       point.slope = inner(point.gradient,
                           where(monitor_.domain().is_free(point.x, direction), direction, 0.0));
