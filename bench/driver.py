@@ -71,7 +71,7 @@ def main() -> None:
         draw(load(options.chart[0]), options.chart[1])
         return
     earlier = load(options.compare) if options.compare else None
-    libraries = ["xtape", "bare", "hand", "xtensor"] + (PEERS if options.peers else [])
+    libraries = ["xtape", "bare", "hand", "fused", "xtensor"] + (PEERS if options.peers else [])
     workers = {library: [options.build / "bench" / f"{library}_worker"] for library in libraries}
     if options.jax:
         workers["jax"] = [options.jax, Path(__file__).parent / "workers" / "jitted.py"]

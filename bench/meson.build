@@ -15,7 +15,14 @@ executable('bare_worker', 'workers/bare.cpp', dependencies: google_benchmark, ov
 
 # The baselines get every advantage that this processor offers.
 native = cpp.get_supported_arguments('-march=native')
-executable('hand_worker', 'workers/hand.cpp', cpp_args: native, dependencies: [google_benchmark, xsimd])
+foreach name : ['hand', 'fused']
+  executable(
+    name + '_worker',
+    'workers' / name + '.cpp',
+    cpp_args: native + ['-fopenmp-simd'],
+    dependencies: [google_benchmark, xsimd],
+  )
+endforeach
 executable(
   'xtensor_worker',
   'workers/xtensor.cpp',

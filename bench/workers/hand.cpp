@@ -4,7 +4,7 @@
 #include <numeric>
 #include <xsimd/xsimd.hpp>
 
-#include "harness.hpp"
+#include "by_hand.hpp"
 
 namespace bench {
 namespace {
@@ -74,18 +74,69 @@ auto elementwise(Index n) {
   };
 }
 
+/// `out = f(inputs...)` along a row of the grid, which has no room to spare.
+template <class G>
+void row_loop(double* out, auto f, const auto*... inputs) {
+#pragma omp simd
+  for (Index j = 0; j < G::kLength; ++j) {
+    out[j] = f(inputs[j]...);
+  }
+}
+
+template <class G>
+auto heat(Index steps) {
+  return [steps, start = wave(G::kCells, 0), k = G::conductivities(),
+          saved = Vector(steps * G::kInner), t = Vector(G::kInner)]() mutable {
+    const auto less_centre = [](double sum, double centre) { return sum - (G::kCentre * centre); };
+    Vector u = start;
+    for (Index i = 0; i < steps; ++i) {
+      double* bend = &saved[i * G::kInner];
+      for (std::size_t n = 1; n < G::kNeighbours.size(); ++n) {
+        G::each_row([&](Index cell, Index at) {
+          row_loop<G>(&t[at], std::plus(), n == 1 ? &u[cell + G::kNeighbours[0]] : &t[at],
+                      &u[cell + G::kNeighbours[n]]);
+        });
+      }
+      G::each_row(
+          [&](Index cell, Index at) { row_loop<G>(bend + at, less_centre, &t[at], &u[cell]); });
+      G::each_row([&](Index /*cell*/, Index at) {
+        row_loop<G>(&t[at], std::multiplies(), &k[at], bend + at);
+      });
+      G::each_row(
+          [&](Index cell, Index at) { row_loop<G>(&u[cell], std::plus(), &u[cell], &t[at]); });
+    }
+    benchmark::DoNotOptimize(std::transform_reduce(u.begin(), u.end(), u.begin(), 0.0));
+    std::ranges::transform(u, u, u.begin(), std::plus());
+    std::array g{std::move(u), Vector(G::kInner)};
+    for (Index i = steps - 1; i >= 0; --i) {
+      const double* bend = &saved[i * G::kInner];
+      G::each_row([&](Index cell, Index at) {
+        row_loop<G>(&g[1][at], kAddProduct, &g[1][at], &g[0][cell], bend + at);
+      });
+      G::each_row([&](Index cell, Index at) {
+        row_loop<G>(&t[at], std::multiplies(), &g[0][cell], &k[at]);
+      });
+      G::each_row([&](Index cell, Index at) {
+        row_loop<G>(&g[0][cell], less_centre, &g[0][cell], &t[at]);
+      });
+      for (const Index shift : G::kNeighbours) {
+        G::each_row([&](Index cell, Index at) {
+          row_loop<G>(&g[0][cell + shift], std::plus(), &g[0][cell + shift], &t[at]);
+        });
+      }
+    }
+    return g;
+  };
+}
+
 }  // namespace
 }  // namespace bench
 
 int main(int argc, char** argv) {
-  const auto joined = [](const auto& parts) {
-    bench::Vector all;
-    for (const auto& part : parts) {
-      all.insert(all.end(), part.begin(), part.end());
-    }
-    return all;
-  };
-  bench::add("small_vector", {1000}, joined, bench::small_vector);
-  bench::add("elementwise", {100, 10'000, 1'000'000}, joined, bench::elementwise);
+  using bench::kJoined;
+  bench::add("small_vector", {1000}, kJoined, bench::small_vector);
+  bench::add("elementwise", {100, 10'000, 1'000'000}, kJoined, bench::elementwise);
+  bench::add("heat_1d", {500}, kJoined, bench::heat<bench::Rod>);
+  bench::add("heat_2d", {100}, kJoined, bench::heat<bench::Plate>);
   return bench::run(argc, argv);
 }
