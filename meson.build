@@ -17,6 +17,9 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(['-Wshadow', '-Wconversion', '-Wno-sign-conversion'], language: 'cpp')
+if 'address' in get_option('b_sanitize')
+  add_project_arguments('-DXTAPE_NO_FORCED_INLINING', language: 'cpp')
+endif
 
 xtensor = dependency('xtensor', version: '>=0.27', method: 'pkg-config', include_type: 'system')
 xsimd = dependency('xsimd', version: '>=13.2', method: 'pkg-config', include_type: 'system')

@@ -78,9 +78,8 @@ foreach name, sources : programs
       fs.name(fs.parent(source)) / fs.stem(source),
       program,
       args: ['--filenames-as-tags', '[#@0@]'.format(fs.stem(source))],
-      # Under a sanitizer the checker's 1,400 trials would take twenty minutes, on paths that
-      # its other tests take too.
-      suite: fs.stem(source) == 'mutations' ? 'long' : ['library', name],
+      # Eigen's templates take a minute to compile, and reach no more of the library than `real`.
+      suite: name == 'eigen' ? name : ['library', name],
       workdir: meson.current_build_dir(),
       timeout: 900,
     )
@@ -112,9 +111,7 @@ fuzz = executable(
   override_options: quick,
   build_by_default: false,
 )
-# Unoptimised and under a sanitizer, a program takes twenty times as long.
-fuzz_count = 'address' in get_option('b_sanitize') ? '300' : '3000'
-test('fuzz', fuzz, args: [fuzz_count], suite: 'library', timeout: 900)
+test('fuzz', fuzz, args: ['3000'], suite: 'library', timeout: 900, priority: 1)
 
 scalar_programs = executable(
   'scalar_programs',

@@ -13,7 +13,7 @@ examples = {
   'monte_carlo_greeks': [],
   'nist_fit': [],
   'odeint_sensitivity': [],
-  'poisson_inverse': [],
+  'poisson_inverse': ['100'],
   'pose_fit': [],
   'reaction_diffusion': [],
   'stiffness': [],
