@@ -53,6 +53,7 @@ layers += static_library(
     'src/checker/report.cpp',
     'src/derivatives/checkpoint.cpp',
     'src/derivatives/derivatives.cpp',
+    'src/derivatives/jacobian.cpp',
     'src/derivatives/matrix_function.cpp',
     'src/flattening.cpp',
     'src/program/closed_function.cpp',

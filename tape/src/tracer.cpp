@@ -4,12 +4,14 @@
 
 namespace xtape::detail {
 
-Tracer::Tracer() noexcept : outer_(std::exchange(thread_state.innermost_tracer, this)) {
+Tracer::Tracer(bool blinds_those_around) noexcept
+    : previous_(std::exchange(thread_state.innermost_tracer, this)),
+      outer_(blinds_those_around ? nullptr : previous_) {
   refresh_thread_state();
 }
 
 Tracer::~Tracer() {
-  thread_state.innermost_tracer = outer_;
+  thread_state.innermost_tracer = previous_;
   refresh_thread_state();
 }
 

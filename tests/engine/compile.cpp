@@ -220,6 +220,51 @@ TEST_CASE("compile wraps Jacobians, Hessians, vmap, checkpoints and roots") {
   }
 }
 
+TEST_CASE("a compiled Jacobian with a thin pattern takes few sweeps, and is still eager's") {
+  const auto band = [](const Tensor& x) {
+    return where(x > 0, sin(x), x * x) * roll(x, 1) + roll(x, -1);
+  };
+  const Function tall = [&](const Tensor& x) { return tile(band(x), {3}); };
+  const Function with_dense_row = [&](const Tensor& x) {
+    return concat({band(x), norm(x, 0, true)});
+  };
+  const Function in_reals = [](const std::vector<Real>& x) {
+    std::vector<Real> y = x;
+    for (std::size_t i = 1; i < x.size(); ++i) {
+      y[i] = x[i] * fmax(x[i - 1], 0);
+    }
+    return y;
+  };
+  for (const Function& f : {Function(band), tall, with_dense_row, in_reals}) {
+    for (const DType dtype : {DType::float64, DType::float32}) {
+      const auto compiled = compile(jacobian(f));
+      const Tensor points = cast(random_normal({3, 40}, 1), dtype);
+      const Tensor mapped = vmap(jacobian(f))(points);
+      for (Index i = 0; i < 3; ++i) {
+        CHECK_THAT(compiled(points(i)), IsClose(jacobian(f)(points(i))));
+        CHECK_THAT(mapped(i), IsClose(jacobian(f)(points(i))));
+      }
+      CHECK(compiled.stats().replays == 2);
+      CHECK(compiled.program().find("scatter") != std::string::npos);
+    }
+  }
+
+  const auto picked = [](const Tensor& x, const Tensor& at) {
+    return jacobian([&](const Tensor& v) { return gather(v, at) * v; })(x);
+  };
+  const auto compiled = compile(picked);
+  const Tensor x = random_normal({40}, 2);
+  for (Index shift = 0; shift < 3; ++shift) {
+    CHECK_THAT(compiled(x, roll(arange(40), shift)), IsClose(picked(x, roll(arange(40), shift))));
+  }
+  CHECK(compiled.stats().traces == 1);
+
+  const Function pairs = jacobian([](const Tensor& v) { return prod(reshape(v, {20, 2}), 1); });
+  Tensor infinite = x;
+  infinite.at(0) = kInf;
+  CHECK(check_replays(pairs, {x, infinite, 2 * x}).replays == 1);
+}
+
 TEST_CASE("XTAPE_COMPILE checks replays, or turns them off") {
   double factor = 1;
   const auto f = [&](const Tensor& x) { return factor * x; };

@@ -211,6 +211,17 @@ TEST_CASE("each op's Jacobian and Hessian are the same sparse, dense and compile
     const auto replayed = compiled(x);
     CHECK_THAT(replayed.first, IsClose(tile(first, {3, 1}), {.absolute = 1e-11}));
     CHECK_THAT(replayed.second, IsClose(second, {.absolute = 1e-10}));
+
+    // Among many others that it does not depend on, the pattern is thin.
+    const Tensor others = zeros({4 * std::max<Index>({x.size(), first.shape()[0], 4})});
+    const Function wide = [&](const Tensor& all) { return concat({f(all), sin(all)}); };
+    const auto thin = compile(
+        [&](const Tensor& all) { return std::pair(jacobian(wide)(all), hessian(energy)(all)); });
+    thin(concat({x * (1 + 1e-6), others}));
+    const auto [slopes, curvatures] = thin(concat({x, others}));
+    CHECK_THAT(slice(slopes, {0, 0}, first.shape()), IsClose(first, {.absolute = 1e-11}));
+    CHECK_THAT(curvatures,
+               IsClose(pad(second, {{0, others.size()}, {0, others.size()}}), {.absolute = 1e-10}));
   });
 }
 

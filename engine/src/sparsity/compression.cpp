@@ -1,6 +1,7 @@
 #include "compression.hpp"
 
 #include <algorithm>
+#include <xtape/ops.hpp>
 
 namespace xtape::detail {
 namespace {
@@ -77,8 +78,10 @@ std::vector<Index> colour_columns(const Pattern& by_row, const Pattern& by_colum
 
 }  // namespace
 
-Compression::Compression(const Pattern& pattern) {
-  const Index limit = best_limit(pattern);
+Compression::Compression(const Pattern& pattern, Sweeps sweeps) {
+  const Index limit = sweeps == Sweeps::both      ? best_limit(pattern)
+                      : sweeps == Sweeps::forward ? pattern.column_count
+                                                  : 0;
   const Pattern short_rows = rows_by_length(pattern, limit, false);
   const Pattern long_rows = rows_by_length(pattern, limit, true);
   const std::vector<Index> forward =
@@ -101,6 +104,22 @@ Compression::Compression(const Pattern& pattern) {
   places = offsets;
   forward_sweeps = forward;
   reverse_sweeps = reverse;
+}
+
+Tensor Compression::sweep(Linearisation& linear) const {
+  const Tensor& x = linear.sources[0];
+  const auto seed = [](const Tensor& sweeps, Index k, const Tensor& model) {
+    return reshape(cast(sweeps == k, model.dtype()), model.shape());
+  };
+  std::vector<Tensor> found = linear.push_forward(
+      forward_count, [&](Index k) { return std::vector<Tangent>{seed(forward_sweeps, k, x)}; });
+  for (Index k = 0; k < reverse_count; ++k) {
+    found.push_back(linear.pull_back(std::array{seed(reverse_sweeps, k, linear.targets[0])})[0]);
+  }
+  std::ranges::transform(found, found.begin(),
+                         [](const Tensor& each) { return reshape(each, {each.size()}); });
+  found.push_back(zeros({0}, x.dtype()));
+  return cast(concat(found), x.dtype());
 }
 
 }  // namespace xtape::detail

@@ -7,7 +7,12 @@ namespace xtape::detail {
 /// How a few sweeps find all entries of a pattern. Columns that share no row take one forward sweep
 /// together. Long rows would keep them apart, and so are found by reverse sweeps, likewise.
 struct Compression {
-  explicit Compression(const Pattern& pattern);
+  enum class Sweeps : std::uint8_t { forward, reverse, both };
+
+  Compression(const Pattern& pattern, Sweeps sweeps);
+
+  /// The results of all forward and then all reverse sweeps, as one vector.
+  Tensor sweep(Linearisation& linear) const;
 
   Tensor indices;
   /// For each column and each row, the sweep that it takes part in, or -1.
@@ -15,7 +20,7 @@ struct Compression {
   Tensor reverse_sweeps;
   Index forward_count;
   Index reverse_count;
-  /// For each entry, its place among the results of all forward and then all reverse sweeps.
+  /// For each entry, its place in what `sweep` gives.
   Tensor places;
 };
 

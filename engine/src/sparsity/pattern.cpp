@@ -13,16 +13,24 @@ namespace {
 /// to list it; so a long running sum takes linear time.
 class ColumnSets {
  public:
-  explicit ColumnSets(Index columns) : met_by_(columns), columns_(columns) {
+  ColumnSets(Index columns, Index largest)
+      : met_by_(columns),
+        columns_(columns),
+        largest_(std::min(largest, columns - 1)),
+        all_(columns + 1) {
     std::iota(columns_.begin(), columns_.end(), 0);
     sets_.emplace_back();
     for (Index i = 0; i < columns; ++i) {
       sets_.push_back({.start = i, .size = 1});
     }
+    sets_.push_back({.size = columns});
   }
 
   Index unite(Index a, Index b) {
     constexpr Index kShort = 32;
+    if (a == all_ || b == all_) {
+      return all_;
+    }
     sets_.push_back({.size = std::max(sets_[a].size, sets_[b].size),
                      .unlisted = sets_[a].unlisted + sets_[b].unlisted + 1,
                      .parts = {a, b}});
@@ -31,8 +39,8 @@ class ColumnSets {
       return both;
     }
     const Index size = std::ssize(list(both));
-    for (const Index part : {a, b}) {
-      if (sets_[part].unlisted == 0 && sets_[part].size == size) {
+    for (const Index part : {all_, a, b}) {
+      if (part == all_ ? size > largest_ : sets_[part].unlisted == 0 && sets_[part].size == size) {
         columns_.resize(sets_[both].start);
         sets_.pop_back();
         return part;
@@ -79,6 +87,8 @@ class ColumnSets {
   std::vector<Index> columns_;
   std::vector<Index> pending_;
   Index visit_ = 0;
+  Index largest_;  ///< The set of all columns stands for any with more.
+  Index all_;
 };
 
 /// In place of a set, a hash of how it was made, which a double holds exactly.
@@ -90,10 +100,38 @@ struct SetHashes {
   static Index unite(Index a, Index b) { return static_cast<Index>(mixed(a, b) >> 12U) + 1; }
 };
 
+/// Keeps ops from a trace, and notices if any of them depends on the traced values.
+class Lookout final : public Tracer {
+ public:
+  Lookout() : Tracer(/*blinds_those_around=*/true) {}
+
+  bool has_met_traced_value = false;
+
+ private:
+  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+              Results& results) override {
+    for (const Operand& input : inputs) {
+      note_read(*input);
+    }
+    return pass_on(op, primitive, inputs, results);
+  }
+  void note_read(const Tensor& x) override { has_met_traced_value |= handle_of(x).id() != 0; }
+};
+
+struct RecordedFunction {
+  const TapeStorage& storage;
+  Slot source;
+  Slot target;
+  Shape result_shape;
+};
+
 template <class Algebra>
 class Propagation final : public Sets {
  public:
-  Propagation(const RecordedFunction& f, Algebra& algebra) : f_(f), algebra_(algebra) {}
+  Propagation(const Linearisation& f, Algebra& algebra)
+      : f_{f.storage(), f.slot_of_source(0), slot_of(&f.storage(), f.targets[0]),
+           f.targets[0].shape()},
+        algebra_(algebra) {}
 
   /// The sets of the result's elements, contiguous.
   kernels::Array run() {
@@ -270,7 +308,8 @@ class Propagation final : public Sets {
     return collect(shape, [&](const Tensor& all) { return take(all, rows); }, updates);
   }
 
-  const RecordedFunction& f_;
+  RecordedFunction f_;
+  NoGrad pause_;
   Algebra& algebra_;
   /// The first place stands for all slots before the source.
   kernels::PoolVector<double> numbers_;
@@ -296,10 +335,10 @@ Pattern Pattern::transposed() const {
   return other;
 }
 
-std::optional<Pattern> find_pattern(const RecordedFunction& f, Index most_entries) {
+std::optional<Pattern> find_pattern(const Linearisation& f, Index most_entries, Index longest_row) {
   Pattern pattern;
-  pattern.column_count = kernels::checked_size(f.storage.entry(f.source).shape());
-  ColumnSets sets(pattern.column_count);
+  pattern.column_count = f.sources[0].size();
+  ColumnSets sets(pattern.column_count, longest_row);
   const kernels::Array names = Propagation(f, sets).run();
   for (const double name : names.elements<double>()) {
     if (pattern.starts.emplace_back(pattern.starts.back() +
@@ -319,11 +358,17 @@ std::optional<Pattern> find_pattern(const RecordedFunction& f, Index most_entrie
   return pattern;
 }
 
-std::uint64_t fingerprint_of(const RecordedFunction& f) {
+std::optional<Pattern> find_lasting_pattern(const Linearisation& f, Index most_entries,
+                                            Index longest_row) {
+  Lookout lookout;
+  std::optional<Pattern> pattern = find_pattern(f, most_entries, longest_row);
+  return lookout.has_met_traced_value ? std::nullopt : std::move(pattern);
+}
+
+std::uint64_t fingerprint_of(const Linearisation& f) {
   SetHashes hashes;
   const kernels::Array names = Propagation(f, hashes).run();
-  std::uint64_t hash =
-      SetHashes::mixed(names.size(), kernels::checked_size(f.storage.entry(f.source).shape()));
+  std::uint64_t hash = SetHashes::mixed(names.size(), f.sources[0].size());
   for (const double name : names.elements<double>()) {
     hash = SetHashes::mixed(hash, static_cast<Index>(name));
   }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <vector>
-#include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/linearisation.hpp>
 
 namespace xtape::detail {
 
@@ -19,19 +20,19 @@ struct Pattern {
   [[nodiscard]] Pattern transposed() const;
 };
 
-/// A recorded function: the slots of its argument and its result, and the result's shape.
-struct RecordedFunction {
-  const TapeStorage& storage;
-  Slot source;
-  Slot target;
-  Shape result_shape;
-};
+// Each of these is about the first target of `f`, as a function of its first source.
 
 /// Which elements of the argument each of the result depends on, whatever their values; or nothing
-/// if that is more than `most_entries` in all.
-std::optional<Pattern> find_pattern(const RecordedFunction& f, Index most_entries);
+/// if that is more than `most_entries` in all. A value that depends on more than `longest_row`
+/// elements counts as depending on all, which bounds the time.
+std::optional<Pattern> find_pattern(const Linearisation& f, Index most_entries,
+                                    Index longest_row = std::numeric_limits<Index>::max());
+
+/// The same while `f` is being traced, with no guard: nothing, if it might differ in a replay.
+std::optional<Pattern> find_lasting_pattern(const Linearisation& f, Index most_entries,
+                                            Index longest_row);
 
 /// A hash of the ops, operands and indices that decide the pattern. It is much quicker to find.
-std::uint64_t fingerprint_of(const RecordedFunction& f);
+std::uint64_t fingerprint_of(const Linearisation& f);
 
 }  // namespace xtape::detail

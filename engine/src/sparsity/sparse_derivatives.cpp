@@ -14,13 +14,13 @@ struct SparseJacobians::Memory {
   std::uint64_t fingerprint = 0;
   std::shared_ptr<const Compression> compression;
 
-  std::shared_ptr<const Compression> of(const RecordedFunction& f, Index most_entries) {
-    const NoGrad pause;
+  std::shared_ptr<const Compression> of(const Linearisation& f, Index most_entries) {
     const std::uint64_t found = fingerprint_of(f);
     const std::scoped_lock lock(mutex);
     if (!compression || found != fingerprint) {
       const std::optional<Pattern> pattern = find_pattern(f, most_entries);
-      compression = pattern ? std::make_shared<Compression>(*pattern) : nullptr;
+      compression =
+          pattern ? std::make_shared<Compression>(*pattern, Compression::Sweeps::both) : nullptr;
       fingerprint = found;
     }
     return compression;
@@ -41,32 +41,14 @@ std::optional<SparseTensor> SparseJacobians::at(const Tensor& x, double most_fil
   const Tensor& y = linear.targets[0];
   require_real(y, "sparse_jacobian: the result");
   const kernels::OpName name("sparse_jacobian");
-  TapeStorage& storage = linear.storage();
   const double most_entries =
       std::min(most_filled * static_cast<double>(x.size()) * static_cast<double>(y.size()), 0x1p56);
-  const auto plan =
-      memory_->of({storage, linear.slot_of_source(0), slot_of(&storage, y), y.shape()},
-                  static_cast<Index>(most_entries));
+  const auto plan = memory_->of(linear, static_cast<Index>(most_entries));
   if (!plan) {
     return std::nullopt;
   }
-  const auto seed = [](const Tensor& sweeps, Index k, const Tensor& model) {
-    return reshape(cast(sweeps == k, model.dtype()), model.shape());
-  };
-  std::vector<Tensor> found = linear.push_forward(plan->forward_count, [&](Index k) {
-    return std::vector<Tangent>{seed(plan->forward_sweeps, k, x)};
-  });
-  for (Index k = 0; k < plan->reverse_count; ++k) {
-    found.push_back(linear.pull_back(std::array{seed(plan->reverse_sweeps, k, y)})[0]);
-  }
-  std::ranges::transform(found, found.begin(),
-                         [](const Tensor& each) { return reshape(each, {each.size()}); });
-  found.push_back(zeros({0}, x.dtype()));
-  const Tensor values = cast(take(concat(found), {plan->places}), x.dtype());
-  if (linear.has_fallible_ops() && storage.collectives().empty() &&
-      any(isnan(values)).item<bool>()) {
-    linear.pull_back({});  // An op that has no derivative here says so.
-  }
+  const Tensor values = take(plan->sweep(linear), {plan->places});
+  linear.explain_nan(values);
   return SparseTensor({.canonical = true}, plan->indices, values, {y.size(), x.size()});
 }
 

@@ -2,7 +2,7 @@
 #include <xtape/detail/linearisation.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
-#include <xtape/ops/conversions.hpp>
+#include <xtape/ops.hpp>
 
 #include "forward.hpp"
 
@@ -88,6 +88,16 @@ std::vector<Tensor> Linearisation::push_forward(Index directions, const Seeds& s
     }
   }
   return results;
+}
+
+void Linearisation::explain_nan(const Tensor& tangents) {
+  if (has_fallible_ops() && storage().collectives().empty() && has_nan(tangents)) {
+    pull_back({});
+  }
+}
+
+bool has_nan(const Tensor& x) {
+  return static_cast<bool>(isnan(sum(detached(x)))) && static_cast<bool>(any(isnan(x)));
 }
 
 }  // namespace xtape::detail

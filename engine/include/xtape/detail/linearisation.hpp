@@ -38,6 +38,8 @@ class Linearisation {
   std::vector<Tensor> pull_back(std::span<const Tensor> cotangents);
   /// The targets' tangents: all those of one direction, then those of the next.
   std::vector<Tensor> push_forward(Index directions, const Seeds& seeds);
+  /// A forward sweep gives NaN where an op has no derivative. This lets that op throw its error.
+  void explain_nan(const Tensor& tangents);
 
   std::deque<Tensor> sources;
   std::vector<Tensor> targets;
@@ -45,5 +47,7 @@ class Linearisation {
  private:
   Tape tape_{persistent};
 };
+
+bool has_nan(const Tensor& x);
 
 }  // namespace xtape::detail

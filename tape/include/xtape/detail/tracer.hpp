@@ -14,7 +14,7 @@ class Results;
 /// sweep. It can tell values apart by their ids.
 class Tracer {
  public:
-  Tracer() noexcept;
+  explicit Tracer(bool blinds_those_around = false) noexcept;
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   virtual ~Tracer();
@@ -35,7 +35,8 @@ class Tracer {
                   Results& results) const;
 
  private:
-  Tracer* outer_;
+  Tracer* previous_;
+  Tracer* outer_;  ///< The same, unless this one blinds it.
 };
 
 /// These tell each tracer of the thread.
