@@ -9,22 +9,28 @@ namespace {
 
 static_assert(sizeof(Node) % kBlockAlignment == 0);
 
-/// A contiguous node, with room for `stored` bytes after it.
-[[gnu::always_inline]] inline Node* make_node(DType dtype, const Shape& shape, const Dims& strides,
-                                              Index size, Index stored) {
-  const std::size_t bytes = sizeof(Node) + static_cast<std::size_t>(stored);
-  auto* block = static_cast<std::byte*>(allocate_block(bytes));
+[[gnu::noinline]] Node* make_node_slowly(DType dtype, const Shape& shape, const Dims& strides,
+                                         Index size, std::size_t bytes) {
+  void* block = allocate_block(bytes);
   try {
-    return new (block) Node(dtype, shape, strides, size, block + sizeof(Node), bytes);
+    return new (block) Node(dtype, shape, strides, size, bytes);
   } catch (...) {
     free_block(block, bytes);
     throw;
   }
 }
 
-}  // namespace
+/// A contiguous node, with room for `stored` bytes after it.
+[[gnu::always_inline]] inline Node* make_node(DType dtype, const Shape& shape, const Dims& strides,
+                                              Index size, Index stored) {
+  const std::size_t bytes = sizeof(Node) + static_cast<std::size_t>(stored);
+  if (void* block = Node::is_short(shape) ? take_idle_block(bytes) : nullptr) [[likely]] {
+    return new (block) Node(std::in_place, dtype, shape, strides, size, bytes);
+  }
+  return make_node_slowly(dtype, shape, strides, size, bytes);
+}
 
-void destroy(Node* node) noexcept {
+[[gnu::noinline]] void destroy_slowly(Node* node) noexcept {
   Node* owner = node->owner;
   const std::size_t bytes = node->block_bytes;
   if (node->has_container) [[unlikely]] {
@@ -34,6 +40,16 @@ void destroy(Node* node) noexcept {
   free_block(node, bytes);
   if (owner != nullptr) {
     release(owner);
+  }
+}
+
+}  // namespace
+
+void destroy(Node* node) noexcept {
+  if (node->owner == nullptr && !node->has_container && Node::is_short(node->shape)) [[likely]] {
+    free_block(node, node->block_bytes);  // Its destructor would do nothing.
+  } else {
+    destroy_slowly(node);
   }
 }
 
@@ -49,7 +65,10 @@ Dims row_major_strides(const Shape& shape) {
 
 Array::Array(DType dtype, const Shape& shape) {
   const Index size = checked_size(shape);
-  node_ = make_node(dtype, shape, row_major_strides(shape), size, size * item_size(dtype));
+  node_ = make_node(dtype, shape, shape, size, size * item_size(dtype));
+  for (Index stride = 1; Index& entry : std::views::reverse(node_->strides)) {
+    stride *= std::exchange(entry, stride);
+  }
 }
 
 Array::Array(DType dtype, const Shape& shape, void* data, Container container) {
@@ -60,6 +79,16 @@ Array::Array(DType dtype, const Shape& shape, void* data, Container container) {
     node_->has_container = true;
     new (node_ + 1) Container(std::move(container));
   }
+}
+
+Array Array::uniform(DType dtype, const Shape& shape) {
+  const Index size = checked_size(shape);
+  if (size <= 1) {
+    return {dtype, shape};
+  }
+  Node* node = make_node(dtype, shape, Dims::filled(shape.rank(), 0), size, item_size(dtype));
+  node->layout = Layout::uniform;
+  return Array(node);
 }
 
 Array Array::like(const Node& model) {

@@ -132,7 +132,9 @@ Array zeros(DType dtype, const Shape& shape) {
 }
 
 Array uniform_zeros(DType dtype, const Shape& shape) {
-  return broadcast_to(zeros(dtype, Shape()), shape);
+  Array zero = Array::uniform(dtype, shape);
+  std::fill_n(zero.data(), std::min<Index>(zero.size(), 1) * item_size(dtype), std::byte{0});
+  return zero;
 }
 
 Loop cast_loop(DType from, DType to) {

@@ -188,6 +188,12 @@ Array reduce(Reduction reduction, const Array& x, AxisSet axes, bool keepdims) {
   return reshape(reducer.reduce(x, axes), shape);
 }
 
+double sum_of_all(const Array& x) {
+  double total = 0;
+  Reducer(Reduction::sum, DType::float64).fold(x.size(), x.data(), sizeof(double), &total);
+  return total;
+}
+
 Array sum_to(const Array& x, const Shape& shape) {
   const Index lead = x.rank() - shape.rank();
   AxisSet axes;

@@ -109,12 +109,6 @@ AxisSet::AxisSet(const Dims& axes, const Shape& shape) {
   }
 }
 
-AxisSet AxisSet::all(const Shape& shape) {
-  AxisSet axes;
-  axes.bits_ = (std::uint64_t{1} << shape.rank()) - 1;
-  return axes;
-}
-
 Shape reduced_shape(const Shape& shape, AxisSet axes, bool keepdims) {
   Shape reduced;
   for (Index axis = 0; axis < shape.rank(); ++axis) {

@@ -7,16 +7,20 @@
 namespace xtape::detail {
 namespace {
 
-/// `x`, for a record to keep. A view of a small part of its storage is copied, so that it neither
+/// Keeps `x` in an empty place. A view of a small part of its storage is copied, so that it neither
 /// pins the rest nor blocks a write to it.
-Tensor saved_copy(TapeStorage& storage, Tensor x) {
-  if (const Handle& handle = handle_of(x); handle.is_array()) {
-    if (kernels::is_small_view(*handle.node)) {
-      compact(x);
+void save(TapeStorage& storage, Tensor& place, const Tensor& x) {
+  if (const Handle& handle = handle_of(*std::construct_at(&place, x)); handle.is_array()) {
+    if (kernels::is_small_view(*handle.node)) [[unlikely]] {
+      compact(place);
     }
     storage.count_saved(*handle.node);
   }
-  return x;
+}
+
+/// For an input that broadcasts to the result.
+bool has_other_shape(const Tensor& x, const Tensor& y) {
+  return x.size() != y.size() || x.rank() != y.rank() || (y.size() == 0 && x.shape() != y.shape());
 }
 
 void run_unrecorded(const Primitive& primitive, std::span<Operand> inputs, Results& results) {
@@ -54,9 +58,9 @@ void make_room(TapeStorage& storage, Record& record, Slot outputs) {
   record.saved = room;
 }
 
-[[gnu::noinline]] Record* run_recorded(TapeStorage& storage, const Op& op,
-                                       const Primitive& primitive, std::span<Operand> inputs,
-                                       Results& results) {
+[[gnu::noinline, gnu::flatten]] Record* run_recorded(TapeStorage& storage, const Op& op,
+                                                     const Primitive& primitive,
+                                                     std::span<Operand> inputs, Results& results) {
   unsigned tracked = 0;
   auto* slots = storage.arena.allocate<Slot>(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -79,7 +83,7 @@ void make_room(TapeStorage& storage, Record& record, Slot outputs) {
     make_room(storage, record, 1);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if ((reads & input_bit(i)) != 0) {
-        record.saved[i] = saved_copy(storage, *inputs[i]);
+        save(storage, record.saved[i], *inputs[i]);
       }
     }
   }
@@ -99,13 +103,13 @@ void make_room(TapeStorage& storage, Record& record, Slot outputs) {
     const Tag id = storage.append_output(y);
     handle_of(y).set_id(is_floating(y.dtype()) ? id : 0);
     if ((reads & kOutputs) != 0) {
-      (saved++)[inputs.size()] = saved_copy(storage, y);
+      save(storage, (saved++)[inputs.size()], y);
     }
   }
   if (handle_of(outputs[0]).is_array()) {
     record.loops = record.primitive->fused_slopes(outputs[0].dtype());
     for (std::size_t i = 0; record.loops != nullptr && i < inputs.size(); ++i) {
-      record.is_broadcast[i] = inputs[i]->shape() != outputs[0].shape();
+      record.is_broadcast[i] = has_other_shape(*inputs[i], outputs[0]);
     }
   }
   pending.hand_to(storage);
@@ -133,8 +137,8 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
   return nullptr;
 }
 
-void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
-                     Results& results) {
+[[gnu::flatten]] void apply_primitive(const Op& op, const Primitive& primitive,
+                                      std::span<Operand> inputs, Results& results) {
   const kernels::OpName name(op.name);
   if (!thread_state.is_followed) [[likely]] {
     run_and_record(op, primitive, inputs, results);
@@ -156,7 +160,7 @@ void apply_to_tangent(const Primitive& primitive, const Call& call, Tangents tan
   apply_primitive(call.op(), primitive, inputs, results);
 }
 
-void compact(Tensor& view) {
+[[gnu::noinline]] void compact(Tensor& view) {
   const Tag id = handle_of(view).id();
   view = kernels::copy(peek(view));
   handle_of(view).set_id(id);

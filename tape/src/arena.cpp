@@ -16,7 +16,7 @@ Arena::~Arena() {
   }
 }
 
-void Arena::grow(std::size_t bytes) {
+[[gnu::noinline]] void Arena::grow(std::size_t bytes) {
   const std::size_t size = std::max(kArenaChunkBytes, bytes + sizeof(Chunk));
   auto* block = static_cast<std::byte*>(kernels::allocate_block(size));
   last_ = new (block) Chunk{last_, size};

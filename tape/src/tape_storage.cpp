@@ -73,7 +73,7 @@ TapeStorage::~TapeStorage() {
   }
 }
 
-void TapeStorage::grow() {
+[[gnu::noinline]] void TapeStorage::grow() {
   if (size() >= Entry::kElement - kChunkEntries) {
     kernels::fail<TapeError>("the tape is full: it holds at most 2^29 values; use checkpoints");
   }
@@ -92,7 +92,7 @@ const Index* TapeStorage::store_extents(const Shape& shape) {
   return extents;
 }
 
-[[gnu::flatten]] void TapeStorage::destroy_contents(Record& record) noexcept {
+[[gnu::noinline, gnu::flatten]] void TapeStorage::destroy_contents(Record& record) noexcept {
   std::destroy_at(std::exchange(record.primitive, nullptr));
   if (record.saved != nullptr) {
     std::destroy_n(record.saved, record.inputs.size() + record.output_count);
@@ -130,14 +130,14 @@ Slot TapeStorage::imported(Tag id) const {
   return found == imports_.end() ? 0 : found->second;
 }
 
-void TapeStorage::note_special(const Record& record) {
+[[gnu::noinline]] void TapeStorage::note_special(const Record& record) {
   first_fallible_ = std::min(first_fallible_, record.first_output);
   if (record.op.policy == SweepPolicy::collective) {
     collectives_.push_back(record.first_output);
   }
 }
 
-Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {
+[[gnu::noinline]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {
   const Tag id = handle_of(x).id();
   if (!is_live(id)) {
     return storage != nullptr && storage == thread_state.recording ? slot_of_stale(*storage, x) : 0;

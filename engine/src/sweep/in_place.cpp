@@ -17,7 +17,7 @@ class InPlaceSweep final : public ReverseSweep {
       : ReverseSweep(request),
         adjoints_(storage_, plan_, request.require_connected || storage_.has_arrays()) {}
 
-  void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) override {
+  [[gnu::flatten]] void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) override {
     if (wants(input)) {
       add_into(slot_of_input(input), gradient,
                [&](const Array& total, const Array& part, bool /*was_zero*/) {
@@ -45,7 +45,7 @@ class InPlaceSweep final : public ReverseSweep {
 
   [[nodiscard]] bool is_reached(Slot slot) const override { return adjoints_.is_reached(slot); }
 
-  Tensor adjoint(Slot slot, bool keep) override {
+  [[gnu::flatten]] Tensor adjoint(Slot slot, bool keep) override {
     if (const Entry& entry = storage_.entry(slot); entry.is_real_scalar()) {
       return real_scalar(adjoints_.scalar(slot), entry.dtype());
     }
@@ -57,7 +57,7 @@ class InPlaceSweep final : public ReverseSweep {
                                                  : adjoints_.share(slot);
   }
 
-  void deliver(Slot slot, Tensor& source) override {
+  [[gnu::flatten]] void deliver(Slot slot, Tensor& source) override {
     if (handle_of(source).kind() == kInlineDouble) {
       handle_of(source) = {.as_double = adjoints_.scalar(slot)};
     } else {
@@ -69,7 +69,7 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
-  void accumulate(Slot slot, Tensor gradient) override {
+  [[gnu::flatten]] void accumulate(Slot slot, Tensor gradient) override {
     if (handle_of(gradient).is_real_scalar() && storage_.entry(slot).is_real_scalar()) {
       adjoints_.add_scalar(slot, handle_of(gradient).scalar());
     } else {
@@ -77,7 +77,8 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
-  void accumulate_slice(Slot slot, const kernels::Window& window, Tensor gradient) override {
+  [[gnu::flatten]] void accumulate_slice(Slot slot, const kernels::Window& window,
+                                         Tensor gradient) override {
     add_into(slot, gradient, [&](const Array& total, const Array& part, bool was_zero) {
       was_zero ? kernels::copy_into(total, window, part) : kernels::add_into(total, window, part);
     });
@@ -195,7 +196,11 @@ class InPlaceSweep final : public ReverseSweep {
     } else {
       const bool was_zero = !adjoints_.has_array(slot);
       const kernels::Borrowed total(adjoints_.own(slot));
-      add(total, kernels::cast(take_value(gradient), total.dtype()), was_zero);
+      Array part = take_value(gradient);
+      if (part.dtype() != total.dtype()) {
+        part = kernels::cast(part, total.dtype());
+      }
+      add(total, part, was_zero);
     }
   }
 

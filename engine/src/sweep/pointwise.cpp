@@ -30,8 +30,8 @@ bool is_all_ones(const Array& g) {
 }
 
 /// Adds the gradient of one input.
-[[gnu::noinline]] void add_term(const Record& record, std::size_t input, Array& cotangent,
-                                bool is_last, Adjoints& adjoints) {
+[[gnu::noinline, gnu::flatten]] void add_term(const Record& record, std::size_t input,
+                                              Array& cotangent, bool is_last, Adjoints& adjoints) {
   const Slot slot = record.inputs[input];
   // Otherwise the term is formed on its own, and then added.
   const bool is_apart = record.is_broadcast[input] || adjoints.count_term(slot, cotangent.dtype());
@@ -98,8 +98,8 @@ void add_aligned_term(const Record& record, std::size_t input, Array& cotangent,
 
 }  // namespace
 
-[[gnu::flatten]] void differentiate_pointwise(const Record& record, Array cotangent,
-                                              const Plan& plan, Adjoints& adjoints) {
+[[gnu::noinline, gnu::flatten]] void differentiate_pointwise(const Record& record, Array cotangent,
+                                                             const Plan& plan, Adjoints& adjoints) {
   const bool wants_first = plan.wants(record.inputs[0]);
   const bool wants_second = record.inputs.size() == 2 && plan.wants(record.inputs[1]);
   if (!wants_first && !wants_second) {

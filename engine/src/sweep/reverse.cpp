@@ -8,7 +8,7 @@ namespace xtape::detail {
 
 using kernels::fail;
 
-void ReverseSweep::run() {
+[[gnu::flatten]] void ReverseSweep::run() {
   for (std::size_t i = 0; const Tensor& target : request_.targets) {
     if (const Slot slot = request_.target_slots[i]; plan_.wants(slot)) {
       const bool is_scalar = handle_of(target).is_real_scalar();
@@ -46,16 +46,26 @@ bool ReverseSweep::needs_replay(const Record& record) const {
 
 void ReverseSweep::replay(Record& record) {
   plan_.require_replayable(record);
-  Tensor single;
-  kernels::PoolVector<Tensor> several(record.output_count == 1 ? 0 : record.output_count);
-  const std::span<Tensor> cotangents = several.empty() ? std::span(&single, 1) : several;
-  for (Slot slot = record.first_output; Tensor& cotangent : cotangents) {
-    const Entry& entry = storage_.entry(slot);
-    cotangent = slot <= plan_.top() && is_reached(slot)
-                    ? adjoint(slot, plan_.keeps(slot))
-                    : kernels::uniform_zeros(entry.dtype(), entry.shape());
-    ++slot;
+  if (record.output_count == 1) {
+    Tensor cotangent = cotangent_of(record.first_output);
+    replay(record, {&cotangent, 1});
+    return;
   }
+  kernels::PoolVector<Tensor> cotangents(record.output_count);
+  std::ranges::generate(cotangents,
+                        [&, slot = record.first_output]() mutable { return cotangent_of(slot++); });
+  replay(record, cotangents);
+}
+
+Tensor ReverseSweep::cotangent_of(Slot slot) {
+  if (slot <= plan_.top() && is_reached(slot)) [[likely]] {
+    return adjoint(slot, plan_.keeps(slot));
+  }
+  const Entry& entry = storage_.entry(slot);
+  return kernels::uniform_zeros(entry.dtype(), entry.shape());
+}
+
+void ReverseSweep::replay(Record& record, std::span<Tensor> cotangents) {
   const UserCode outside_gradient;  // So that errors name the record's op.
   const kernels::OpName name(record.op.name);
   current_ = &record;
@@ -67,7 +77,8 @@ void ReverseSweep::replay(Record& record) {
   finish(record);
 }
 
-void ReverseSweep::replay_observed(const Record& record, std::span<Tensor> cotangents) {
+[[gnu::noinline]] void ReverseSweep::replay_observed(const Record& record,
+                                                     std::span<Tensor> cotangents) {
   const Primitive& primitive = *record.primitive;
   const Setting within(thread_state.within_op, true);
   const BackwardEvent event{.op = record.op,

@@ -133,6 +133,8 @@ class ReverseSweep : public Sink {
   void run();
   [[nodiscard]] bool needs_replay(const Record& record) const;
   void replay(Record& record);
+  Tensor cotangent_of(Slot slot);
+  void replay(Record& record, std::span<Tensor> cotangents);
   void replay_observed(const Record& record, std::span<Tensor> cotangents);
   [[nodiscard]] Tensor unreached_gradient(std::size_t source) const;
 

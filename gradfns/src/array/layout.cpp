@@ -61,7 +61,14 @@ struct Broadcast : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
-  [[nodiscard]] Array eval(const Array& x) const { return kernels::broadcast_to(x, shape); }
+  [[nodiscard]] Array eval(const Tensor& x) const {
+    if (x.dtype() != DType::float64 || x.rank() > 0 || std::ranges::count(shape, 0) > 0) {
+      return kernels::broadcast_to(detail::value_of(x), shape);
+    }
+    Array y = Array::uniform(DType::float64, shape);  // Each sweep from a `sum` starts so.
+    *y.data<double>() = detail::handle_of(x).as_double;
+    return y;
+  }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {
     return broadcast_to(take_aligned(b, 0, shape.rank()), batched(b, shape));

@@ -20,8 +20,7 @@ using OperandList = std::array<Operand*, N>;
 /// An array among the operands if they are aligned and of one real dtype, and otherwise null.
 inline const kernels::Node* aligned_model(Handle a, Handle b) {
   const auto is_plain = [](const kernels::Node& node) {
-    return node.owner == nullptr ||
-           (node.layout == kernels::Layout::contiguous && !kernels::is_small_view(node));
+    return node.layout == kernels::Layout::contiguous && !kernels::is_small_view(node);
   };
   if (!a.is_array()) {
     std::swap(a, b);
@@ -122,7 +121,7 @@ Handle run_aligned(std::size_t index, const OperandList<N>& operands, const kern
       }
       const bool reads_result = (reads & kernels::rules::kY) != 0;
       if (reads_result) {
-        kernels::retain(y.node);
+        kernels::retain_unshared(y.node);
         storage->count_saved(*y.node);
       }
       new (record->saved + N) Tensor(reads_result ? y : Handle());

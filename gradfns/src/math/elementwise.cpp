@@ -99,25 +99,33 @@ template <std::same_as<Operand>... T>
 
 }  // namespace
 
-Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x) {
+[[gnu::flatten]] Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x) {
   std::array<kernels::Source, kernels::kMaxLoopInputs> sources;
-  std::array<Array, kernels::kMaxLoopInputs> boxes;
   const Shape* shape = &x[0]->shape();
   Shape common;
   for (std::size_t i = 0; i < x.size(); ++i) {
-    const bool is_boxed = handle_of(*x[i]).kind() == kInlineInteger;
-    sources[i] = is_boxed ? kernels::Source(boxes[i] = value_of(*x[i])) : source_of(*x[i]);
+    if (handle_of(*x[i]).kind() == kInlineInteger) [[unlikely]] {
+      x[i].replace(value_of(*x[i]));
+    }
+    sources[i] = source_of(*x[i]);
     if (shape->empty()) {
       shape = &x[i]->shape();
     } else if (x[i]->rank() > 0 && x[i]->shape() != *shape) {
       shape = &(common = kernels::broadcast_shapes(*shape, x[i]->shape()));
     }
   }
-  const auto spare = std::ranges::find_if(x, [&](const Operand& each) {
-    return each.is_writable() && each->dtype() == dtype && each->shape() == *shape &&
-           !kernels::is_small_view(*handle_of(*each).node);
-  });
-  Array out = spare != x.end() ? value_of(**spare) : Array(dtype, *shape);
+  Array out;
+  for (const Operand& each : x) {
+    if (each.is_writable() && each->dtype() == dtype && each->shape() == *shape &&
+        !kernels::is_small_view(*handle_of(*each).node)) {
+      kernels::retain_unshared(handle_of(*each).node);
+      out = Array(handle_of(*each).node);
+      break;
+    }
+  }
+  if (!out) {
+    out = Array(dtype, *shape);
+  }
   kernels::map_into(loop, out.node(), std::span(sources.data(), x.size()));
   return out;
 }

@@ -17,6 +17,9 @@ class Reduced {
   [[nodiscard]] const Shape& input_shape() const { return shape_; }
   [[nodiscard]] kernels::AxisSet set() const { return set_; }
   [[nodiscard]] bool keeps_axes() const { return keeps_axes_; }
+  [[nodiscard]] bool leaves_scalar() const {
+    return !keeps_axes_ && set_ == kernels::AxisSet::all(shape_);
+  }
 
   /// The same primitive `p`, which has a member `reduced`, for a batch.
   template <class P>

@@ -84,7 +84,11 @@ Array reduce(Reduction reduction, const Array& x, const Reduced& reduced) {
 struct Sum : Linear {
   Reduced reduced;
 
-  [[nodiscard]] Array eval(const Array& x) const {
+  [[nodiscard]] Tensor eval(const Array& x) const {
+    if (reduced.leaves_scalar() && x.dtype() == DType::float64 && x.is_contiguous() &&
+        x.size() > 0) {
+      return kernels::sum_of_all(x);  // It needs no array for the result.
+    }
     return reduce(Reduction::sum, countable(x), reduced);
   }
   void vjp(const Tensor& g, Sink& sink) const {

@@ -32,6 +32,10 @@ concept IntegerRange = requires(const R& range) {
 
 }  // namespace detail
 
+namespace kernels {
+struct Node;
+}
+
 /// An integer argument. It takes every integer type, and rejects `bool` and floating point.
 class Integer {
  public:
@@ -138,6 +142,8 @@ class Dims {
   }
 
  private:
+  friend kernels::Node;
+
   static constexpr std::uint32_t kLocal = 4;
 
   [[nodiscard]] bool spilled() const { return capacity_ > kLocal; }

@@ -23,14 +23,20 @@ using Container = std::unique_ptr<void, void (*)(void*)>;
 
 /// What the handles of one array share. A fresh array's elements follow it in the same block.
 struct Node {
-  Node(DType type, const Shape& extents, const Dims& steps, Index count, std::byte* elements,
-       std::size_t bytes)
-      : dtype(type),
-        size(count),
-        data(elements),
-        block_bytes(bytes),
-        shape(extents),
-        strides(steps) {}
+  Node(DType type, const Shape& extents, const Dims& steps, Index count, std::size_t bytes)
+      : dtype(type), size(count), block_bytes(bytes), shape(extents), strides(steps) {}
+
+  /// The same for a shape that `is_short`. It calls nothing, and so its callers save no registers.
+  Node(std::in_place_t /*is_short*/, DType type, const Shape& extents, const Dims& steps,
+       Index count, std::size_t bytes) noexcept
+      : dtype(type), size(count), block_bytes(bytes) {
+    shape.size_ = strides.size_ = extents.size_;
+    shape.storage_ = extents.storage_;
+    strides.storage_ = steps.storage_;
+  }
+
+  /// Whether a node can hold this shape, and its strides, without the heap.
+  static bool is_short(const Shape& extents) { return !extents.spilled(); }
 
   std::atomic<std::uint32_t> references = 1;
   DType dtype;
@@ -38,7 +44,7 @@ struct Node {
   bool written = false;  ///< Whether parts of it are being overwritten, one write after another.
   bool has_container = false;  ///< Whether a `Container`, and not the elements, follows it.
   Index size;
-  std::byte* data;
+  std::byte* data = reinterpret_cast<std::byte*>(this + 1);
   Node* owner = nullptr;  ///< For a view, the node whose elements it shows.
   std::size_t block_bytes;
   std::atomic<std::uint64_t> counted_by = 0;  ///< The last tape whose statistics include this node.
@@ -50,6 +56,12 @@ void destroy(Node* node) noexcept;
 
 XTAPE_INLINE void retain(Node* node) noexcept {
   node->references.fetch_add(1, std::memory_order_relaxed);
+}
+
+/// The same without a locked instruction, for a node that no other thread can reach.
+inline void retain_unshared(Node* node) noexcept {
+  node->references.store(node->references.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
 }
 
 XTAPE_INLINE void release(Node* node) noexcept {
@@ -69,9 +81,14 @@ inline bool is_writable(const Node& node) {
          (node.owner == nullptr || held_once(*node.owner));
 }
 
+/// How many elements a node holds that is not a view.
+inline Index stored_size(const Node& node) {
+  return node.layout == Layout::uniform ? 1 : node.size;
+}
+
 /// Whether `node` shows at most half of its storage.
 inline bool is_small_view(const Node& node) {
-  return node.owner != nullptr && 2 * node.size <= node.owner->size;
+  return node.owner != nullptr && 2 * node.size <= stored_size(*node.owner);
 }
 
 /// A shared, strided view of typed elements. Only a fresh or writable array is ever written.
@@ -86,6 +103,8 @@ class Array {
   /// A contiguous array over `data`, which `container` owns.
   Array(DType dtype, const Shape& shape, void* data, Container container);
 
+  /// One element, which is not yet set, broadcast to `shape`.
+  static Array uniform(DType dtype, const Shape& shape);
   /// As `Array(model.dtype, model.shape)`, but quicker.
   static Array like(const Node& model);
 

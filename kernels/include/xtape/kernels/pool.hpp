@@ -61,17 +61,22 @@ extern constinit thread_local Pool pool;
 void* allocate_from_heap(std::size_t bytes);
 void free_to_full_pool(void* block, SizeClass size) noexcept;
 
-/// A block of at least `bytes`, which is not zero. Throws ShapeError if there is no room.
-XTAPE_INLINE void* allocate_block(std::size_t bytes) {
+/// One of this thread's idle blocks, or null.
+XTAPE_INLINE void* take_idle_block(std::size_t bytes) {
   const SizeClass size = class_of(bytes);
   IdleBlock* block = pool.idle[size.index];
-  if (block == nullptr) [[unlikely]] {
-    return allocate_from_heap(bytes);
+  if (block != nullptr) [[likely]] {
+    pool.idle[size.index] = block->next;
+    pool.idle_bytes -= size.bytes;
+    __builtin_prefetch(block->next, 1);
   }
-  pool.idle[size.index] = block->next;
-  pool.idle_bytes -= size.bytes;
-  __builtin_prefetch(block->next, 1);
   return block;
+}
+
+/// A block of at least `bytes`, which is not zero. Throws ShapeError if there is no room.
+XTAPE_INLINE void* allocate_block(std::size_t bytes) {
+  void* block = take_idle_block(bytes);
+  return block != nullptr ? block : allocate_from_heap(bytes);
 }
 
 XTAPE_INLINE void free_block(void* block, std::size_t bytes) noexcept {

@@ -10,6 +10,9 @@ namespace xtape::kernels {
 /// and the minimum its highest.
 Array reduce(Reduction reduction, const Array& x, AxisSet axes, bool keepdims);
 
+/// The same sum, of all elements of a contiguous float64 array that has some.
+double sum_of_all(const Array& x);
+
 /// Sums over the axes along which `shape` was broadcast to that of `x`.
 Array sum_to(const Array& x, const Shape& shape);
 

@@ -57,7 +57,12 @@ class AxisSet {
   /// Wraps negative axes, and refuses a repeated one.
   AxisSet(const Dims& axes, const Shape& shape);
 
-  static AxisSet all(const Shape& shape);
+  static AxisSet all(const Shape& shape) {
+    AxisSet axes;
+    axes.bits_ = (std::uint64_t{1} << shape.rank()) - 1;
+    return axes;
+  }
+  friend bool operator==(AxisSet, AxisSet) = default;
 
   void insert(Index axis) { bits_ |= std::uint64_t{1} << axis; }
   [[nodiscard]] bool contains(Index axis) const { return ((bits_ >> axis) & 1U) != 0; }

@@ -14,7 +14,7 @@ void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand
                      Results& results);
 
 /// Whether the call is on constants, as most are within a rule, and nothing follows it.
-inline bool needs_only_value(const Op& op, std::span<const Operand> inputs) {
+[[gnu::always_inline]] inline bool needs_only_value(const Op& op, std::span<const Operand> inputs) {
   Tag ids = 0;
   for (const Operand& input : inputs) {
     ids |= handle_of(*input).id();

@@ -85,8 +85,15 @@ class TapeStorage : public TapeEnd {
 
   /// Frees a record's primitive, and what it saved.
   void free_record(Record& record) noexcept {
-    destroy_contents(record);
     --live_records_;
+    if (record.is_aligned) {  // Its primitive holds nothing.
+      record.primitive = nullptr;
+      if (record.saved != nullptr) {
+        std::destroy_n(record.saved, record.inputs.size() + 1);
+      }
+    } else {
+      destroy_contents(record);
+    }
   }
   static void destroy_contents(Record& record) noexcept;
 
@@ -112,7 +119,8 @@ class TapeStorage : public TapeEnd {
     if (const Tag by = owner.counted_by.load(std::memory_order_relaxed);
         by != id_of(1) && !(imports_captures && is_live(by))) {
       owner.counted_by.store(id_of(1), std::memory_order_relaxed);
-      saved_bytes_ += static_cast<std::size_t>(owner.size * kernels::item_size(owner.dtype));
+      saved_bytes_ +=
+          static_cast<std::size_t>(kernels::stored_size(owner) * kernels::item_size(owner.dtype));
     }
   }
 
