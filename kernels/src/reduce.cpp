@@ -97,10 +97,14 @@ class Reducer {
     walk.avoid_short_runs();
     const Walk::Axis& run = walk.axis(0);
     const bool folds_runs = run.stride[0] == 0;
-    if (x.size() / out.size() / (folds_runs ? run.extent : 1) > kMaxChain) {
+    const Index chain = x.size() / out.size() / (folds_runs ? run.extent : 1);
+    if (chain > kMaxChain) {
       return reduce_halves(x, axes);
     }
-    if (folds_runs) {
+    if (folds_runs && chain == 1) {
+      walk.each(0, walk.count(),
+                [&](const Walk::Pointers& at) { fold(run.extent, at[1], run.stride[1], at[0]); });
+    } else if (folds_runs) {
       walk.each(0, walk.count(), [&](const Walk::Pointers& at) {
         Element folded;
         fold(run.extent, at[1], run.stride[1], &folded);

@@ -5,31 +5,70 @@
 namespace xtape::kernels {
 namespace {
 
+/// The steps on one row, which write into `out`.
 template <class T>
-void deviate_row(Index count, T* out, const T* weights, const T* values) {
+struct Row {
+  Index count;
+  T* out;
+  const T* weights;
+  const T* values;
   const RealLoops& loops = real_loops(dtype_of<T>);
-  const auto folded = [&](Reduction reduction, const T* row) {
+
+  T fold(Reduction reduction, const T* row) const {
     T result = 0;
     loops.folds[static_cast<std::size_t>(reduction)](count, &result, row);
     return result;
-  };
-  const auto subtract = [&](const T* row, T number) {
-    const std::array<const void*, 2> inputs{row, &number};
-    loops.rules[rules::kRow<rules::kSub>].value(count, out, inputs.data(), 2);
-  };
-  const auto weigh = [&] {
-    const std::array<const void*, 2> inputs{weights, out};
-    loops.rules[rules::kRow<rules::kMulNoNan>].value(count, out, inputs.data(), 0);
-  };
-  const T top = folded(Reduction::max, weights);
-  const T origin =
-      top > kDominantWeight ? values[std::find(weights, weights + count, top) - weights] : 0;
-  subtract(values, origin);
-  weigh();
-  const T mean = folded(Reduction::sum, out);
-  subtract(values, origin);
-  subtract(out, mean);
-  weigh();
+  }
+  /// The bits of `repeated` say which operands are single numbers.
+  template <const auto& Rule>
+  void set(const T* a, const T* b, unsigned repeated = 0) const {
+    const std::array<const void*, 2> inputs{a, b};
+    loops.rules[rules::kRow<Rule>].value(count, out, inputs.data(), repeated);
+  }
+  /// The place of the dominant weight, or else `count`.
+  [[nodiscard]] Index dominant() const {
+    const T top = fold(Reduction::max, weights);
+    return top > kDominantWeight ? std::find(weights, weights + count, top) - weights : count;
+  }
+};
+
+template <class T>
+void deviate(const Row<T>& row) {
+  const Index dominant = row.dominant();
+  const T origin = dominant < row.count ? row.values[dominant] : 0;
+  row.template set<rules::kSub>(row.values, &origin, 2);
+  row.template set<rules::kMulNoNan>(row.weights, row.out);
+  const T mean = row.fold(Reduction::sum, row.out);
+  row.template set<rules::kSub>(row.values, &origin, 2);
+  row.template set<rules::kSub>(row.out, &mean, 2);
+  row.template set<rules::kMulNoNan>(row.weights, row.out);
+}
+
+template <class T>
+void subtract_shares(const Row<T>& row) {
+  const T total = row.fold(Reduction::sum, row.values);
+  row.template set<rules::kMulNoNan>(&total, row.weights, 1);
+  row.template set<rules::kSub>(row.values, row.out);
+  if (const Index dominant = row.dominant(); dominant < row.count) {
+    row.out[dominant] = 0;
+    row.out[dominant] = -row.fold(Reduction::sum, row.out);
+  }
+}
+
+template <class Step>
+Array by_rows(const Array& weights, const Array& values, const Step& step) {
+  Array out = Array::like(weights.node());
+  const Index count = out.shape().back();
+  parallel_for(out.size() / count, count, [&](Index first, Index last) {
+    const auto run = [&]<class T>() {
+      for (Index at = first * count; at < last * count; at += count) {
+        step(Row<T>{count, out.data<T>() + at, weights.data<T>() + at, values.data<T>() + at});
+      }
+    };
+    out.dtype() == DType::float64 ? run.template operator()<double>()
+                                  : run.template operator()<float>();
+  });
+  return out;
 }
 
 }  // namespace
@@ -43,18 +82,11 @@ bool has_rows_for_cache(const Array& weights, const Array& values) {
 }
 
 Array weighted_deviations(const Array& weights, const Array& values) {
-  Array out = Array::like(weights.node());
-  const Index count = out.shape().back();
-  parallel_for(out.size() / count, count, [&](Index first, Index last) {
-    for (Index at = first * count; at < last * count; at += count) {
-      const auto run = [&]<class T>() {
-        deviate_row(count, out.data<T>() + at, weights.data<T>() + at, values.data<T>() + at);
-      };
-      out.dtype() == DType::float64 ? run.template operator()<double>()
-                                    : run.template operator()<float>();
-    }
-  });
-  return out;
+  return by_rows(weights, values, [](const auto& row) { deviate(row); });
+}
+
+Array less_shares_of_sum(const Array& weights, const Array& values) {
+  return by_rows(weights, values, [](const auto& row) { subtract_shares(row); });
 }
 
 }  // namespace xtape::kernels

@@ -134,14 +134,21 @@ TEST_CASE("first and second slopes are accurate over the whole range") {
 TEST_CASE(
     "the slopes of a softmax are the same by its kernel and by ops, beside a dominant weight too") {
   for (const DType dtype : {DType::float32, DType::float64}) {
-    Tensor x = random_normal({4, 21}, 1) + (30 * slice(eye(21), {0, 0}, {4, 21}));
+    const Tensor diagonal = slice(eye(21), {0, 0}, {4, 21});
+    Tensor x = random_normal({4, 21}, 1) + (30 * diagonal);
     x.at(0, 0) = -kInf;
     x = cast(x, dtype);
     const Tensor v = cast(random_normal({4, 21}, 2), dtype);
     const Function f = [](const Tensor& logits) { return softmax(logits); };
+    const Function log_f = [](const Tensor& logits) { return log_softmax(logits); };
     const Tensor backward = vjp(f, x, v);
     const Tensor forward = jvp(f, x, v);
+    const Tensor log_backward = vjp(log_f, x, v);
+    const Tensor labels = cast(diagonal, dtype);
+    const Tensor of_labels = vjp(log_f, x, labels);
     const Tape outer;
+    CHECK_THAT(log_backward, IsClose(vjp(log_f, x, v)));
+    CHECK_THAT(of_labels, IsClose(vjp(log_f, x, labels), {.absolute = 0}));
     CHECK_THAT(backward, IsClose(vjp(f, x, v), {.absolute = 0}));
     CHECK_THAT(forward, equals(backward));
   }

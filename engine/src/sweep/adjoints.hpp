@@ -56,7 +56,11 @@ class Adjoints {
   /// Counts a term for an array's slot. Returns whether its sum must be held in a wider dtype.
   bool count_term(Slot slot, DType dtype) {
     std::uint8_t& terms = terms_[slot - below_];
-    terms = dtype == DType::float64 ? 1 : std::min<std::uint8_t>(terms + 1, kLongSum);
+    if (dtype == DType::float64) [[likely]] {
+      terms = 1;
+      return false;
+    }
+    terms = std::min<std::uint8_t>(terms + 1, kLongSum);
     return terms == kLongSum && kernels::real_part(dtype) == DType::float32;
   }
 
@@ -77,8 +81,10 @@ class Adjoints {
   /// The finished array of a slot, in the slot's own dtype.
   kernels::Array total(Slot slot, bool keep) {
     kernels::Array sum = keep ? share(slot) : take(slot);
-    return terms_[slot - below_] < kLongSum ? std::move(sum)
-                                            : kernels::cast(sum, storage_.entry(slot).dtype());
+    if (terms_[slot - below_] == kLongSum) [[unlikely]] {
+      sum = kernels::cast(std::move(sum), storage_.entry(slot).dtype());
+    }
+    return sum;
   }
 
   /// Fills an empty slot.

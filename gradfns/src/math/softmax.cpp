@@ -32,6 +32,13 @@ Tensor centred(const Tensor& v, const Tensor& p, const Axes& axes) {
   return offsets - sum(mul_no_nan(p, offsets), axes, keepdims);
 }
 
+/// Whether a kernel may do the work of a rule. It has no derivatives, and no tracer sees it.
+bool suits_kernel(const Tensor& p, const Tensor& v, const Dims& axes) {
+  const detail::ThreadState& state = detail::thread_state;
+  return state.recording == nullptr && !state.is_followed && axes == Dims{p.rank() - 1} &&
+         kernels::has_rows_for_cache(value_of(p), value_of(v));
+}
+
 /// The softmax over any axes. Where all terms are -∞ it is NaN, or else 0 if it is a slope.
 struct Softmax : Nonlinear {
   static constexpr unsigned kReads = kOutputs;
@@ -44,11 +51,9 @@ struct Softmax : Nonlinear {
     y /= sum(y, axes, keepdims);
     return is_slope ? where(x == -std::numeric_limits<double>::infinity(), 0.0, y) : y;
   }
-  /// The Jacobian is symmetric, so this serves both directions. The kernel has no derivatives.
+  /// The Jacobian is symmetric, so this serves both directions.
   [[nodiscard]] Tensor times_slopes(const Tensor& p, const Tensor& v) const {
-    const detail::ThreadState& state = detail::thread_state;
-    if (state.recording == nullptr && !state.is_followed && axes == Dims{p.rank() - 1} &&
-        kernels::has_rows_for_cache(value_of(p), value_of(v))) {
+    if (suits_kernel(p, v, axes)) {
       return kernels::weighted_deviations(value_of(p), value_of(v));
     }
     return mul_no_nan(p, centred(v, p, axes));
@@ -106,6 +111,10 @@ struct LogSoftmax : Nonlinear {
   /// The gradient sums to zero, so that of a dominant element is found from those of the others.
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     const Tensor p = exp(call.output());
+    if (suits_kernel(p, g, {axis})) {
+      sink.add(0, kernels::less_shares_of_sum(value_of(p), value_of(g)));
+      return;
+    }
     const Tensor is_dominant = p > kernels::kDominantWeight;
     const Tensor others = where(is_dominant, 0.0, g - mul_no_nan(sum(g, axis, keepdims), p));
     sink.add(0, where(is_dominant, -sum(others, axis, keepdims), others));
