@@ -59,8 +59,9 @@ class TapeStorage : public TapeEnd {
     const Tag id = handle_of(x).is_array()
                        ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf, nullptr)
                        : append_flat(0, 0, 0, 0, 0);
-    first_op_ += first_op_ + 1 == size() ? 1 : 0;
-    ++leaves_;
+    if (++leaves_ + 1 == size()) {
+      first_op_ = size();
+    }
     has_array_leaves_ = has_array_leaves_ || handle_of(x).is_array();
     return id;
   }
