@@ -59,7 +59,8 @@ class TapeStorage : public TapeEnd {
     const Tag id = handle_of(x).is_array()
                        ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf, nullptr)
                        : append_flat(0, 0, 0, 0, 0);
-    if (++leaves_ + 1 == size()) {
+    ++leaves_;
+    if (op_count() == 0) {
       first_op_ = size();
     }
     has_array_leaves_ = has_array_leaves_ || handle_of(x).is_array();
