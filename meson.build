@@ -1,7 +1,7 @@
 project(
   'xtape',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'Apache-2.0',
   meson_version: '>=1.3',
   default_options: [
@@ -70,6 +70,7 @@ subdir('kernels')
 subdir('tape')
 subdir('gradfns')
 subdir('engine')
+subdir('compiler')
 subdir('solvers')
 
 # OpenBLAS may lie outside the loader's path, as in a conda environment.

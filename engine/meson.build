@@ -13,6 +13,7 @@ layers += static_library(
     'src/sweep/plan.cpp',
     'src/sweep/pointwise.cpp',
     'src/sweep/recorded.cpp',
+    'src/sweep/repeats.cpp',
     'src/sweep/reverse.cpp',
     'src/sweep/tangent_probe.cpp',
     'src/tape.cpp',
@@ -20,23 +21,6 @@ layers += static_library(
   kwargs: layer,
   include_directories: includes,
   override_options: at_most_o2,
-)
-
-layers += static_library(
-  'programs',
-  files(
-    'src/program/compile.cpp',
-    'src/program/executable.cpp',
-    'src/program/fusion.cpp',
-    'src/program/lower.cpp',
-    'src/program/passes.cpp',
-    'src/program/program.cpp',
-    'src/program/schedule.cpp',
-    'src/program/tiles.cpp',
-    'src/program/trace.cpp',
-  ),
-  kwargs: upper_layer + {'override_options': at_most_o2},
-  include_directories: includes,
 )
 
 layers += static_library(
@@ -56,9 +40,6 @@ layers += static_library(
     'src/derivatives/jacobian.cpp',
     'src/derivatives/matrix_function.cpp',
     'src/flattening.cpp',
-    'src/program/closed_function.cpp',
-    'src/program/replay.cpp',
-    'src/program/vmap.cpp',
     'src/sparsity/sparse_derivatives.cpp',
     'src/sweep/dense_vjp.cpp',
     'src/tools/anomaly.cpp',

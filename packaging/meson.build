@@ -1,4 +1,4 @@
-foreach folder : ['kernels', 'tape', 'gradfns', 'engine', 'solvers']
+foreach folder : ['kernels', 'tape', 'gradfns', 'engine', 'compiler', 'solvers']
   install_subdir('..' / folder / 'include/xtape', install_dir: get_option('includedir'))
 endforeach
 

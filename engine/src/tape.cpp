@@ -86,7 +86,7 @@ void Tape::watch_all(std::span<const Tensor> tensors) {
 void Tape::watch_reals(std::span<Real> reals) {
   detail::TapeStorage& tape = storage("watch");
   const kernels::OpName name("watch");
-  const bool is_plain = !is_inner_ && !thread_state.is_followed;
+  const bool is_plain = !is_inner_ && !thread_state.is_followed && detail::tracer_count == 0;
   for (Real& x : reals) {
     const detail::Tag id = x.parts().id;
     if (is_plain && (id == 0 || !detail::is_live(id))) [[likely]] {

@@ -10,11 +10,13 @@ namespace xtape {
 
 using detail::apply;
 using detail::Batch;
+using detail::Batching;
 using detail::BuiltinOp;
 using detail::Call;
 using detail::compose;
 using detail::compute;
 using detail::detached;
+using detail::Formula;
 using detail::kInput0;
 using detail::kInput1;
 using detail::kOutputs;

@@ -13,6 +13,7 @@ namespace xtape {
 using kernels::fail;
 
 bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) {
+  detail::tell_tracers_of_effect("an optimizer's step changes its state");
   if (gradients.size() != parameters.size() ||
       (count_ > 0 && memories_.size() != parameters.size())) {
     fail<ShapeError>("step: there are ", parameters.size(), " parameters and ", gradients.size(),
@@ -45,6 +46,7 @@ bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) 
 }
 
 std::vector<Tensor> Optimizer::state() const {
+  detail::tell_tracers_of_effect("it reads an optimizer's state");
   std::vector<Tensor> all{count_};
   for (const Memory& memory : memories_) {
     all.insert(all.end(), memory.begin(), memory.end());
@@ -53,6 +55,7 @@ std::vector<Tensor> Optimizer::state() const {
 }
 
 void Optimizer::set_state(const TensorList& state) {
+  detail::tell_tracers_of_effect("it sets an optimizer's state");
   if (state.size() % 2 == 0 || state[0].rank() != 0 || !is_integer(state[0].dtype()) ||
       state[0].item<Index>() < 0) {
     fail<ShapeError>("set_state: the list of ", state.size(),

@@ -126,7 +126,9 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
     thread_state.captures->note_collective();
   }
   for (const Operand& input : inputs) {
-    if (op.policy != SweepPolicy::none && slot_of(storage, *input) != 0) {
+    if (op.policy == SweepPolicy::none) {
+      note_use(handle_of(*input).id());
+    } else if (slot_of(storage, *input) != 0) {
       return run_recorded(*storage, op, primitive, inputs, results);
     }
   }

@@ -17,11 +17,16 @@ Tag open_lane() {
   for (std::size_t tried = 0; tried < kLaneCount; ++tried) {
     const std::size_t index = (preferred_lane + tried) % kLaneCount;
     Lane& lane = lanes[index];
-    if (!lane.taken.load(std::memory_order_relaxed) &&
-        !lane.taken.exchange(true, std::memory_order_acquire)) {
+    if (lane.taken.load(std::memory_order_relaxed) ||
+        lane.taken.exchange(true, std::memory_order_acquire)) {
+      continue;
+    }
+    if (const ThreadState* thread = lane.traced_by.load(std::memory_order_relaxed);
+        thread == nullptr || thread == &thread_state) [[likely]] {
       preferred_lane = index;
       return (index * kLaneSpan) + lane.first_live.load(std::memory_order_relaxed) + kIdStep;
     }
+    lane.taken.store(false, std::memory_order_release);
   }
   kernels::fail<TapeError>("Tape: no more than ", kLaneCount, " tapes can be open at once");
 }

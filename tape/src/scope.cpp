@@ -3,6 +3,7 @@
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/tracer.hpp>
 
 namespace xtape::detail {
 namespace {
@@ -30,6 +31,8 @@ void refresh_thread_state() {
   state.captures = scope != nullptr ? scope->captures() : nullptr;
   state.paused = scope != nullptr && recording == nullptr && state.captures == nullptr;
   state.is_followed = state.is_observed() || state.is_tracing();
+  state.follows_scalars =
+      state.is_observed() || (state.is_tracing() && !state.innermost_tracer->takes_scalars());
   // Under nested tapes a scalar op must also keep its values, which the library's own code does.
   const bool flat = recording != nullptr && recording->depth == 1 && !state.is_followed;
   state.flat = flat ? recording : &closed_end;

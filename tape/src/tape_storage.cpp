@@ -121,6 +121,7 @@ Slot TapeStorage::import(const Tensor& x) {
   Slot& slot = imports_[handle_of(x).id()];
   if (slot == 0) {
     slot = TapeEnd::slot_of(append_leaf(x));
+    tell_tracers_of_alias(handle_of(x).id(), id_of(slot));
   }
   return slot;
 }
@@ -139,6 +140,7 @@ Slot TapeStorage::imported(Tag id) const {
 
 [[gnu::noinline]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {
   const Tag id = handle_of(x).id();
+  note_use(id);
   if (!is_live(id)) {
     return storage != nullptr && storage == thread_state.recording ? slot_of_stale(*storage, x) : 0;
   }

@@ -1,24 +1,52 @@
+#include <xtape/detail/ids.hpp>
 #include <xtape/detail/tracer.hpp>
 
 #include "observation.hpp"
 
 namespace xtape::detail {
+namespace {
 
-Tracer::Tracer(bool blinds_those_around) noexcept
+template <class Tell>
+void outwards(const Tell& tell) {
+  for (Tracer* tracer = thread_state.innermost_tracer; tracer != nullptr;
+       tracer = tracer->outer()) {
+    tell(*tracer);
+  }
+}
+
+}  // namespace
+
+constinit std::atomic<int> tracer_count = 0;
+
+Tracer::Tracer(Options options) noexcept
     : previous_(std::exchange(thread_state.innermost_tracer, this)),
-      outer_(blinds_those_around ? nullptr : previous_) {
+      outer_(options.blinds_those_around ? nullptr : previous_),
+      takes_scalars_(options.takes_scalars) {
+  ++tracer_count;
   refresh_thread_state();
 }
 
-Tracer::~Tracer() {
-  thread_state.innermost_tracer = previous_;
+Tracer::~Tracer() { retire(); }
+
+void Tracer::retire() noexcept {
+  if (std::exchange(is_retired_, true)) {
+    return;
+  }
+  --tracer_count;
+  if (thread_state.innermost_tracer == this) {
+    thread_state.innermost_tracer = first_active(previous_);
+  }
   refresh_thread_state();
+}
+
+bool Tracer::takes_scalars() const {
+  return takes_scalars_ && (outer() == nullptr || outer()->takes_scalars());
 }
 
 Record* Tracer::pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                         Results& results) const {
-  return outer_ != nullptr ? outer_->run(op, primitive, inputs, results)
-                           : run_and_record(op, primitive, inputs, results);
+  return outer() != nullptr ? outer()->run(op, primitive, inputs, results)
+                            : run_and_record(op, primitive, inputs, results);
 }
 
 Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
@@ -29,17 +57,21 @@ Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Ope
 }
 
 void tell_tracers_of_read(const Tensor& x) {
-  for (Tracer* tracer = thread_state.innermost_tracer; tracer != nullptr;
-       tracer = tracer->outer()) {
-    tracer->note_read(x);
-  }
+  note_use(handle_of(x).id());
+  outwards([&](Tracer& tracer) { tracer.note_read(x); });
 }
 
 void tell_tracers_of_alias(Tag known, Tag alias) {
-  for (Tracer* tracer = thread_state.innermost_tracer; tracer != nullptr;
-       tracer = tracer->outer()) {
-    tracer->note_alias(known, alias);
-  }
+  note_use(known);
+  outwards([&](Tracer& tracer) { tracer.note_alias(known, alias); });
+}
+
+void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y) {
+  outwards([&](Tracer& tracer) { tracer.note_scalar(op, a, b, y); });
+}
+
+void tell_tracers_of_effect(const char* what) {
+  outwards([&](Tracer& tracer) { tracer.note_effect(what); });
 }
 
 Tensor detached_in_trace(const Tensor& x) {

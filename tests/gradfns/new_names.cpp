@@ -18,6 +18,13 @@
     static_assert(std::same_as<int, decltype(name(__VA_ARGS__))>); \
   }
 
+// Here a using-directive puts xtape's overloads beside the user's own.
+int if_positive(double /*test*/, double /*chosen*/, double /*otherwise*/);
+static_assert([] {
+  using namespace xtape;
+  return std::same_as<int, decltype(if_positive(1, 2.0, 3.0F))>;
+}());
+
 namespace user {
 
 extern const xtape::Tensor x;
@@ -45,11 +52,22 @@ WINS(convolve, x, x)
 WINS(searchsorted, x, x)
 WINS(segment_sum, x, x)
 WINS(interp, x, x, x)
+WINS(if_positive, x, x, x)
 WINS(roll, x, 1)
 WINS(matrix_diag, x, 1)
 WINS(matrix_diag_part, x, 1)
 WINS(gather, x, x, 1, 1)
 WINS(gather_nd, x, x, 1)
+
+namespace for_double {
+
+using xtape::Real;
+
+template <class T>
+int if_positive(const T& /*test*/, const T& /*chosen*/, const T& /*otherwise*/);
+static_assert(std::same_as<int, decltype(if_positive(Real(), Real(), Real()))>);
+
+}  // namespace for_double
 
 xtape::Tensor einsum(const char* /*equation*/, const xtape::Tensor& a, const xtape::Tensor& /*b*/) {
   return a;

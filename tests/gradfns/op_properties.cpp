@@ -1,4 +1,5 @@
 #include <fstream>
+#include <iostream>
 #include <set>
 #include <sstream>
 
@@ -226,7 +227,9 @@ TEST_CASE("each op's Jacobian and Hessian are the same sparse, dense and compile
 }
 
 TEST_CASE("each op and its gradient are the same compiled and under vmap, on new inputs") {
-  for_each_call(8, [](const OpRow& row, const Arguments& drawn, Random& random) {
+  std::size_t calls = 0;
+  std::size_t replays = 0;
+  for_each_call(8, [&](const OpRow& row, const Arguments& drawn, Random& random) {
     const Arguments arguments = random.coin() ? drawn : with_floating(drawn, cast<float>);
     // A mask says which inputs depend on the argument.
     const auto mask = static_cast<unsigned>(random.between(1, 8));
@@ -256,7 +259,12 @@ TEST_CASE("each op and its gradient are the same compiled and under vmap, on new
       check_all_close(example(mapped.second), gradients, {.absolute = 1e-6});
     }
     CHECK(compiled.stats().eager_calls == 0);
+    // That op reads the numbers that it is given, and so its trace holds for those alone.
+    CHECK((compiled.stats().replays == 2 || row.name == "to_sparse"));
+    calls += 2;
+    replays += compiled.stats().replays;
   });
+  std::cout << replays << " of " << calls << " calls after the first were replays\n";
 }
 
 TEST_CASE("an op that is registered as having no gradient records nothing") {

@@ -303,6 +303,13 @@ std::vector<OpRow> numerics_rows() {
            [&](At at) {
              return x[0][{at[0], at[1] + std::max<Index>(-i, 0), at[1] + std::max<Index>(i, 0)}];
            }))},
+      {"if_positive", kElementwise,
+       [](Random& r) {
+         const Shape shape = r.shape();
+         return Arguments{.x = {r.values(shape), r.values(shape), r.values(shape)}};
+       },
+       CALL(if_positive(x[0], x[1], x[2])),
+       NAIVE(build(x[0].shape(), [&](At at) { return x[0][at] > 0 ? x[1][at] : x[2][at]; }))},
   };
 }
 

@@ -1,4 +1,3 @@
-#include <xtape/compile.hpp>
 #include <xtape/derivatives.hpp>
 #include <xtape/detail/linearisation.hpp>
 #include <xtape/detail/moves.hpp>
@@ -7,7 +6,8 @@
 #include "../sparsity/compression.hpp"
 
 // A dense Jacobian takes a sweep for each row or each column. One that is being traced will run
-// again, and so is worth a search for less work.
+// again, and so is worth less work: it is the sparse Jacobian if that is thin, or else one sweep
+// that is mapped over the rows or the columns.
 namespace xtape::detail {
 namespace {
 
@@ -25,62 +25,79 @@ Tensor as_rows(std::vector<Tensor> lines) {
   return pack(lines);
 }
 
-/// The matrix from a few sweeps, if its pattern is thin and the same at each replay.
-std::optional<Tensor> by_pattern(Linearisation& linear, Compression::Sweeps sweeps) {
+/// The sparse Jacobian, if it takes few sweeps and has the same pattern at each replay.
+std::optional<SparseTensor> if_thin(Linearisation& linear, Index lines) {
   constexpr Index kLeastGain = 4;
   constexpr Index kLongestThinRow = 32;
-  const Tensor& x = linear.sources[0];
-  const Tensor& y = linear.targets[0];
-  const Index lines = (sweeps == Compression::Sweeps::forward ? x : y).size();
-  // The search takes about as long as that many sweeps.
-  constexpr Index kFewestLines = 16;
+  constexpr Index kFewestLines = 16;  // The search takes about as long as that many sweeps.
   if (!thread_state.is_tracing() || lines < kFewestLines || linear.largest_size() > lines * lines ||
       linear.has_fallible_ops()) {
     return std::nullopt;
   }
-  const std::optional<Pattern> pattern =
-      find_lasting_pattern(linear, x.size() * y.size() / kLeastGain, kLongestThinRow);
+  const std::optional<Pattern> pattern = find_lasting_pattern(
+      linear, linear.sources[0].size() * linear.targets[0].size() / kLeastGain, kLongestThinRow);
   if (!pattern) {
     return std::nullopt;
   }
-  const Compression plan(*pattern, sweeps);
+  const Compression plan(*pattern);
   if (plan.forward_count + plan.reverse_count > lines / kLeastGain) {
     return std::nullopt;
   }
   const Tensor found = plan.sweep(linear);
   // A sweep of its own may turn an entry outside the pattern to NaN, by zero times infinity.
-  if (!isfinite(sum(detached(found)))) {
+  return isfinite(sum(detached(found))) ? std::optional(plan.matrix(found)) : std::nullopt;
+}
+
+/// How many of `lines` sweeps to map at once. For scalar code that is all, unless they are so few
+/// and short that to fold their zeros leaves less. Arrays gain only while they are too small to
+/// fill a loop.
+Index lines_at_once(const Linearisation& linear, Index lines) {
+  constexpr Index kFewestLines = 4;
+  constexpr Index kFewestEntries = 4096;
+  constexpr Index kMostElements = Index{1} << 18;
+  if (!thread_state.is_tracing() || linear.has_fallible_ops()) {
+    return 0;
+  }
+  const Index entries = linear.storage().size() - linear.first_slot();
+  const Index count = !linear.is_mostly_scalar()         ? kMostElements / linear.largest_size()
+                      : lines * entries < kFewestEntries ? 0
+                                                         : lines;
+  return std::min(count, lines) < kFewestLines ? 0 : count;
+}
+
+/// What `sweep` gives for each unit of `model`, as the rows of a matrix, if a tracer maps it.
+std::optional<Tensor> mapped(const Linearisation& linear, const Function& sweep,
+                             const Tensor& model) {
+  const Index lines = model.size();
+  const Index at_once = lines_at_once(linear, lines);
+  if (at_once == 0) {
     return std::nullopt;
   }
-  const Tensor offsets = sum(plan.indices * Tensor(std::vector<Index>{x.size(), 1}), -1);
-  const Tensor flat = scatter(take(found, {plan.places}), {offsets}, {y.size() * x.size()});
-  return reshape(flat, {y.size(), x.size()});
-}
-
-/// Whether to sweep for all units of `model` at once. That takes a trace of the sweep, which pays
-/// where the arrays are too small to fill a loop.
-bool should_sweep_at_once(const Linearisation& linear, const Tensor& model) {
-  constexpr Index kFewestUnits = 4;
-  constexpr Index kMostElements = Index{1} << 18;
-  return thread_state.is_tracing() && model.size() >= kFewestUnits && !linear.has_fallible_ops() &&
-         !linear.is_mostly_scalar() && linear.largest_size() <= kMostElements / model.size();
-}
-
-/// What `sweep` gives for each unit of `model`, as the rows of a matrix.
-Tensor sweep_at_once(const Function& sweep, const Tensor& model) {
-  const Index count = model.size();
-  const Tensor units = reshape(eye(count, model.dtype()), kernels::joined({count}, model.shape()));
-  return reshape(vmap(sweep)(units), {count, -1});
+  std::optional<NoGrad> pause;
+  if (!linear.is_recorded()) {
+    pause.emplace();
+  }
+  const Tensor units = reshape(eye(lines, model.dtype()), kernels::joined({lines}, model.shape()));
+  std::vector<Tensor> parts;
+  for (Index first = 0; first < lines; first += at_once) {
+    const Index count = std::min(at_once, lines - first);
+    const std::optional<Tensor> part =
+        thread_state.is_tracing()
+            ? thread_state.innermost_tracer->map(sweep, read_along(units, 0, first, count))
+            : std::nullopt;
+    if (!part) {
+      return std::nullopt;
+    }
+    parts.push_back(reshape(*part, {count, -1}));
+  }
+  return parts.size() == 1 ? parts[0] : concat(parts);
 }
 
 Tensor by_rows(Linearisation& linear) {
-  if (std::optional<Tensor> matrix = by_pattern(linear, Compression::Sweeps::reverse)) {
-    return *std::move(matrix);
-  }
   const Tensor& y = linear.targets[0];
   const auto row = [&](const Tensor& unit) { return linear.pull_back({&unit, 1})[0]; };
-  if (should_sweep_at_once(linear, y)) {
-    return sweep_at_once(row, y);
+  if (std::optional<Tensor> matrix = mapped(linear, row, y)) {
+    return *std::move(matrix);
   }
   std::vector<Tensor> rows;
   rows.reserve(y.size());
@@ -92,17 +109,13 @@ Tensor by_rows(Linearisation& linear) {
 
 Tensor by_columns(Linearisation& linear) {
   const Tensor& x = linear.sources[0];
-  if (std::optional<Tensor> matrix = by_pattern(linear, Compression::Sweeps::forward)) {
-    return *std::move(matrix);
-  }
   const auto column = [&](const Tensor& unit) {
     return linear.push_forward(1, [&](Index) { return std::vector<Tangent>{unit}; })[0];
   };
   const auto unit = [&](Index i) { return std::vector<Tangent>{unit_like(x, i)}; };
-  const Tensor columns = should_sweep_at_once(linear, x)
-                             ? sweep_at_once(column, x)
-                             : as_rows(linear.push_forward(x.size(), unit));
-  return cast(transpose(columns), x.dtype());
+  const std::optional<Tensor> columns = mapped(linear, column, x);
+  return cast(transpose(columns ? *columns : as_rows(linear.push_forward(x.size(), unit))),
+              x.dtype());
 }
 
 }  // namespace
@@ -117,6 +130,9 @@ Tensor jacobian_at(const Function& f, const Tensor& x) {
   kernels::require_memory(static_cast<std::size_t>(kernels::checked_size(shape)) * sizeof(double));
   if (x.size() == 0 || y.size() == 0) {
     return zeros(shape, x.dtype());
+  }
+  if (const std::optional<SparseTensor> thin = if_thin(linear, std::min(x.size(), y.size()))) {
+    return reshape(to_dense(*thin), shape);
   }
   // Only scalars take several directions in one pass. A user's op may have no rule for forward
   // mode, and a checkpoint is run again for each column.

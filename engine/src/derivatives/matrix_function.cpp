@@ -36,6 +36,7 @@ struct DividedDifferences {
 
 /// The identity, for a value of which only the first derivative is right.
 struct FirstOrderOnly : detail::Nonlinear {
+  static constexpr auto kBatching = detail::Batching::broadcasts;
   static constexpr unsigned kReads = detail::kInput0;
 
   static Tensor eval(const Tensor& x) { return x; }

@@ -1,6 +1,7 @@
 #include "compression.hpp"
 
 #include <algorithm>
+#include <xtape/detail/moves.hpp>
 #include <xtape/ops.hpp>
 
 namespace xtape::detail {
@@ -78,10 +79,8 @@ std::vector<Index> colour_columns(const Pattern& by_row, const Pattern& by_colum
 
 }  // namespace
 
-Compression::Compression(const Pattern& pattern, Sweeps sweeps) {
-  const Index limit = sweeps == Sweeps::both      ? best_limit(pattern)
-                      : sweeps == Sweeps::forward ? pattern.column_count
-                                                  : 0;
+Compression::Compression(const Pattern& pattern) {
+  const Index limit = best_limit(pattern);
   const Pattern short_rows = rows_by_length(pattern, limit, false);
   const Pattern long_rows = rows_by_length(pattern, limit, true);
   const std::vector<Index> forward =
@@ -120,6 +119,13 @@ Tensor Compression::sweep(Linearisation& linear) const {
                          [](const Tensor& each) { return reshape(each, {each.size()}); });
   found.push_back(zeros({0}, x.dtype()));
   return cast(concat(found), x.dtype());
+}
+
+SparseTensor Compression::matrix(const Tensor& found) const {
+  return {{.canonical = true},
+          indices,
+          take(found, {places}),
+          {reverse_sweeps.size(), forward_sweeps.size()}};
 }
 
 }  // namespace xtape::detail

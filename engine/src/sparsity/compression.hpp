@@ -1,5 +1,7 @@
 #pragma once
 
+#include <xtape/sparse_tensor.hpp>
+
 #include "pattern.hpp"
 
 namespace xtape::detail {
@@ -7,12 +9,12 @@ namespace xtape::detail {
 /// How a few sweeps find all entries of a pattern. Columns that share no row take one forward sweep
 /// together. Long rows would keep them apart, and so are found by reverse sweeps, likewise.
 struct Compression {
-  enum class Sweeps : std::uint8_t { forward, reverse, both };
-
-  Compression(const Pattern& pattern, Sweeps sweeps);
+  explicit Compression(const Pattern& pattern);
 
   /// The results of all forward and then all reverse sweeps, as one vector.
   Tensor sweep(Linearisation& linear) const;
+  /// The entries among those.
+  [[nodiscard]] SparseTensor matrix(const Tensor& found) const;
 
   Tensor indices;
   /// For each column and each row, the sweep that it takes part in, or -1.

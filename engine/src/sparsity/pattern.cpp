@@ -103,7 +103,7 @@ struct SetHashes {
 /// Keeps ops from a trace, and notices if any of them depends on the traced values.
 class Lookout final : public Tracer {
  public:
-  Lookout() : Tracer(/*blinds_those_around=*/true) {}
+  Lookout() : Tracer({.blinds_those_around = true}) {}
 
   bool has_met_traced_value = false;
 

@@ -1,6 +1,5 @@
 #include <mutex>
 #include <xtape/detail/linearisation.hpp>
-#include <xtape/detail/moves.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/sparse_derivatives.hpp>
 
@@ -19,8 +18,7 @@ struct SparseJacobians::Memory {
     const std::scoped_lock lock(mutex);
     if (!compression || found != fingerprint) {
       const std::optional<Pattern> pattern = find_pattern(f, most_entries);
-      compression =
-          pattern ? std::make_shared<Compression>(*pattern, Compression::Sweeps::both) : nullptr;
+      compression = pattern ? std::make_shared<Compression>(*pattern) : nullptr;
       fingerprint = found;
     }
     return compression;
@@ -47,9 +45,9 @@ std::optional<SparseTensor> SparseJacobians::at(const Tensor& x, double most_fil
   if (!plan) {
     return std::nullopt;
   }
-  const Tensor values = take(plan->sweep(linear), {plan->places});
-  linear.explain_nan(values);
-  return SparseTensor({.canonical = true}, plan->indices, values, {y.size(), x.size()});
+  SparseTensor matrix = plan->matrix(plan->sweep(linear));
+  linear.explain_nan(matrix.values());
+  return matrix;
 }
 
 }  // namespace detail

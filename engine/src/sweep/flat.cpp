@@ -8,16 +8,14 @@ namespace xtape::detail {
 
 Tensor through_flat(const TapeStorage& storage, Slot slot, std::size_t operand, Tensor factor) {
   const Entry& entry = storage.entry(slot);
-  if (entry.rule() == Entry::kAliasRule) {
+  if (entry.rule() == Entry::kAliasRule || is_constant_zero(factor)) {
     return factor;
   }
-  const auto tracked = [&](Tensor x, Slot at) {
-    handle_of(x).set_id(at != 0 ? storage.id_of(at) : 0);
-    return x;
-  };
   if (const ScalarCall* call = storage.scalar_call(slot)) {
     const auto value = [&](std::size_t i, Slot at) {
-      return tracked(real_scalar(call->values[i], call->dtype), at);
+      Tensor x = real_scalar(call->values[i], call->dtype);
+      handle_of(x).set_id(at != 0 ? storage.id_of(at) : call->untracked_id);
+      return x;
     };
     return times_slope(call->row, operand,
                        {value(0, entry.first()), value(1, entry.second()), value(2, slot)},
@@ -25,7 +23,7 @@ Tensor through_flat(const TapeStorage& storage, Slot slot, std::size_t operand, 
   }
   // The partial is a plain number, whose own derivative is lost.
   Tensor slope = entry.partials[operand];
-  mark_unrecorded({&slope, 1}, tracked(0.0, slot),
+  mark_unrecorded({&slope, 1}, Tensor(Handle{.as_double = 0, .tag = storage.id_of(slot)}),
                   "gradient: a scalar op ran while only one Tape was open, and so has no higher "
                   "derivative; open the inner Tape before it");
   return times_slope(kernels::rules::kRow<kernels::rules::kMul>, 0, {Tensor(), slope, Tensor()},

@@ -114,7 +114,11 @@ void ForwardSweep::add(Slot slot, std::size_t direction, Tensor term) {
       term = broadcast_to(term, entry.shape());
     }
     Tangent& sum = tangent(slot, direction);
-    sum = sum ? *std::move(sum) + std::move(term) : std::move(term);
+    if (!sum || is_constant_zero(*sum)) {
+      sum = std::move(term);
+    } else if (!is_constant_zero(term)) {
+      sum = *std::move(sum) + std::move(term);
+    }
   }
 }
 
@@ -148,6 +152,7 @@ Slot ForwardSweep::pass_numbers(Slot slot) {
 }
 
 void ForwardSweep::pass_by_ops(Slot slot) {
+  const Setting differentiating(thread_state.is_differentiating, true);
   const Entry& entry = storage_.entry(slot);
   for (std::size_t k = 0; k < directions_; ++k) {
     if (const Tangent t = get(entry.first(), k); t && entry.is_flat()) {

@@ -4,6 +4,7 @@
 #include <xtape/ops/elementwise.hpp>
 
 #include "flat.hpp"
+#include "repeats.hpp"
 #include "reverse.hpp"
 
 namespace xtape::detail {
@@ -12,7 +13,12 @@ namespace {
 class RecordedSweep final : public ReverseSweep {
  public:
   explicit RecordedSweep(const SweepRequest& request)
-      : ReverseSweep(request), adjoints_(plan_.size()), terms_(plan_.size()) {}
+      : ReverseSweep(request), adjoints_(plan_.size()), terms_(plan_.size()) {
+    // A tape that records this sweep could tell a repeat from its first occurrence.
+    if (thread_state.recording == nullptr && !thread_state.follows_scalars) {
+      first_occurrences_ = first_occurrences(storage_, plan_, request.source_slots);
+    }
+  }
 
   void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) override {
     if (wants(input)) {
@@ -47,15 +53,16 @@ class RecordedSweep final : public ReverseSweep {
   }
 
   void accumulate(Slot slot, Tensor gradient) override {
+    slot = first_occurrences_.empty() ? slot : first_occurrences_[slot - plan_.floor()];
     const Entry& entry = storage_.entry(slot);
     if (entry.is_described() || handle_of(gradient).kind() != kInlineDouble) {
       gradient = cast(sum_to(gradient, entry.shape()), entry.dtype());
     }
-    if (is_reached(slot)) {
-      for_next_term(slot) += std::move(gradient);
-    } else {
-      adjoints_[slot - plan_.floor()] = std::move(gradient);
+    if (Tensor& sum = adjoints_[slot - plan_.floor()]; is_constant_zero(sum)) {
+      sum = std::move(gradient);
       terms_[slot - plan_.floor()] = 1;
+    } else if (!is_constant_zero(gradient)) {
+      for_next_term(slot) += std::move(gradient);
     }
   }
 
@@ -65,6 +72,7 @@ class RecordedSweep final : public ReverseSweep {
   }
 
   Slot pass_down(Slot slot) override {
+    const Setting differentiating(thread_state.is_differentiating, true);
     for (; slot >= plan_.floor() && storage_.entry(slot).record() == nullptr; --slot) {
       const Entry& entry = storage_.entry(slot);
       if (entry.is_described() || !is_reached(slot)) {
@@ -102,6 +110,7 @@ class RecordedSweep final : public ReverseSweep {
 
   kernels::PoolVector<Tensor> adjoints_;
   kernels::PoolVector<std::uint8_t> terms_;  ///< How many have arrived, up to `kLongSum`.
+  std::vector<Slot> first_occurrences_;
 };
 
 }  // namespace

@@ -2,13 +2,12 @@
 #include <unordered_map>
 #include <vector>
 #include <xtape/anomaly.hpp>
+#include <xtape/detail/call_site.hpp>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/scan.hpp>
 #include <xtape/kernels/views.hpp>
-
-#include "call_site.hpp"
 
 namespace xtape {
 namespace {

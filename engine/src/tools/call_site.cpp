@@ -1,5 +1,3 @@
-#include "call_site.hpp"
-
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <fcntl.h>
@@ -13,6 +11,7 @@
 #include <sstream>
 #include <string_view>
 #include <vector>
+#include <xtape/detail/call_site.hpp>
 #include <xtape/kernels/fail.hpp>
 
 namespace xtape::detail {

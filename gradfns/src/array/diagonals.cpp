@@ -33,7 +33,7 @@ RowChoice matrix_diagonal_rows(const Shape& shape) {
 }
 
 struct Band : Move {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   Index lower;
   Index upper;
 

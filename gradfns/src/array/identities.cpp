@@ -15,7 +15,7 @@ XTAPE_OP(kConstant, "constant", SweepPolicy::none);
 XTAPE_OP(kCheckNumerics, "check_numerics", SweepPolicy::fallible);
 
 struct CheckNumerics : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   std::string message;
   const char* pass;
 

@@ -23,6 +23,7 @@ struct Reshape : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
+  bool operator==(const Reshape& other) const { return shape == other.shape; }
   [[nodiscard]] Array eval(const Array& x) const { return kernels::reshape(x, shape); }
   static void vjp(Tensor g, Sink& sink) {
     g = reshape(g, sink.shape(0));  // Drops the old handle, so that the sink may take the buffer.
@@ -37,6 +38,7 @@ struct Transpose : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Dims order;
 
+  bool operator==(const Transpose& other) const { return order == other.order; }
   [[nodiscard]] Array eval(const Array& x) const { return kernels::transpose(x, order); }
   void vjp(const Tensor& g, Sink& sink) const {
     sink.add(0, apply(kTranspose, Transpose{.order = kernels::inverted(order)}, g));
@@ -61,6 +63,7 @@ struct Broadcast : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
+  bool operator==(const Broadcast& other) const { return shape == other.shape; }
   [[nodiscard]] Array eval(const Tensor& x) const {
     if (x.dtype() != DType::float64 || x.rank() > 0 || std::ranges::count(shape, 0) > 0) {
       return kernels::broadcast_to(detail::value_of(x), shape);
@@ -76,6 +79,7 @@ struct Broadcast : Move {
 };
 
 struct ReverseSequence : Move {
+  static constexpr auto kBatching = Batching::one_by_one;
   static constexpr unsigned kReads = kInput1;
   Index seq;
   Index batch_axis;

@@ -15,7 +15,7 @@ XTAPE_SHARED_OP(kInterp, "interp", plain);
 
 /// Along the last axis.
 struct Order : detail::Constant {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   Index count;
   bool is_descending;
 

@@ -114,6 +114,7 @@ struct Pad : Move {
 };
 
 struct MirrorPad : Move {
+  static constexpr auto kBatching = Batching::one_by_one;
   Paddings paddings;
   Mirror mode;
 
@@ -135,6 +136,7 @@ struct MirrorPad : Move {
 
 /// Adds each border onto what it mirrors.
 struct MirrorFold : Linear {
+  static constexpr auto kBatching = Batching::one_by_one;
   Paddings paddings;
   Mirror mode;
 

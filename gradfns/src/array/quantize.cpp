@@ -60,6 +60,7 @@ Tensor quantized(const Tensor& x, const QuantizeOptions& options) {
 /// Further inputs, if there are any, give the range and then the number of bits. The gradient
 /// passes straight through.
 struct Quantize : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   QuantizeOptions options;
 
   [[nodiscard]] Tensor eval(std::span<Operand> x) const {

@@ -14,9 +14,9 @@ XTAPE_OP(kStridedSlice, "strided_slice");
 XTAPE_OP(kStridedSliceGrad, "strided_slice_grad");
 
 struct Slice : Move {
-  static constexpr auto kLowersTo = Lowering::Kind::view;
   Window window;
 
+  bool operator==(const Slice& other) const { return window == other.window; }
   [[nodiscard]] Array eval(const Array& x) const {
     Array y = kernels::slice(x, window);
     // A view would make the next write copy the whole.
@@ -26,6 +26,9 @@ struct Slice : Move {
   void vjp(Tensor g, Sink& sink) const { sink.add_slice(0, window, std::move(g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {
     return detail::read_window(b.inputs[0], batched(b, window));
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.kind = Lowering::Kind::view, .window = &window};
   }
 };
 

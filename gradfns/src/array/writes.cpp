@@ -21,8 +21,7 @@ const kernels::Node* storage_of(const kernels::Node& node) {
 }
 
 /// Overwrites a window of its first input with the second, or adds to it.
-struct WriteWindow : Linear {
-  Window changed;
+struct WriteWindow : detail::WindowChange {
   bool adds;
 
   [[nodiscard]] Array eval(const Operand& x, Operand& value) const {
@@ -53,7 +52,7 @@ struct WriteWindow : Linear {
                  std::move(t[1]).value_or(Tensor()));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const {
-    return apply(b.op, WriteWindow{.changed = batched(b, changed), .adds = adds}, take_spread(b, 0),
+    return apply(b.op, WriteWindow{{.changed = batched(b, changed)}, adds}, take_spread(b, 0),
                  take_aligned(b, 1, changed.shape.rank()));
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
@@ -68,8 +67,7 @@ void change_window(const Op& op, Tensor& x, const Window& window, Tensor value, 
     fail<ShapeError>("a value of shape ", value.shape(),
                      " does not broadcast to the slice, of shape ", window.shape);
   }
-  x = apply(op, WriteWindow{.changed = window, .adds = adds}, detail::Overwritten{x},
-            std::move(value));
+  x = apply(op, WriteWindow{{.changed = window}, adds}, detail::Overwritten{x}, std::move(value));
 }
 
 template <class Spec>

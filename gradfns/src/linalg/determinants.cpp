@@ -94,6 +94,7 @@ class SingularBases {
 
 /// The second derivative of det at its first input, in the direction of its second.
 struct CofactorSlope : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   static constexpr unsigned kReads = kInput0 | kInput1;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -152,7 +153,7 @@ struct CofactorSlope : Nonlinear {
 
 /// The slopes of det, which are finite for a singular matrix too.
 struct Cofactors : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -183,7 +184,7 @@ struct Cofactors : Nonlinear {
 
 struct Det : Nonlinear {
   static constexpr bool kRoundsAsWhole = true;
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0;
 
   static Tensor eval(const Tensor& a) {
@@ -206,7 +207,7 @@ struct Det : Nonlinear {
 struct ComplexDet : Nonlinear {
   static constexpr unsigned kReads = kInput0 | kOutputs;
   static constexpr bool kRoundsAsWhole = true;
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
 
   static Tensor eval(const Tensor& a) {
     return cast(prod(Tensor(kernels::signed_pivots(detail::square_matrices(a))), -1), a.dtype());
@@ -221,7 +222,7 @@ struct ComplexDet : Nonlinear {
 
 struct Slogdet : Nonlinear {
   static constexpr bool kRoundsAsWhole = true;
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0;
 
   static std::vector<Tensor> eval(const Tensor& a) {

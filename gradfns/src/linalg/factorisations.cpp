@@ -15,7 +15,7 @@ XTAPE_OP(kEigh, "eigh", SweepPolicy::fallible);
 XTAPE_SHARED_OP(kQr, "qr", fallible);
 
 struct Cholesky : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -42,7 +42,7 @@ struct Cholesky : Nonlinear {
 
 /// Passes its first input on, which must be zero in the columns that its second marks as tied.
 struct RequireUntied : Linear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput1;
 
   static Tensor eval(const Tensor& x, const Tensor& is_tied) {
@@ -59,7 +59,7 @@ struct RequireUntied : Linear {
 };
 
 struct Eigh : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -99,7 +99,7 @@ struct Eigh : Nonlinear {
 struct Qr : Nonlinear {
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
 
   static std::vector<Tensor> eval(const Tensor& a) {
     const auto [q, r] = kernels::qr(detail::real_value(a, "a"));

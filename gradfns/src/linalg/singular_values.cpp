@@ -26,7 +26,7 @@ Tensor times_transposed(const Tensor& a, const Tensor& b) {
 }
 
 struct Svd : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 
@@ -99,7 +99,7 @@ struct Svd : Nonlinear {
 };
 
 struct Pinv : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0 | kOutputs;
   static constexpr bool kRoundsAsWhole = true;
   double cutoff;

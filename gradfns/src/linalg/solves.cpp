@@ -24,6 +24,20 @@ enum class Part : std::uint8_t { whole, lower, upper };
 Array solve_batch(const Array& a, const Array& b, Part part) {
   const auto batch_of = [](const Array& x) { return kernels::part(x.shape(), 0, x.rank() - 2); };
   const Shape batch = kernels::broadcast_shapes(batch_of(a), batch_of(b));
+  const Index order = a.shape().back();
+  const Index columns = b.shape().back();
+  if (a.size() == order * order && b.size() > order * columns) {
+    // One matrix serves the whole batch: all its right-hand sides share one factorisation.
+    const Index count = b.size() / (order * columns);
+    const auto swapped = [](const Array& x, const Shape& shape) {
+      return kernels::transpose(kernels::reshape(x, shape), {1, 0, 2});
+    };
+    const Array all =
+        kernels::reshape(swapped(b, {count, order, columns}), {order, count * columns});
+    const Array found = solve_batch(kernels::reshape(a, {order, order}), all, part);
+    return kernels::reshape(kernels::contiguous(swapped(found, {order, count, columns})),
+                            kernels::joined(batch, {order, columns}));
+  }
   const DType dtype = kernels::promote(a.dtype(), b.dtype());
   const auto spread = [&](const Array& x) {
     return kernels::broadcast_to(kernels::cast(x, dtype),
@@ -35,7 +49,7 @@ Array solve_batch(const Array& a, const Array& b, Part part) {
 
 /// Its second input is a batch of matrices, whose columns are the right-hand sides.
 struct Solve : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr bool kRoundsAsWhole = true;
   Part part;
 
@@ -73,7 +87,7 @@ struct Solve : Nonlinear {
 };
 
 struct Inverse : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kOutputs;
   static constexpr bool kRoundsAsWhole = true;
 

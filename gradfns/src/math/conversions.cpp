@@ -17,18 +17,21 @@ XTAPE_OP(kMakeComplex, "make_complex");
 
 /// The sink converts the gradient back.
 struct Convert : Linear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   DType dtype;
 
+  bool operator==(const Convert& other) const { return dtype == other.dtype; }
   [[nodiscard]] Array eval(const Array& x) const { return kernels::cast(x, dtype); }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
   [[nodiscard]] Lowering lower(DType given) const {
-    return {.kind = Lowering::Kind::loop, .loop = kernels::cast_loop(given, dtype)};
+    return {.kind = Lowering::Kind::loop,
+            .loop = kernels::cast_loop(given, dtype),
+            .formula = Formula::convert};
   }
 };
 
 struct ImaginaryPart : Linear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
 
   static Array eval(const Array& z) {
     return is_complex(z.dtype()) ? kernels::imaginary_part(z)
@@ -38,14 +41,14 @@ struct ImaginaryPart : Linear {
 };
 
 struct Conjugate : Linear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
 
   static Array eval(const Array& z) { return kernels::conjugate(z); }
   static void vjp(const Tensor& g, Sink& sink) { sink.add(0, conj(g)); }
 };
 
 struct MakeComplex : Linear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   DType part;
 
   [[nodiscard]] Array eval(const Array& re, const Array& im) const {
@@ -61,7 +64,7 @@ struct MakeComplex : Linear {
 };
 
 struct Magnitude : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0 | kOutputs;
 
   static Array eval(const Array& z) { return kernels::magnitude(z); }

@@ -37,7 +37,7 @@ namespace rules = kernels::rules;
 }
 
 /// An op on real scalars of one dtype, which needs at most a flat entry.
-Tensor apply_to_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
+Tensor record_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
   const RuleRow& row = op.rule();
   const kernels::OpName name(row.op.name);
   TapeStorage* storage = thread_state.recording;
@@ -53,8 +53,13 @@ Tensor apply_to_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
     return slots[i] == 0 ? 0 : row.slopes[i].of_numbers(first, second, result);
   };
   storage->reserve_entry();
-  if (storage->depth > 1) {
-    storage->scalar_calls.push_back({storage->size(), op.row, a.dtype(), {first, second, result}});
+  if (storage->depth > 1 || thread_state.is_tracing()) {
+    storage->scalar_calls.push_back(
+        {.slot = storage->size(),
+         .row = op.row,
+         .dtype = a.dtype(),
+         .values = {first, second, result},
+         .untracked_id = thread_state.is_tracing() ? handle_of(slots[0] == 0 ? a : b).id() : 0});
   }
   handle_of(y).set_id(storage->append_flat(slots[0], partial(0), slots[1], partial(1),
                                            op.is_real_code ? Entry::kRealRule : op.row));
@@ -65,8 +70,13 @@ template <std::same_as<Operand>... T>
 Tensor apply_promoted(Elementwise op, T&... each) {
   const OperandList<sizeof...(T)> x{&each...};
   if (handle_of(**x.front()).is_real_scalar() && handle_of(**x.back()).is_real_scalar() &&
-      !thread_state.is_followed) {
-    return apply_to_scalars(op, **x.front(), **x.back());
+      !thread_state.follows_scalars) {
+    Tensor y = record_scalars(op, **x.front(), **x.back());
+    if (thread_state.is_tracing()) [[unlikely]] {
+      tell_tracers_of_scalar({op.row, op.is_real_code, thread_state.is_differentiating},
+                             **x.front(), **x.back(), y);
+    }
+    return y;
   }
   return apply(op.rule().op, op, std::move(each)...);
 }
@@ -168,9 +178,11 @@ Handle apply_rule(std::size_t row, Operand x) {
 
 Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b); }
 
-Tensor apply_rule_of_real(std::size_t row, Operand a, Operand b) {
-  const Elementwise op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
-  return op.rule().arity == 1 ? apply_promoted(op, a) : apply_promoted(op, a, b);
+Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b) {
+  const Setting differentiating(thread_state.is_differentiating, op.is_derivative);
+  const Elementwise primitive{.row = op.row, .is_real_code = op.is_real_code};
+  return primitive.rule().arity == 1 ? apply_promoted(primitive, a)
+                                     : apply_promoted(primitive, a, b);
 }
 
 }  // namespace xtape::detail

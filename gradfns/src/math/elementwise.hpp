@@ -16,9 +16,10 @@ Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x);
 /// `sum + chain(factor, slope)` in one loop. It has no rules, and so serves only while nothing
 /// records. Its inputs are those of `kernels::SlopeLoop::add`.
 struct AddSlope : Constant {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   kernels::Loop loop;
 
+  bool operator==(const AddSlope& other) const { return loop == other.loop; }
   [[nodiscard]] Array eval(std::span<Operand> x) const {
     return map_operands(loop, x[1]->dtype(), x);
   }
@@ -29,11 +30,14 @@ struct AddSlope : Constant {
 
 /// A row of the elementwise table, on operands of one dtype.
 struct Elementwise : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   std::uint8_t row;
   /// In `Real` code every slope is a gate, since a pending factor of zero must act as one.
   bool is_real_code = false;
 
+  bool operator==(const Elementwise& other) const {
+    return row == other.row && is_real_code == other.is_real_code;
+  }
   [[nodiscard]] const RuleRow& rule() const { return kRuleTable[row]; }
 
   [[nodiscard]] unsigned reads(unsigned tracked) const {
@@ -84,9 +88,9 @@ struct Elementwise : Nonlinear {
     return {.kind = Lowering::Kind::loop,
             .adds = row == kernels::rules::kRow<kernels::rules::kAdd>,
             .depends_on_lanes = !has_row(kernels::rules::CorrectlyRounded(), row),
-            .row = row,
             .loop = kernels::value_loop(row, given),
-            .of_numbers = is_real(given) ? rule().value : nullptr};
+            .formula = is_real(given) ? Formula::row : Formula::none,
+            .row = row};
   }
 };
 

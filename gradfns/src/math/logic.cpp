@@ -4,6 +4,7 @@
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/logic.hpp>
+#include <xtape/real_math.hpp>
 
 #include "../checks.hpp"
 
@@ -26,12 +27,16 @@ XTAPE_OP(kIsInf, "isinf", SweepPolicy::none);
 XTAPE_OP(kIsFinite, "isfinite", SweepPolicy::none);
 XTAPE_OP(kWhere, "where");
 XTAPE_OP(kClip, "clip");
+XTAPE_SHARED_OP(kIfPositive, "if_positive", plain);
 
 struct Relate : detail::Constant {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   Relation relation;
   DType dtype;
 
+  bool operator==(const Relate& other) const {
+    return relation == other.relation && dtype == other.dtype;
+  }
   [[nodiscard]] kernels::Loop loop() const {
     namespace rules = kernels::rules;
     switch (relation) {
@@ -49,25 +54,44 @@ struct Relate : detail::Constant {
                         {kernels::cast(a, dtype), kernels::cast(b, dtype)});
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
-    return {.kind = Lowering::Kind::loop, .operand_dtype = dtype, .loop = loop()};
+    namespace rules = kernels::rules;
+    const bool is_and = relation == Relation::logical_and;
+    return {.kind = Lowering::Kind::loop,
+            .operand_dtype = dtype,
+            .loop = loop(),
+            .formula = relation < Relation::logical_and    ? static_cast<Formula>(relation)
+                       : relation == Relation::logical_xor ? Formula::not_equal
+                                                           : Formula::row,
+            .row = static_cast<std::uint8_t>(is_and ? rules::kRow<rules::kMinimum>
+                                                    : rules::kRow<rules::kMaximum>)};
   }
 };
 
 struct HasProperty : detail::Constant {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   kernels::Property property;
 
+  bool operator==(const HasProperty& other) const { return property == other.property; }
   [[nodiscard]] Array eval(const Array& x) const { return kernels::has_property(property, x); }
   [[nodiscard]] Lowering lower(DType given) const {
-    return {.kind = Lowering::Kind::loop, .loop = kernels::property_loop(property, given)};
+    // In the order of `kernels::Property`.
+    constexpr std::array<detail::ScalarFunction, 3> kTests{
+        [](double x, double /*unused*/) -> double { return std::isnan(x) ? 1 : 0; },
+        [](double x, double /*unused*/) -> double { return std::isinf(x) ? 1 : 0; },
+        [](double x, double /*unused*/) -> double { return std::isfinite(x) ? 1 : 0; }};
+    return {.kind = Lowering::Kind::loop,
+            .loop = kernels::property_loop(property, given),
+            .formula = Formula::function,
+            .function = kTests[static_cast<std::size_t>(property)]};
   }
 };
 
 struct Where : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0;
   DType dtype;
 
+  bool operator==(const Where& other) const { return dtype == other.dtype; }
   [[nodiscard]] Array eval(const Array& condition, const Array& a, const Array& b) const {
     return kernels::where(condition, kernels::cast(a, dtype), kernels::cast(b, dtype));
   }
@@ -86,7 +110,8 @@ struct Where : Nonlinear {
     return {.kind = Lowering::Kind::loop,
             .operand_dtype = dtype,
             .first_cast = 1,
-            .loop = kernels::choice_loop(dtype)};
+            .loop = kernels::choice_loop(dtype),
+            .formula = Formula::choose};
   }
 };
 
@@ -119,6 +144,24 @@ Tensor where(Operand condition, Operand chosen, Operand otherwise) {
   }
   return apply(kWhere, Where{.dtype = detail::common_dtype(chosen, otherwise)}, *condition, *chosen,
                *otherwise);
+}
+
+Tensor detail::choose_if_positive(const Tensor& test, Operand chosen, Operand otherwise) {
+  const auto body = [&] {
+    require_not_complex(test.dtype(), "the test");
+    const Tensor holds = test > 0;
+    return apply(kWhere, Where{.dtype = common_dtype(chosen, otherwise)}, holds, *chosen,
+                 *otherwise);
+  };
+  return compose(kIfPositive, body, test, *chosen, *otherwise);
+}
+
+Real detail::choose_if_positive(const Real& test, const Real& chosen, const Real& otherwise) {
+  if (thread_state.is_followed && (test.parts().id != 0 || thread_state.is_observed())) {
+    return Real(choose_if_positive(Tensor(test), Operand(chosen), Operand(otherwise)));
+  }
+  const RealParts& taken = (test > 0 ? chosen : otherwise).parts();
+  return following(taken, taken.value);
 }
 
 Tensor clip(Operand x, Operand low, Operand high) {

@@ -42,26 +42,30 @@ Array map_numbers(std::span<Operand> x, const F& f) {
 }
 
 struct Answer : detail::Constant {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   detail::Question question;
 
   [[nodiscard]] Tensor eval(std::span<Operand> x) const {
     if (x[0]->rank() + x[1]->rank() == 0) {
-      return question(x[0]->item(), x[1]->item());
+      return question.answer(x[0]->item(), x[1]->item());
     }
-    return map_numbers(x, [this](double a, double b, double /*unused*/) { return question(a, b); });
+    return map_numbers(
+        x, [this](double a, double b, double /*unused*/) { return question.answer(a, b); });
   }
   [[nodiscard]] Lowering lower(DType /*dtype*/) const {
-    return {.kind = Lowering::Kind::loop, .of_numbers = question};
+    return {.kind = Lowering::Kind::loop, .formula = question.formula, .function = question.answer};
   }
 };
 
 /// It has the derivatives of its first input, and computes its value from the other three.
 struct ExactValue : Nonlinear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   detail::Ternary exact;
 
   [[nodiscard]] Array eval(std::span<Operand> x) const { return map_numbers(x.subspan(1), exact); }
+  [[nodiscard]] Lowering lower(DType /*dtype*/) const {
+    return {.formula = Formula::ternary, .ternary = exact};
+  }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
   static Tensor jvp(const Call& /*call*/, Tangents t) { return t[0].value_or(Tensor()); }
 };
@@ -69,7 +73,12 @@ struct ExactValue : Nonlinear {
 }  // namespace
 
 void detail::guard_answer(Question question, double a, Tag a_id, double b, Tag b_id) {
-  // A value that shares a slot is older than the trace.
+  note_use(a_id);
+  note_use(b_id);
+  if (!thread_state.is_tracing()) {
+    return;
+  }
+  // Each op of a trace gets a slot of its own, so a value that shares one is a constant to it.
   const auto traced = [](double value, Tag id) {
     return Tensor(Handle{.as_double = value, .tag = (id & RealParts::kShared) != 0 ? 0 : id});
   };
@@ -97,8 +106,8 @@ detail::Handle detail::handle_of_real(const RealParts& x) {
 
 detail::Tag detail::apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b) {
   const OpName name(rule_name(row));
-  return handle_of(apply_rule_of_real(row, Tensor(handle_of_real(a)), Tensor(handle_of_real(b))))
-      .id();
+  const ScalarOp op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
+  return handle_of(apply_scalar_op(op, Tensor(handle_of_real(a)), Tensor(handle_of_real(b)))).id();
 }
 
 detail::RealParts detail::real_of(const Tensor& x) {

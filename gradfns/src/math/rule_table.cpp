@@ -111,8 +111,11 @@ constinit const std::array<RuleRow, rules::All::kSize> kRuleTable = rows_of(rule
 
 const char* rule_name(std::size_t row) { return kRuleTable[row].op.name; }
 
+ScalarFunction rule_value(std::size_t row) { return kRuleTable[row].value; }
+
 Tensor times_slope(std::size_t row, std::size_t operand, const std::array<Tensor, 3>& values,
                    Tensor factor, bool is_gate) {
+  const Setting differentiating(thread_state.is_differentiating, true);
   const RuleSlope& slope = kRuleTable[row].slopes[operand];
   if (slope.of_tensors != nullptr) {
     return rules::chain(Symbol(std::move(factor)), Symbol(slope.of_tensors(values)), is_gate)

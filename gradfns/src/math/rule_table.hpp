@@ -26,9 +26,6 @@ struct RuleRow {
 
 extern const std::array<RuleRow, kernels::rules::All::kSize> kRuleTable;
 
-/// Applies a row to float64 scalars, as an op of `Real` code.
-Tensor apply_rule_of_real(std::size_t row, Operand a, Operand b);
-
 /// |z| of a complex tensor, as a call of `op`.
 Tensor magnitude(const Op& op, const Tensor& z);
 

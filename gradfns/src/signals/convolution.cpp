@@ -24,6 +24,7 @@ Tensor block_of(const Tensor& x, const Dims& offset, const Shape& shape) {
 
 /// The block of `shape` that starts at `offset` in the full convolution of two real matrices.
 struct Convolve : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   Dims offset;
   Shape shape;
   std::array<Shape, 2> given;

@@ -25,7 +25,7 @@ Tensor delayed(const Tensor& x) {
 /// nothing.
 struct Recurrence : Nonlinear {
   static constexpr unsigned kReads = kInput0 | kOutputs;
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
 
   static Array eval(const Array& a, const Array& b) {
     const Shape shape = kernels::broadcast_shapes(a.shape(), b.shape());

@@ -16,7 +16,7 @@ XTAPE_SHARED_OP(kIfft2, "ifft2", plain);
 
 /// Along the last axis, without the factor 1/n.
 struct Fourier : Linear {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr bool kRoundsAsWhole = true;
   bool is_inverse;
 

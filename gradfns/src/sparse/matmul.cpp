@@ -24,6 +24,7 @@ Tensor sets_by_entry(const detail::Tangent& dense, const MatrixPattern& pattern)
 }
 
 struct SparseProduct : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   MatrixPattern pattern;
 
   static unsigned reads(unsigned tracked) { return detail::other_factors(tracked); }
@@ -52,6 +53,7 @@ struct SparseProduct : Nonlinear {
 };
 
 struct SampledProduct : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   MatrixPattern pattern;
 
   static unsigned reads(unsigned tracked) { return detail::other_factors(tracked); }

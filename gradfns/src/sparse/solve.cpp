@@ -33,6 +33,7 @@ class LastFactors {
 };
 
 struct SparseSolve : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   static constexpr bool kRoundsAsWhole = true;
   kernels::MatrixPattern pattern;
   std::shared_ptr<LastFactors> factors;

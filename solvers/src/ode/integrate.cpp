@@ -22,11 +22,10 @@ struct OdeProblem {
 };
 
 /// Tells the checker and the solvers that a result is only as good as a tolerance.
-struct Approximate : Linear {
+struct Approximate : Inexact {
   static constexpr bool kRoundsAsWhole = true;
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr auto kLowersTo = Lowering::Kind::passes;
-  double relative_error;
 
   static Tensor eval(const Tensor& x) { return x; }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
@@ -303,7 +302,7 @@ Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times,
                        : Tensor(broadcast_to(start, {times.size() - 1, y0.size()}));
   const double error = (problem.options.rtol + options.atol) /
                        std::sqrt(static_cast<double>(std::max<Index>(later.size(), 1)));
-  later = apply({"solve_ode"}, Approximate{.relative_error = error}, later);
+  later = apply({"solve_ode"}, Approximate{{.relative_error = error}}, later);
   if (are_times_tracked) {
     std::vector<Tensor> rows = unpack(later);
     for (Index i = 1; Tensor& row : rows) {

@@ -63,6 +63,7 @@ Slopes identity_less(const Tensor& weights, std::span<const Slopes> jacobians, I
 
 /// Zeros, with the first derivatives of the Newton step -M⁻¹r from the root of r.
 struct NewtonStep : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
   Slopes matrix;
 
   static Tensor eval(const Tensor& r) { return zeros_like(r); }

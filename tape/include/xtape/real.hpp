@@ -9,6 +9,7 @@
 #include <istream>
 #include <limits>
 #include <ostream>
+#include <xtape/detail/formula.hpp>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/thread_state.hpp>
 #include <xtape/kernels/inlining.hpp>
@@ -47,7 +48,16 @@ Tag apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b);
 RealParts real_of(const Tensor& x);
 Handle handle_of_real(const RealParts& x);
 
-using Question = double (*)(double a, double b);
+struct Question {
+  double (*answer)(double a, double b);
+  Formula formula;
+};
+
+template <class F>
+inline constexpr Formula kFormulaOf = std::same_as<F, std::equal_to<>>     ? Formula::equal
+                                      : std::same_as<F, std::less<>>       ? Formula::less
+                                      : std::same_as<F, std::less_equal<>> ? Formula::less_equal
+                                                                           : Formula::function;
 
 /// Makes the program that is being traced hold only where `question` has its present answer.
 void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
@@ -55,17 +65,17 @@ void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
 /// Answers a question about values, such as a comparison, on which the code may then branch.
 template <class F>
 XTAPE_INLINE constexpr auto ask(F question, const RealParts& a, const RealParts& b = {}) {
-  if ((a.id | b.id) != 0 && thread_state.is_tracing()) [[unlikely]] {
-    guard_answer([](double x, double y) { return static_cast<double>(F()(x, y)); }, a.value, a.id,
-                 b.value, b.id);
+  if ((a.id | b.id) != 0 && may_be_traced(a.id | b.id)) [[unlikely]] {
+    guard_answer({[](double x, double y) { return static_cast<double>(F()(x, y)); }, kFormulaOf<F>},
+                 a.value, a.id, b.value, b.id);
   }
   return question(a.value, b.value);
 }
 
-/// Whether no tape, of any thread, and no observer or tracer has an interest in these ids.
+/// Whether no tape or tracer, of any thread, and no observer has an interest in these ids.
 inline bool are_idle(Tag a, Tag b) {
   return thread_state.innermost_scope == nullptr && !thread_state.is_followed && !is_live(a) &&
-         !is_live(b);
+         !is_live(b) && !may_be_traced(a | b);
 }
 
 /// It takes its arguments one by one, so that the caller can keep them in registers.

@@ -32,16 +32,34 @@ inline Real with_exact_value(const Real& near, Ternary exact, const Real& a, con
   return Real(y);
 }
 
-/// Applies a row whose result is one of its operands. Like a branch, that needs no entry.
+/// `value`, with the derivatives of `x`. It has a slot of its own, so that a gradient with respect
+/// to it leaves out the other uses of `x`.
+XTAPE_INLINE constexpr Real following(const RealParts& x, double value) {
+  if (x.id == 0) {
+    return value;
+  }
+  TapeEnd& end = *thread_state.flat;
+  const Tag id = x.id & ~RealParts::kShared;
+  return Real(
+      RealParts{.value = value,
+                .id = end.holds(id) && end.has_room()
+                          ? end.append_flat(end.slot_of(id), x.factor, 0, 0, Entry::kRealRule)
+                          : apply_slowly(kernels::rules::kRow<kernels::rules::kMul>, x.value,
+                                         x.factor, x.id, 1, 1, 0)});
+}
+
+/// Applies a row whose result is one of its operands.
 template <const auto& R>
 XTAPE_INLINE constexpr Real chosen_by(const Real& a, const Real& b) {
+  const double value = R.value(a.parts().value, b.parts().value);
+  if (const Tag ids = a.parts().id | b.parts().id; ids != 0 && may_be_traced(ids)) [[unlikely]] {
+    note_use(a.parts().id);
+    note_use(b.parts().id);
+  }
   if ((a.parts().id | b.parts().id) != 0 && thread_state.is_followed) [[unlikely]] {
     return Real::of<R>(a, b);
   }
-  const double value = R.value(a.parts().value, b.parts().value);
-  RealParts y = value == a.parts().value ? a.parts() : b.parts();
-  y.value = value;
-  return Real(y);
+  return following(value == a.parts().value ? a.parts() : b.parts(), value);
 }
 
 }  // namespace detail
@@ -106,7 +124,6 @@ XTAPE_REAL_BINARY(fdim, kFdim)
 XTAPE_REAL_BINARY(fmod, kFmod)
 XTAPE_REAL_BINARY(hypot, kHypot)
 XTAPE_REAL_BINARY(nextafter, kNextafter)
-XTAPE_REAL_BINARY(pow, kPow)
 XTAPE_REAL_BINARY(remainder, kRemainder)
 
 // Under -ffast-math Clang would warn of these in every program, whether it asks them or not.
@@ -144,6 +161,17 @@ template <class A, class B> requires detail::RealArguments<A, B> bool islessgrea
 template <class A, class B> requires detail::RealArguments<A, B> bool isunordered(const A& a, const B& b) { return isnan(Real(a)) || isnan(Real(b)); }
 // clang-format on
 
+template <class A, class B>
+  requires detail::RealArguments<A, B>
+XTAPE_INLINE Real pow(const A& a, const B& b) {
+  // A compiler turns such a power of a double into a product, and a replay must do the same.
+  if constexpr (std::is_arithmetic_v<B>) {
+    if (__builtin_constant_p(b) && b == 2) {
+      return Real::of<kernels::rules::kSquare>(a);
+    }
+  }
+  return Real::of<kernels::rules::kPow>(a, b);
+}
 template <std::same_as<Real> T>
 Real ldexp(const T& x, int exponent) {
   return Real::of<kernels::rules::kLdexp>(x, exponent);

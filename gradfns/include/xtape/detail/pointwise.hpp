@@ -16,8 +16,15 @@ static_assert(kernels::rules::OfTensors::kSize <= Entry::kAliasRule);
 /// The name of the op in a row of the table.
 const char* rule_name(std::size_t row);
 
+/// The value of a row for single numbers. A unary one ignores `b`.
+using ScalarFunction = double (*)(double a, double b);
+ScalarFunction rule_value(std::size_t row);
+
 Handle apply_rule(std::size_t row, Operand x);
 Handle apply_rule(std::size_t row, Operand a, Operand b);
+
+/// Applies an op on scalars to operands of one real dtype, which may also be arrays of examples.
+Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b);
 
 /// `chain(factor, slope)` in ops, for the slope of a row for one operand, at the operands and the
 /// result in `values`.

@@ -45,7 +45,8 @@ XTAPE_INLINE Tensor relate(Relation relation, A&& a, B&& b) {
   if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
     const Handle x = scalar_handle(a);
     const Handle y = scalar_handle(b);
-    if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_followed) [[likely]] {
+    if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_followed &&
+        !may_be_traced(x.tag | y.tag)) [[likely]] {
       return is_related(relation, x.as_double, y.as_double);
     }
     if (x.tag == kInlineInteger && y.tag == kInlineInteger && !thread_state.is_followed) {
@@ -54,6 +55,17 @@ XTAPE_INLINE Tensor relate(Relation relation, A&& a, B&& b) {
   }
   return relate_arrays(relation, std::forward<A>(a), std::forward<B>(b));
 }
+
+Tensor choose_if_positive(const Tensor& test, Operand chosen, Operand otherwise);
+Real choose_if_positive(const Real& test, const Real& chosen, const Real& otherwise);
+
+/// A parameter that takes what an `Operand` does, but for a number or a `Real`.
+struct GivenTensor : Operand {
+  template <TensorLike T>
+    requires(!Arithmetic<std::remove_cvref_t<T>> && !IsReal<T>)
+  GivenTensor(T&& x)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
+      : Operand(std::forward<T>(x)) {}
+};
 
 /// The result of `!x`. It makes `!!x` a plain bool, which Catch2's assertions rely on.
 struct Negation : Tensor {
@@ -111,6 +123,30 @@ Tensor isfinite(const Tensor& x);
 
 /// `chosen` where the bool `condition` holds, and elsewhere `otherwise`. All three broadcast.
 Tensor where(Operand condition, Operand chosen, Operand otherwise);
+
+/// `test > 0 ? chosen : otherwise`, which is no branch to `compile` and `vmap`. It gives a tensor
+/// if any argument is one, and then they broadcast; or else a `Real` if any is; or else a `double`.
+inline double if_positive(detail::GivenNumber test, detail::GivenNumber chosen,
+                          detail::GivenNumber otherwise) {
+  return (test.real > 0 ? chosen : otherwise).real.value();
+}
+// Every argument comes in through a conversion, so that a user's own function of this name wins.
+template <class R = Real>
+R if_positive(detail::GivenRealOrNumber test, detail::GivenRealOrNumber chosen,
+              detail::GivenRealOrNumber otherwise) {
+  return detail::choose_if_positive(test.real, chosen.real, otherwise.real);
+}
+inline Tensor if_positive(detail::GivenTensor test, Operand chosen, Operand otherwise) {
+  return detail::choose_if_positive(*test, std::move(chosen), std::move(otherwise));
+}
+inline Tensor if_positive(detail::GivenRealOrNumber test, detail::GivenTensor chosen,
+                          Operand otherwise) {
+  return detail::choose_if_positive(Tensor(test.real), std::move(chosen), std::move(otherwise));
+}
+inline Tensor if_positive(detail::GivenRealOrNumber test, detail::GivenRealOrNumber chosen,
+                          detail::GivenTensor otherwise) {
+  return detail::choose_if_positive(Tensor(test.real), Operand(chosen.real), std::move(otherwise));
+}
 
 /// `x` limited to [low, high]. At a limit the gradient goes to `x`.
 Tensor clip(Operand x, Operand low, Operand high);

@@ -119,6 +119,11 @@ struct List {
     return index;
   }
 
+  static constexpr std::size_t arity(std::size_t row) {
+    constexpr std::array<std::uint8_t, kSize> kArities{Rules.kArity...};
+    return kArities[row];
+  }
+
   /// Whether the slope for one operand of the rule in `row` is a gate.
   static constexpr bool is_gate(std::size_t row, std::size_t operand) {
     constexpr std::array<std::array<bool, 2>, kSize> kGates{

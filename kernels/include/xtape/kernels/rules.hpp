@@ -239,7 +239,7 @@ inline constexpr Rule kDirection{"direction", real, [](auto a, auto b) { return 
 inline constexpr Slope kIfFirstWins{kA | kY, [](auto a, auto, auto y) { return at_equal(a, y); }, kGate};
 inline constexpr Slope kIfSecondWins{kA | kY, [](auto a, auto, auto y) { return 1 - at_equal(a, y); }, kGate};
 inline constexpr Slope kLessQuotient{kA | kB | kY, [](auto a, auto b, auto y) { return -floor((a - y) / b + 0.5); }};
-inline constexpr Rule kFabs{"abs", real, [](double x) { return std::fabs(x); }, kAbs.slope_a};
+inline constexpr Rule kFabs{"abs", real, [](auto x) { return abs(x); }, kAbs.slope_a};
 inline constexpr Rule kTrunc{"trunc", real, [](double x) { return std::trunc(x); }, kFlat};
 inline constexpr Rule kRoundAway{"round", real, [](double x) { return std::round(x); }, kFlat};
 inline constexpr Rule kLogb{"logb", real, [](double x) { return std::logb(x); }, kFlat};
@@ -251,8 +251,8 @@ inline constexpr Rule kTgamma{"tgamma", real, [](double x) { return std::tgamma(
     Slope{kA | kY, [](auto x, auto y) { return y * polygamma_of(0.0, x); }}};
 inline constexpr Rule kFmax{"fmax", real, [](double a, double b) { return std::fmax(a, b); }, kIfFirstWins, kIfSecondWins};
 inline constexpr Rule kFmin{"fmin", real, [](double a, double b) { return std::fmin(a, b); }, kIfFirstWins, kIfSecondWins};
-inline constexpr Rule kStdMax{"std::max", real, [](double a, double b) { return a < b ? b : a; }, kIfFirstWins, kIfSecondWins};
-inline constexpr Rule kStdMin{"std::min", real, [](double a, double b) { return b < a ? b : a; }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kStdMax{"std::max", real, [](auto a, auto b) { return select(a < b, b, a); }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kStdMin{"std::min", real, [](auto a, auto b) { return select(b < a, b, a); }, kIfFirstWins, kIfSecondWins};
 inline constexpr Rule kFmod{"fmod", real, [](double a, double b) { return std::fmod(a, b); }, kPlusOne, kLessQuotient};
 inline constexpr Rule kRemainder{"remainder", real, [](double a, double b) { return std::remainder(a, b); }, kPlusOne, kLessQuotient};
 inline constexpr Rule kNextafter{"nextafter", real, [](double a, double b) { return std::nextafter(a, b); }, kPlusOne, kFlat};

@@ -23,7 +23,7 @@ template <class T>
 concept Scalar = detail::Number<T> || std::same_as<T, WideInteger>;
 
 template <Scalar T>
-T select(bool condition, T chosen, T otherwise) {
+constexpr T select(bool condition, T chosen, T otherwise) {
   return condition ? chosen : otherwise;
 }
 

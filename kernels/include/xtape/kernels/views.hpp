@@ -20,6 +20,8 @@ struct Window {
   static Window along(const Shape& shape, Index axis, Index start, Index count, Index step = 1);
   /// The rank-0 block at `coordinates`.
   static Window element(const Dims& coordinates);
+
+  bool operator==(const Window&) const = default;
 };
 
 Array slice(const Array& x, const Window& window);

@@ -55,7 +55,7 @@ auto apply_to_list(const Op& op, P&& primitive, std::span<const Tensor> list) {
 
 /// Whether a gradient passes is up to the op's policy.
 struct Identity : Move {
-  static constexpr bool kBroadcasts = true;
+  static constexpr auto kBatching = Batching::broadcasts;
   static constexpr auto kLowersTo = Lowering::Kind::passes;
 
   static Tensor eval(const Tensor& x) { return x; }
@@ -64,6 +64,7 @@ struct Identity : Move {
 
 template <class F>
 struct Computed : Constant {
+  static constexpr auto kBatching = Batching::one_by_one;
   F eval;
 };
 

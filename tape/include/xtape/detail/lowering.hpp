@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <xtape/detail/formula.hpp>
 #include <xtape/kernels/map.hpp>
+#include <xtape/kernels/views.hpp>
 
 namespace xtape::detail {
 
@@ -28,11 +30,14 @@ struct Lowering {
   std::optional<DType> operand_dtype = std::nullopt;
   std::uint8_t first_cast = 0;
   std::uint8_t axis = 0;
-  /// The row of the elementwise table, if it is one.
-  std::optional<std::uint8_t> row = std::nullopt;
   kernels::Loop loop = nullptr;
-  /// What takes the place of `loop` for single real numbers, if they are treated apart.
-  double (*of_numbers)(double a, double b) = nullptr;
+  const kernels::Window* window = nullptr;  ///< Of a view that is a slice.
+
+  /// What it does to single numbers. The next three serve the formulas of their names.
+  Formula formula = Formula::none;
+  std::uint8_t row = 0;
+  double (*function)(double a, double b) = nullptr;
+  double (*ternary)(double a, double b, double c) = nullptr;
 };
 
 }  // namespace xtape::detail

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <typeinfo>
 #include <vector>
 #include <xtape/detail/lowering.hpp>
 #include <xtape/detail/sets.hpp>
@@ -18,13 +19,15 @@
 //                           values and call ops; nothing in it is recorded.
 //   vjp([call,] g, sink)    Gives `sink` the gradients of the inputs, for the cotangent `g`.
 //   jvp(call, t)            The tangent of the result, for the tangents `t` of the inputs.
-//   batch(b)                Optional: the results for many examples at once. It may return nothing
-//                           for a case that it leaves to a loop over the examples.
+//   batch(b)                The results for many examples at once. It may return nothing for a case
+//                           that it leaves to `kBatching`. Without it, declare `kBatching`.
 //   dependence(call, x, sets)  Optional: for each element of the result, the union of those sets in
 //                           `x` that it depends on. A `Move` and a loop need none; any other op
 //                           without one is dense.
 //   lower(dtype)            Optional: how a compiled program does its work, given the dtype of its
 //                           first input. It may be a constant, `kLowersTo`.
+//   operator==              Optional: lets a compiled program merge equal calls. A primitive with
+//                           no attributes needs none.
 //
 // With several results, `eval` and `jvp` return a list, and `g` is a span. `vjp` and `jvp` are
 // written in ops, so that they have derivatives themselves.
@@ -39,22 +42,56 @@ inline constexpr unsigned kOutputs = 128;
 
 constexpr unsigned input_bit(std::size_t input) { return 1U << std::min<std::size_t>(input, 6); }
 
-struct Nonlinear {
+/// How a primitive serves many examples where no `batch` rule does.
+enum class Batching : std::uint8_t {
+  undeclared,
+  broadcasts,  ///< It treats leading axes as a batch, and broadcasts them.
+  one_by_one,  ///< It is called for each example.
+};
+
+/// What a primitive may declare, and what holds if it does not. Derive from one of the bases below.
+struct Declarations {
   /// What the rules read, and so what the tape saves. A primitive may define
   /// `reads(tracked inputs)` instead.
   static constexpr unsigned kReads = 0;
   /// Whether each element's rounding error goes with the size of the whole result, not its own.
   static constexpr bool kRoundsAsWhole = false;
-  /// Whether it treats leading axes as a batch, and broadcasts them. It then needs no `batch`.
-  static constexpr bool kBroadcasts = false;
+  static constexpr Batching kBatching = Batching::undeclared;
   static constexpr Lowering::Kind kLowersTo = Lowering::Kind::opaque;
+
+  bool operator==(const Declarations&) const = default;
 };
+
+struct Nonlinear : Declarations {};
+/// Its results have no gradient, and so it has only `eval`.
+struct Constant : Declarations {};
 /// Linear in its first input, with any others saved. Unless it has a `jvp`, it is its own.
-struct Linear : Nonlinear {};
+struct Linear : Declarations {};
 /// Each element of its result is an element of an input, or zero.
 struct Move : Linear {};
-/// Its results have no gradient, and so it has only `eval`.
-struct Constant : Nonlinear {};
+/// It changes only a window of its first input.
+struct WindowChange : Linear {
+  kernels::Window changed;
+};
+/// Its result is less accurate than its dtype.
+struct Inexact : Linear {
+  double relative_error;
+};
+/// It gives rules to results that were computed unrecorded, as those of a user's op are. The
+/// results come in as its last inputs, and go out as they are.
+struct Attached : Nonlinear {
+  static constexpr auto kBatching = Batching::broadcasts;
+  static constexpr auto kLowersTo = Lowering::Kind::passes;
+  std::size_t arity = 0;  ///< How many inputs come before them.
+
+  [[nodiscard]] std::vector<Tensor> eval(std::span<Operand> x) const {
+    std::vector<Tensor> results;
+    for (const Operand& result : x.subspan(arity)) {
+      results.push_back(*result);
+    }
+    return results;
+  }
+};
 
 /// Nothing stands for zeros.
 using Tangent = std::optional<Tensor>;
@@ -152,6 +189,8 @@ class Primitive {
   [[nodiscard]] virtual const kernels::Window* changed_window() const = 0;
   /// For an elementwise primitive with a result of this dtype: its slopes as loops, if it has any.
   [[nodiscard]] virtual const kernels::RuleLoops* fused_slopes(DType dtype) const = 0;
+  /// Whether the two are known to give the same results for the same inputs.
+  [[nodiscard]] virtual bool equals(const Primitive& other) const = 0;
   [[nodiscard]] virtual const Primitive* copy_into(Arena& arena) const = 0;
 };
 
@@ -201,6 +240,10 @@ inline constexpr bool kHasListResult =
 /// The interface for the struct `P`.
 template <class P>
 class PrimitiveOf final : public Primitive {
+  static_assert(
+      requires { &P::batch; } || P::kBatching != Batching::undeclared,
+      "a primitive needs a batch rule, or else must declare kBatching");
+
  public:
   explicit PrimitiveOf(const P& definition) : p_(definition) {}
   explicit PrimitiveOf(P&& definition) : p_(std::move(definition)) {}
@@ -274,18 +317,18 @@ class PrimitiveOf final : public Primitive {
 
   [[nodiscard]] Properties properties() const override {
     double error = 0;
-    if constexpr (requires { p_.relative_error; }) {
+    if constexpr (std::derived_from<P, Inexact>) {
       error = p_.relative_error;
     }
     return {.is_linear = std::derived_from<P, Linear>,
             .moves = std::derived_from<P, Move>,
             .rounds_as_whole = P::kRoundsAsWhole,
-            .broadcasts = P::kBroadcasts,
+            .broadcasts = P::kBatching == Batching::broadcasts,
             .relative_error = error};
   }
 
   [[nodiscard]] std::size_t arity(std::size_t count) const override {
-    if constexpr (requires { p_.arity; }) {
+    if constexpr (std::derived_from<P, Attached>) {
       return p_.arity;
     } else {
       return count;
@@ -293,7 +336,7 @@ class PrimitiveOf final : public Primitive {
   }
 
   [[nodiscard]] const kernels::Window* changed_window() const override {
-    if constexpr (requires { p_.changed; }) {
+    if constexpr (std::derived_from<P, WindowChange>) {
       return &p_.changed;
     } else {
       return nullptr;
@@ -306,6 +349,16 @@ class PrimitiveOf final : public Primitive {
       return p_.fused_slopes(dtype);
     } else {
       return nullptr;
+    }
+  }
+
+  [[nodiscard]] bool equals([[maybe_unused]] const Primitive& other) const override {
+    // An operator that is only inherited would overlook the attributes.
+    if constexpr (std::is_empty_v<P> ||
+                  std::same_as<decltype(&P::operator==), bool (P::*)(const P&) const>) {
+      return typeid(other) == typeid(*this) && p_ == static_cast<const PrimitiveOf&>(other).p_;
+    } else {
+      return false;
     }
   }
 

@@ -37,13 +37,15 @@ struct Record {
   }
 };
 
-/// The values of a scalar op that ran under nested tapes. Its flat entry has the partials only as
-/// numbers; from these, a recorded sweep can compute them by ops that have derivatives in turn.
+/// The values of a scalar op that ran under nested tapes or a tracer. Its flat entry has the
+/// partials only as numbers; from these, a recorded sweep can compute them by ops that have
+/// derivatives in turn.
 struct ScalarCall {
   Slot slot;
   std::uint8_t row;
   DType dtype;
   std::array<double, 3> values;  ///< The operands, and the result.
+  Tag untracked_id;              ///< Of an operand that has no slot. A tracer may know it.
 };
 
 }  // namespace xtape::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <xtape/detail/entry.hpp>
 
 namespace xtape::detail {
@@ -30,6 +31,10 @@ struct ThreadState {
   bool within_op = false;
   /// Whether there is an observer or a tracer. They must see every op, so none takes a fast path.
   bool is_followed = false;
+  /// Whether an op on scalars must run as a primitive, for an observer or a tracer to see it.
+  bool follows_scalars = false;
+  /// Whether the ops that run now are those of a slope or of the chain rule.
+  bool is_differentiating = false;
 
   Scope* innermost_scope = nullptr;
   Observer* innermost_observer = nullptr;
@@ -42,6 +47,14 @@ struct ThreadState {
 extern constinit thread_local ThreadState thread_state;
 
 void refresh_thread_state();
+
+/// The tracers of all threads.
+extern constinit std::atomic<int> tracer_count;
+
+/// Whether a tracer, of this thread or another, may need to hear what is done with such a value.
+inline bool may_be_traced(Tag id) {
+  return id != 0 && tracer_count.load(std::memory_order_relaxed) != 0;
+}
 
 /// Gives a variable another value for as long as it lives.
 template <class T>

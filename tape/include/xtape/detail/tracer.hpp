@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
+#include <xtape/detail/formula.hpp>
 #include <xtape/detail/op.hpp>
 #include <xtape/detail/thread_state.hpp>
 #include <xtape/operand.hpp>
@@ -14,7 +17,14 @@ class Results;
 /// sweep. It can tell values apart by their ids.
 class Tracer {
  public:
-  explicit Tracer(bool blinds_those_around = false) noexcept;
+  struct Options {
+    bool blinds_those_around = false;
+    /// Whether `note_scalar` is enough for it, where it would otherwise see a primitive run.
+    bool takes_scalars = false;
+  };
+
+  Tracer() noexcept : Tracer(Options{false, false}) {}
+  explicit Tracer(Options options) noexcept;
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   virtual ~Tracer();
@@ -22,30 +32,54 @@ class Tracer {
   /// Runs a primitive, by way of `pass_on`.
   virtual Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                       Results& results) = 0;
+  /// An op on scalars has made `y`, to which this may give an id. A unary one has `a` for `b` too.
+  virtual void note_scalar(ScalarOp /*op*/, const Tensor& /*a*/, const Tensor& /*b*/,
+                           Tensor& /*y*/) {}
   /// Code that is not an op has read the elements of `x`.
   virtual void note_read(const Tensor& /*x*/) {}
   /// A value has been given a second id.
   virtual void note_alias(Tag /*known*/, Tag /*alias*/) {}
+  /// Something has happened that no replay of the ops would repeat.
+  virtual void note_effect(const char* /*what*/) {}
+  /// `f` of each of `examples` along the first axis, if the tracer has a better way than a loop.
+  virtual std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& /*f*/,
+                                    const Tensor& /*examples*/) {
+    return std::nullopt;
+  }
 
-  [[nodiscard]] Tracer* outer() const { return outer_; }
+  [[nodiscard]] Tracer* outer() const { return first_active(outer_); }
+  /// Whether it and all those around it take scalars.
+  [[nodiscard]] bool takes_scalars() const;
 
  protected:
   /// Hands a primitive to the tracer around this one, or else to the tape.
   Record* pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                   Results& results) const;
+  /// From now on the thread runs as if this tracer were gone.
+  void retire() noexcept;
+  [[nodiscard]] bool is_retired() const { return is_retired_; }
 
  private:
+  static Tracer* first_active(Tracer* tracer) {
+    return tracer != nullptr && tracer->is_retired_ ? tracer->outer() : tracer;
+  }
+
   Tracer* previous_;
   Tracer* outer_;  ///< The same, unless this one blinds it.
+  bool takes_scalars_;
+  bool is_retired_ = false;
 };
 
-/// These tell each tracer of the thread.
+/// These tell each tracer of the thread. The first two also tell one of another thread, whose
+/// value it is.
 void tell_tracers_of_read(const Tensor& x);
 void tell_tracers_of_alias(Tag known, Tag alias);
+void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y);
+void tell_tracers_of_effect(const char* what);
 
 /// Gives a value a new id, which stays the same value to any tracer.
 inline void change_id(Handle& handle, Tag id) {
-  if (handle.id() != 0 && thread_state.is_tracing()) [[unlikely]] {
+  if (may_be_traced(handle.id())) [[unlikely]] {
     tell_tracers_of_alias(handle.id(), id);
   }
   handle.set_id(id);

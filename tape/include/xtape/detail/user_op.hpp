@@ -8,21 +8,6 @@
 
 namespace xtape::detail {
 
-/// The base of a primitive that gives rules to results that were computed unrecorded, as those of a
-/// user's op are. The results come in as its last inputs, and go out as they are.
-struct Attached : Nonlinear {
-  static constexpr auto kLowersTo = Lowering::Kind::passes;
-  std::size_t arity = 0;  ///< How many inputs come before them.
-
-  [[nodiscard]] std::vector<Tensor> eval(std::span<Operand> x) const {
-    std::vector<Tensor> results;
-    for (const Operand& result : x.subspan(arity)) {
-      results.push_back(*result);
-    }
-    return results;
-  }
-};
-
 /// Returns `results`, recorded as made from `inputs` by `primitive`.
 template <std::derived_from<Attached> P>
 std::vector<Tensor> attach(const Op& op, P primitive, std::span<const Tensor> inputs,

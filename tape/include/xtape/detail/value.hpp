@@ -22,7 +22,7 @@ inline kernels::Array peek(const Tensor& x) {
 
 /// The elements. Outside `eval`, a program that is being traced holds only for these very ones.
 inline kernels::Array value_of(const Tensor& x) {
-  if (handle_of(x).id() != 0 && thread_state.is_tracing()) [[unlikely]] {
+  if (may_be_traced(handle_of(x).id())) [[unlikely]] {
     tell_tracers_of_read(x);
   }
   return peek(x);
@@ -42,11 +42,16 @@ inline kernels::Source source_of(const Tensor& x) {
 
 /// The same value as a constant.
 inline Tensor detached(Tensor x) {
-  if (handle_of(x).id() != 0 && thread_state.is_tracing()) [[unlikely]] {
+  if (may_be_traced(handle_of(x).id())) [[unlikely]] {
     return detached_in_trace(x);
   }
   handle_of(x).set_id(0);
   return x;
+}
+
+/// Whether `x` is a float64 zero that neither a tape nor a tracer follows.
+inline bool is_constant_zero(const Tensor& x) {
+  return handle_of(x).tag == 0 && handle_of(x).as_double == 0;
 }
 
 /// A rank-0 tensor of a real dtype.

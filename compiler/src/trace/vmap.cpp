@@ -4,7 +4,7 @@
 #include <xtape/ops/joins.hpp>
 #include <xtape/ops/queries.hpp>
 
-#include "replay.hpp"
+#include "../program/passes.hpp"
 #include "trace.hpp"
 
 namespace xtape::detail {
@@ -24,6 +24,10 @@ Index count_examples(std::span<const Tensor> arguments) {
           ", but each needs a first axis with the same number of examples, at least one");
     }
   }
+  // Examples that are broadcast take no memory, but their results and their order do.
+  constexpr Index kBytesForEach = 4 * sizeof(Index);
+  const kernels::OpName name("vmap");
+  kernels::require_memory(std::min(arguments[0].shape()[0], Index{1} << 56) * kBytesForEach);
   return arguments[0].shape()[0];
 }
 
@@ -39,15 +43,18 @@ class Mapping {
   }
 
   Leaves run() {
-    // Each group costs a trace and a pass over all who wait, so very many are not worth it.
-    constexpr Index kPassesToSpend = 8;
+    // Each group costs a trace and a pass over all who wait, and saves a call for each that it
+    // serves. Both are counted in calls, and mapping ends once it has lost too many.
     constexpr Index kCostOfTrace = 32;
-    for (Index budget = (kPassesToSpend * count_) + (4 * kCostOfTrace);
-         budget > 0 && waiting_.size() > 1;) {
-      budget -= std::ssize(waiting_) + kCostOfTrace;
+    constexpr Index kExamplesForEachCall = 16;
+    const Index most_credit = (count_ / 2) + (5 * kCostOfTrace);
+    for (Index credit = most_credit; credit > 0 && waiting_.size() > 1;) {
+      const Index before = std::ssize(waiting_);
       if (!serve_group()) {
         break;
       }
+      credit += before - std::ssize(waiting_) - kCostOfTrace - (before / kExamplesForEachCall);
+      credit = std::min(credit, most_credit);
     }
     for (const Index example : waiting_) {
       add_single(example, f_(one(example)));
@@ -72,18 +79,23 @@ class Mapping {
     return parts;
   }
 
-  /// Returns false if only the first could be served.
+  /// Returns false if no group can be served.
   bool serve_group() {
     const bool is_recording = thread_state.recording != nullptr || thread_state.captures != nullptr;
     Trace first = trace(f_, one(waiting_[0]));
-    Replayed group;
-    if (first.program->is_replayable && !(is_recording && first.program->has_attached_rules)) {
-      group = try_replay(*first.program);
+    Batched group;
+    if (first.program && !(is_recording && first.program->has_attached_rules)) {
+      if (!is_recording && !thread_state.is_observed()) {
+        merge(*first.program);
+        prune(*first.program);
+        outline(*first.program, loops::Target::present(true));
+      }
+      group = try_batch(*first.program);
     }
     if (group.served.empty()) {
       add_single(waiting_[0], std::move(first.results));
       waiting_.erase(waiting_.begin());
-      return false;
+      return !first.is_obstacle_lasting;
     }
     note_form(first.results);
     for (std::size_t k = 0; k < groups_.size(); ++k) {
@@ -96,13 +108,13 @@ class Mapping {
     return true;
   }
 
-  [[nodiscard]] Replayed try_replay(const Program& program) const {
+  [[nodiscard]] Batched try_batch(const Program& program) const {
     std::vector<Tensor> parts(arguments_.begin(), arguments_.end());
     for (Tensor& x : parts) {
       x = std::ssize(waiting_) == count_ ? x : take(x, {waiting_});
     }
     try {
-      return replay_by_ops(program, parts, std::ssize(waiting_));
+      return batch(program, parts, std::ssize(waiting_));
     } catch (const Error&) {
       return {};  // If an example is at fault, it will say so itself.
     }

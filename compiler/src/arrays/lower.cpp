@@ -1,7 +1,8 @@
 #include <cstring>
 #include <xtape/kernels/copy.hpp>
+#include <xtape/kernels/scratch_list.hpp>
 
-#include "passes.hpp"
+#include "../backends/kernel.hpp"
 #include "schedule.hpp"
 
 // Finds a view of some buffer for each variable, and the work that fills it.
@@ -11,21 +12,23 @@ namespace {
 using kernels::Array;
 using Origin = Schedule::Origin;
 
-/// The step that a row of the table has to itself, if any.
-std::optional<Step::Code> code_of(const Lowering& lowering) {
-  using namespace kernels::rules;
-  using enum Step::Code;
-  switch (lowering.row.value_or(All::kSize)) {
-    case kRow<kAdd>: return add;
-    case kRow<kSub>: return sub;
-    case kRow<kDiv>: return div;
-    case kRow<kNeg>: return neg;
-    case kRow<kMul>: return lowering.adds ? add_mul : mul;
-    case kRow<kMulNoNan>: return lowering.adds ? add_mul_no_nan : mul_no_nan;
-    case kRow<kGatedProduct>: return lowering.adds ? add_gated_product : gated_product;
-    default: return std::nullopt;
+/// Calls a kernel on contiguous elements, which start some bytes into a buffer.
+struct KernelCall {
+  const loops::Kernel* kernel;
+  std::vector<std::pair<BufferId, Index>> inputs;
+  std::vector<BufferId> outputs;
+
+  bool operator()(const Frame& frame) const {
+    kernels::ScratchList<const void*> from(inputs.size());
+    kernels::ScratchList<void*> to(outputs.size());
+    std::ranges::transform(inputs, from.begin(), [&](const auto& input) {
+      return frame.data(input.first) + input.second;
+    });
+    std::ranges::transform(outputs, to.begin(), [&](BufferId id) { return frame.data(id); });
+    kernel->run(from.data(), to.data());
+    return true;
   }
-}
+};
 
 /// Calls a primitive on views.
 struct OpaqueCall {
@@ -69,7 +72,7 @@ class Lowerer {
         last_uses_(program.last_uses()),
         places_(program.variable_count()) {}
 
-  void run(std::span<const Lowering> lowerings) {
+  void run() {
     for (const Variable v : program_.arguments) {
       executable_.arguments.push_back(define(v, Origin::argument));
     }
@@ -79,7 +82,8 @@ class Lowerer {
       }
     }
     for (const Instruction& instruction : program_.instructions) {
-      lower(instruction, lowerings[schedule_.now++]);
+      ++schedule_.now;
+      lower(instruction);
     }
     for (const Variable v : program_.results) {
       executable_.results.push_back(view_of(v));
@@ -88,7 +92,7 @@ class Lowerer {
   }
 
  private:
-  /// A `View`, without what the variable's type says. A single float64 always has a whole buffer.
+  /// A `View`, without what the variable's type says.
   struct Place {
     BufferId buffer = 0;
     std::uint32_t strides = 0;  ///< Counted from 1, or 0 for row-major ones.
@@ -96,48 +100,44 @@ class Lowerer {
     Variable next_viewer = kNoVariable;  ///< Of the same buffer.
   };
 
-  void lower(const Instruction& instruction, const Lowering& lowering) {
-    const std::span<const Variable> inputs = program_.inputs(instruction);
-    const Variable y = instruction.first_output;
+  void lower(const Instruction& instruction) {
     if (instruction.is_guard()) {
-      lower_guard(inputs[0], inputs[1]);
+      lower_guard(instruction);
       return;
     }
+    const std::span<const Variable> inputs = program_.inputs(instruction);
+    const Callee& callee = program_.callee(instruction);
+    const Lowering lowering = program_.lowering(instruction);
+    const Variable y = instruction.output;
     switch (lowering.kind) {
       case Lowering::Kind::view: lower_view(instruction); break;
       case Lowering::Kind::sum: schedule_.add_sum(define(y), view_of(inputs[0])); break;
       case Lowering::Kind::write:
-        lower_write(y, inputs, *instruction.primitive->changed_window(), lowering.adds);
+        lower_write(y, inputs, *callee.primitive->changed_window(), lowering.adds);
         break;
       case Lowering::Kind::join: lower_join(y, inputs, lowering.axis); break;
       case Lowering::Kind::loop:
-        if (lowering.of_numbers != nullptr && program_.type(y).is_double()) {
-          lower_arithmetic(y, inputs, lowering);
-          break;
-        }
-        if (lowering.loop != nullptr &&
-            (lowering.of_numbers == nullptr || !program_.type(y).shape.empty())) {
+        if (lowering.loop != nullptr) {
           lower_loop(y, inputs, lowering);
           break;
         }
         [[fallthrough]];
-      default: lower_opaque(instruction);
+      default: callee.kernel != nullptr ? lower_kernel(instruction) : lower_opaque(instruction);
     }
   }
 
-  void lower_arithmetic(Variable y, std::span<const Variable> inputs, const Lowering& lowering) {
-    const auto input = [&](std::size_t i) {
-      return places_[inputs[std::min(i, inputs.size() - 1)]].buffer;
-    };
-    Step step{code_of(lowering).value_or(Step::Code::function), define(y), input(0), input(1),
-              input(2)};
-    if (step.code == Step::Code::function) {
-      auto& functions = executable_.functions;
-      step.c = static_cast<std::uint32_t>(std::ranges::find(functions, lowering.of_numbers) -
-                                          functions.begin());
-      functions.resize(std::max<std::size_t>(functions.size(), step.c + 1), lowering.of_numbers);
+  void lower_kernel(const Instruction& instruction) {
+    KernelCall call{program_.callee(instruction).kernel.get(), {}, {}};
+    std::vector<BufferId> read;
+    for (const Variable v : program_.inputs(instruction)) {
+      const View view = places_[v].strides == 0 ? view_of(v) : copied(view_of(v));
+      call.inputs.emplace_back(read.emplace_back(view.buffer),
+                               view.offset * kernels::item_size(view.dtype));
     }
-    schedule_.add_arithmetic(step);
+    for (Variable y = instruction.output; call.outputs.size() < call.kernel->outputs.size(); ++y) {
+      call.outputs.push_back(define(y));
+    }
+    schedule_.add_task(call, read, call.outputs);
   }
 
   void lower_loop(Variable y, std::span<const Variable> inputs, const Lowering& lowering) {
@@ -158,19 +158,12 @@ class Lowerer {
     schedule_.add_loop(lowering.loop, view_of(y), views, lowering.depends_on_lanes);
   }
 
-  void lower_guard(Variable read, Variable expected) {
-    const std::uint32_t number = guard_count_++;
-    if (program_.type(read).is_double()) {
-      const BufferId found = places_[read].buffer;
-      schedule_.add_arithmetic({Step::Code::guard, found, found, places_[expected].buffer, number});
-      return;
-    }
-    const std::array buffers{whole(read), whole(expected)};
-    const Index bytes = program_.type(read).size * kernels::item_size(program_.type(read).dtype);
-    const auto task = [=](Frame& frame) {
-      const bool holds = std::memcmp(frame.data(buffers[0]), frame.data(buffers[1]), bytes) == 0;
-      frame.failed_guard = holds ? std::nullopt : std::optional<std::size_t>(number);
-      return holds;
+  void lower_guard(const Instruction& guard) {
+    const ValueType& type = program_.type(guard.fields[0]);
+    const std::array buffers{whole(guard.fields[0]), whole(guard.fields[1])};
+    const Index bytes = type.size * kernels::item_size(type.dtype);
+    const auto task = [=](const Frame& frame) {
+      return std::memcmp(frame.data(buffers[0]), frame.data(buffers[1]), bytes) == 0;
     };
     schedule_.add_task(task, buffers, {});
   }
@@ -181,7 +174,7 @@ class Lowerer {
     const auto run = [&] {
       Operand input{Tensor(stand_in(source))};
       Results results;
-      instruction.primitive->eval({&input, 1}, results);
+      program_.callee(instruction).primitive->eval({&input, 1}, results);
       return results.take_list();
     };
     std::vector<Tensor> found = run();
@@ -190,7 +183,7 @@ class Lowerer {
       source = copied(source);
       found = run();
     }
-    for (Variable y = instruction.first_output; const Tensor& each : found) {
+    for (Variable y = instruction.output; const Tensor& each : found) {
       bind(y++, view_from(source, peek(each)));
     }
   }
@@ -231,7 +224,7 @@ class Lowerer {
 
   void lower_opaque(const Instruction& instruction) {
     const std::span<const Variable> inputs = program_.inputs(instruction);
-    OpaqueCall call{instruction.primitive,
+    OpaqueCall call{program_.callee(instruction).primitive,
                     {},
                     is_spare(inputs) && !schedule_.buffer(places_[inputs[0]].buffer).is_small(),
                     {}};
@@ -240,7 +233,8 @@ class Lowerer {
     for (const Variable v : inputs) {
       read.push_back(call.inputs.emplace_back(view_of(v)).buffer);
     }
-    for (Variable y = instruction.first_output; written.size() < instruction.output_count; ++y) {
+    for (Variable y = instruction.output; written.size() < program_.output_count(instruction);
+         ++y) {
       call.outputs.emplace_back(written.emplace_back(define(y, Origin::returned_by_task)),
                                 program_.type(y));
     }
@@ -345,7 +339,8 @@ class Lowerer {
     return places_[v].buffer;
   }
   void bind(Variable v, const View& view) {
-    if (program_.type(v).is_double() && schedule_.buffer(view.buffer).size != 1) {
+    // A single number is copied, so that it keeps no array alive.
+    if (view.shape.empty() && schedule_.buffer(view.buffer).size != 1) {
       if (last_uses_[v] != 0) {
         place(v, {.buffer = copied(view).buffer});
       }
@@ -378,20 +373,18 @@ class Lowerer {
   std::vector<Dims> strides_;
   std::vector<Variable> first_viewers_;  ///< For each buffer.
   Array stand_in_;
-  std::uint32_t guard_count_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(Program& program) {
+std::unique_ptr<Executable> make_executable(const Program& program) {
   for (Variable v = 0; v < program.variable_count(); ++v) {
     if (program.type(v).size > Executable::kMostElements) {
       return nullptr;
     }
   }
   auto executable = std::make_unique<Executable>();
-  const std::vector<Lowering> lowerings = simplify(program);
-  Lowerer(program, *executable).run(lowerings);
+  Lowerer(program, *executable).run();
   return executable->workspace_bytes <= std::numeric_limits<std::uint32_t>::max()
              ? std::move(executable)
              : nullptr;

@@ -1,17 +1,20 @@
 #include <xtape/detail/closed_function.hpp>
 #include <xtape/kernels/fail.hpp>
 
-#include "replay.hpp"
+#include "../program/passes.hpp"
 #include "trace.hpp"
 
 namespace xtape::detail {
 
 ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
-  std::unique_ptr<Program> program = [&] {
+  Trace found = [&] {
     // With this around them, the function's own tapes keep what higher derivatives need.
     const Tape enclosing;
-    return trace(to_leaf_function<1>(f), std::array{detached(x)}).program;
+    return trace(to_leaf_function<1>(f), std::array{detached(x)}, {.gives_up = false});
   }();
+  std::unique_ptr<Program> program = std::move(found.program);
+  holds_everywhere_ = !found.obstacle && !program->has_attached_rules &&
+                      std::ranges::none_of(program->instructions, &Instruction::is_guard);
   for (Variable v = 0; v < program->variable_count(); ++v) {
     const auto constant = program->constants.find(v);
     const Tag id = constant != program->constants.end() ? handle_of(constant->second).id() : 0;
@@ -23,15 +26,10 @@ ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
   program_ = std::move(program);
 }
 
-bool ClosedFunction::holds_everywhere() const {
-  return program_->is_replayable && !program_->has_attached_rules &&
-         std::ranges::none_of(program_->instructions, &Instruction::is_guard);
-}
-
 Tensor ClosedFunction::operator()(const Tensor& x, std::span<const Tensor> captured) const {
   std::vector<Tensor> arguments{x};
   arguments.insert(arguments.end(), captured.begin(), captured.end());
-  Replayed replayed = replay_by_ops(*program_, arguments, std::nullopt);
+  Batched replayed = batch(*program_, arguments, std::nullopt);
   if (replayed.results.empty()) {
     kernels::fail<TapeError>("the function branches on a value that its derivative has changed");
   }

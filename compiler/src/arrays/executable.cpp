@@ -54,60 +54,32 @@ void Frame::set(BufferId buffer, Tensor value, bool will_change) {
   }
 }
 
-Executable::Outcome Executable::run(std::span<const Tensor> given,
-                                    kernels::PoolVector<Tensor>& found) const {
-  std::unique_ptr<Frame> frame;
-  if (const std::scoped_lock lock(mutex_); !idle_frames_.empty()) {
-    frame = std::move(idle_frames_.back());
-    idle_frames_.pop_back();
-  }
+bool Executable::run(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const {
+  std::unique_ptr<Frame> frame = frames_.take();
   if (!frame) {
     frame = std::make_unique<Frame>(*this);
   }
   for (std::size_t i = 0; i < given.size(); ++i) {
     frame->set(arguments[i], given[i], false);
   }
-  const Outcome outcome{run_steps(*frame), std::exchange(frame->failed_guard, std::nullopt)};
-  if (outcome.holds) {
+  const bool holds = run_steps(*frame);
+  if (holds) {
     found.reserve(results.size());
     for (const View& view : results) {
       found.push_back(frame->result(view));
     }
   }
   std::fill(frame->blocks_.begin() + first_changing_block, frame->blocks_.end(), Array());
-  const std::scoped_lock lock(mutex_);
-  idle_frames_.push_back(std::move(frame));
-  return outcome;
+  frames_.give_back(std::move(frame));
+  return holds;
 }
 
 bool Executable::run_steps(Frame& frame) const {
   using enum Step::Code;
-  using kernels::rules::product_of_nonzero;
-  using kernels::rules::product_unless_zero;
-  auto* const r = reinterpret_cast<double*>(frame.starts_[0]);
-  for (const Step& s : steps) {
-    switch (s.code) {
-      case add: r[s.out] = r[s.a] + r[s.b]; break;
-      case sub: r[s.out] = r[s.a] - r[s.b]; break;
-      case mul: r[s.out] = r[s.a] * r[s.b]; break;
-      case div: r[s.out] = r[s.a] / r[s.b]; break;
-      case neg: r[s.out] = -r[s.a]; break;
-      case mul_no_nan: r[s.out] = product_unless_zero(r[s.a], r[s.b]); break;
-      case gated_product: r[s.out] = product_of_nonzero(r[s.a], r[s.b]); break;
-      case add_mul: r[s.out] = r[s.a] + (r[s.b] * r[s.c]); break;
-      case add_mul_no_nan: r[s.out] = r[s.a] + product_unless_zero(r[s.b], r[s.c]); break;
-      case add_gated_product: r[s.out] = r[s.a] + product_of_nonzero(r[s.b], r[s.c]); break;
-      case function: r[s.out] = functions[s.c](r[s.a], r[s.b]); break;
-      case guard:
-        if (std::bit_cast<std::uint64_t>(r[s.a]) != std::bit_cast<std::uint64_t>(r[s.b])) {
-          frame.failed_guard = s.c;
-          return false;
-        }
-        break;
-      case load: r[s.out] = *reinterpret_cast<const double*>(frame.data({s.a, s.b})); break;
-      case store: *reinterpret_cast<double*>(frame.data({s.a, s.b})) = r[s.out]; break;
+  for (const Step& step : steps) {
+    switch (step.code) {
       case loop: {
-        const LoopCall& call = loops[s.c];
+        const LoopCall& call = loops[step.number];
         std::array<const void*, kernels::kMaxLoopInputs> inputs;
         for (std::size_t i = 0; i < call.input_count; ++i) {
           inputs[i] = frame.data(call.inputs[i]);
@@ -116,13 +88,12 @@ bool Executable::run_steps(Frame& frame) const {
         break;
       }
       case task:
-        if (!tasks[s.c](frame)) {
+        if (!tasks[step.number](frame)) {
           return false;
         }
         break;
-      case allocate: frame.hold(s.a, Array(static_cast<DType>(s.c), {s.b})); break;
-      case release: frame.blocks_[s.a] = Array(); break;
-      default: __builtin_unreachable();
+      case allocate: frame.hold(step.number, Array(step.dtype, {step.size})); break;
+      case release: frame.blocks_[step.number] = Array(); break;
     }
   }
   return true;

@@ -36,8 +36,6 @@ class Schedule {
   /// The number of the present instruction, counted from 1.
   std::uint32_t now = 0;
 
-  /// A step up to `guard`, whose registers are given as buffers of one number.
-  void add_arithmetic(Step step);
   void add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs,
                 bool depends_on_lanes);
   /// `source` broadcasts, and does not overlap `out`.
@@ -54,12 +52,12 @@ class Schedule {
   void add_to_group(const Pass& pass, bool depends_on_lanes);
   void close_group();
   void add_call(const Pass& pass);
-  [[nodiscard]] Step resolved(Step step);
+  void resolve(LoopCall& call) const;
 
   Executable& executable_;
   std::vector<Buffer> buffers_;
   std::vector<BufferId> births_;  ///< In the order of their first steps.
-  std::vector<Step> steps_;       ///< They name buffers, where the executable's have addresses.
+  std::vector<Step> steps_;       ///< Without those that allocate and release.
   FusedGroup group_;
 };
 

@@ -12,17 +12,6 @@ using Code = Step::Code;
 constexpr Index kLongestCall = 256;
 constexpr Index kLargestSmallBytes = kLongestCall * sizeof(double);
 
-/// Calls `visit` with each field of an arithmetic step that is a register, the result last.
-template <class Visit>
-void each_register(Step& step, const Visit& visit) {
-  visit(step.a);
-  visit(step.b);
-  if (step.code >= Code::add_mul && step.code <= Code::add_gated_product) {
-    visit(step.c);
-  }
-  visit(step.out);
-}
-
 /// Hands out places in the workspace, and takes them back for reuse.
 class Workspace {
  public:
@@ -92,20 +81,11 @@ void Schedule::before_step(std::span<const BufferId> read, std::span<const Buffe
   }
 }
 
-void Schedule::add_arithmetic(Step step) {
-  each_register(step, [this](BufferId id) {
-    if (buffers_[id].is_written_by_group) {
-      close_group();
-    }
-  });
-  each_register(step, [this](BufferId id) { use(id); });
-  steps_.push_back(step);
-}
-
 void Schedule::add_task(Task task, std::span<const BufferId> read,
                         std::span<const BufferId> written) {
   before_step(read, written);
-  steps_.push_back({.code = Code::task, .c = static_cast<std::uint32_t>(executable_.tasks.size())});
+  steps_.push_back(
+      {.code = Code::task, .number = static_cast<std::uint32_t>(executable_.tasks.size())});
   executable_.tasks.push_back(std::move(task));
 }
 
@@ -123,7 +103,8 @@ void Schedule::add_call(const Pass& pass) {
   std::ranges::transform(pass.inputs(), call.inputs.begin(), address);
   std::ranges::transform(pass.inputs(), read.begin(), &Access::buffer);
   before_step(std::span(read).first(pass.input_count), {&pass.operands[0].buffer, 1});
-  steps_.push_back({.code = Code::loop, .c = static_cast<std::uint32_t>(executable_.loops.size())});
+  steps_.push_back(
+      {.code = Code::loop, .number = static_cast<std::uint32_t>(executable_.loops.size())});
   executable_.loops.push_back(call);
 }
 
@@ -160,18 +141,8 @@ void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const Vie
 }
 
 void Schedule::add_copy(const View& out, const View& source) {
-  const bool is_number =
-      out.shape.empty() && out.dtype == DType::float64 && source.dtype == out.dtype;
-  const bool is_load = buffers_[out.buffer].size == 1;
-  if (is_number && (is_load || buffers_[source.buffer].size == 1)) {
-    before_step({&source.buffer, 1}, {&out.buffer, 1});
-    const View& element = is_load ? source : out;
-    steps_.push_back({.code = is_load ? Code::load : Code::store,
-                      .out = is_load ? out.buffer : source.buffer,
-                      .a = element.buffer,
-                      .b = static_cast<std::uint32_t>(element.offset * sizeof(double))});
-  } else if (source.dtype != out.dtype || std::ranges::count(out.shape, 0) > 0 ||
-             pass_over(out, {&source, 1})) {
+  if (source.dtype != out.dtype || std::ranges::count(out.shape, 0) > 0 ||
+      pass_over(out, {&source, 1})) {
     add_loop(kernels::cast_loop(source.dtype, out.dtype), out, {&source, 1}, false);
   } else {
     const auto task = [out, source](const Frame& frame) {
@@ -239,28 +210,14 @@ void Schedule::close_group() {
   add_task(std::exchange(group_, {}).finish(), {}, {});
 }
 
-Step Schedule::resolved(Step step) {
-  const auto resolve = [this](Address& address) {
+/// Turns the buffers that a call names into their addresses.
+void Schedule::resolve(LoopCall& call) const {
+  const auto to_address = [this](Address& address) {
     const Address home = executable_.homes[address.block];
     address = {home.block, home.offset + address.offset};
   };
-  const auto to_register = [this](std::uint32_t& field) {
-    field = static_cast<std::uint32_t>(executable_.homes[field].offset / sizeof(double));
-  };
-  if (step.code <= Code::guard) {
-    each_register(step, to_register);
-  } else if (step.code <= Code::store) {
-    Address element{step.a, step.b};
-    resolve(element);
-    to_register(step.out);
-    step.a = element.block;
-    step.b = element.offset;
-  } else if (step.code == Code::loop) {
-    LoopCall& call = executable_.loops[step.c];
-    resolve(call.out);
-    std::ranges::for_each(std::span(call.inputs).first(call.input_count), resolve);
-  }
-  return step;
+  to_address(call.out);
+  std::ranges::for_each(std::span(call.inputs).first(call.input_count), to_address);
 }
 
 void Schedule::finish() {
@@ -296,20 +253,23 @@ void Schedule::finish() {
       if (const Buffer& fresh = buffers_[*born];
           !fresh.is_small() && fresh.origin == Origin::computed) {
         executable_.steps.push_back({.code = Code::allocate,
-                                     .a = homes[*born].block,
-                                     .b = static_cast<std::uint32_t>(fresh.size),
-                                     .c = static_cast<std::uint32_t>(fresh.dtype)});
+                                     .dtype = fresh.dtype,
+                                     .number = homes[*born].block,
+                                     .size = static_cast<std::uint32_t>(fresh.size)});
       }
     }
     if (number > steps_.size()) {
       break;
     }
-    executable_.steps.push_back(resolved(steps_[number - 1]));
+    if (const Step& step = executable_.steps.emplace_back(steps_[number - 1]);
+        step.code == Code::loop) {
+      resolve(executable_.loops[step.number]);
+    }
     for (BufferId id = first_dying[number]; id != kNoVariable; id = next_dying[id]) {
       if (buffers_[id].is_small()) {
         workspace.release(buffers_[id], homes[id].offset);
       } else {
-        executable_.steps.push_back({.code = Code::release, .a = homes[id].block});
+        executable_.steps.push_back({.code = Code::release, .number = homes[id].block});
       }
     }
   }

@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <xtape/kernels/loops.hpp>
 
-#include "program.hpp"
+#include "../backends/spares.hpp"
+#include "../program/program.hpp"
 
 namespace xtape::detail {
 
@@ -27,36 +27,19 @@ struct View {
   Dims strides;
 };
 
-/// One step of a compiled program. Single float64 numbers lie in registers, which are places in the
-/// workspace.
+/// One step of a compiled program.
 struct Step {
   enum class Code : std::uint8_t {
-    // On the registers `a`, `b` and `c`, into `out`. The last three are a + product(b, c).
-    add,
-    sub,
-    mul,
-    div,
-    neg,
-    mul_no_nan,
-    gated_product,
-    add_mul,
-    add_mul_no_nan,
-    add_gated_product,
-    function,  ///< The function numbered `c`, of `a` and `b`.
-    guard,     ///< Fails as guard number `c`, unless `a` and `b` have the same bits.
-    load,      ///< Into `out`, from block `a` at offset `b`.
-    store,     ///< The other way.
-    loop,      ///< The loop call numbered `c`.
-    task,      ///< The task numbered `c`.
-    allocate,  ///< Block `a`, for `b` elements of dtype `c`.
+    loop,      ///< The loop call of this `number`.
+    task,      ///< The task of this `number`.
+    allocate,  ///< The block of this `number`, for `size` elements of `dtype`.
     release,
   };
 
   Code code;
-  std::uint32_t out = 0;
-  std::uint32_t a = 0;
-  std::uint32_t b = 0;
-  std::uint32_t c = 0;
+  DType dtype = DType::float64;
+  std::uint32_t number = 0;
+  std::uint32_t size = 0;
 };
 
 /// A loop over a few adjacent elements.
@@ -89,9 +72,6 @@ class Frame {
   /// Takes the array of a buffer that has a block of its own.
   kernels::Array take(BufferId buffer) { return std::move(blocks_[homes_[buffer].block]); }
 
-  /// The guard that has failed, unless it was that of a shape.
-  std::optional<std::size_t> failed_guard;
-
  private:
   friend Executable;
 
@@ -103,7 +83,8 @@ class Frame {
   std::array<kernels::Array, kernels::kDTypeCount> workspace_as_;
 };
 
-/// A step with enough work to bear the cost of generality. It returns false if a guard fails.
+/// A step with enough work to bear the cost of generality. It returns false if a guard fails, or a
+/// result has another shape than in the trace.
 using Task = std::function<bool(Frame&)>;
 
 /// A program as steps over planned memory. Threads may run it at the same time.
@@ -112,18 +93,12 @@ class Executable {
   /// The largest value that an `Address` can reach into.
   static constexpr Index kMostElements = Index{1} << 27;
 
-  struct Outcome {
-    bool holds;
-    std::optional<std::size_t> failed_guard;
-  };
-
-  /// Appends the results, if the guards hold.
-  Outcome run(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const;
+  /// Appends the results. Returns false if the program does not hold for these arguments.
+  bool run(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const;
 
   std::vector<Step> steps;
   std::vector<LoopCall> loops;
   std::vector<Task> tasks;
-  std::vector<double (*)(double, double)> functions;
   std::vector<Address> homes;  ///< For each buffer.
   std::vector<std::pair<BufferId, Tensor>> constants;
   std::vector<BufferId> arguments;
@@ -135,12 +110,11 @@ class Executable {
  private:
   bool run_steps(Frame& frame) const;
 
-  mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+  mutable Spares<Frame> frames_;
 };
 
-/// Simplifies the program and lowers it. The result refers to its primitives, and is null if the
-/// values are too large.
-std::unique_ptr<Executable> make_executable(Program& program);
+/// Lowers a program whose scalar code is outlined. The result refers to its primitives and kernels,
+/// and is null if the values are too large.
+std::unique_ptr<Executable> make_executable(const Program& program);
 
 }  // namespace xtape::detail

@@ -18,7 +18,7 @@ class ClosedFunction {
   std::vector<Tensor> take_captures() { return std::exchange(captures_, {}); }
 
   /// Whether it stands for `f` at every other point of the same shape too.
-  [[nodiscard]] bool holds_everywhere() const;
+  [[nodiscard]] bool holds_everywhere() const { return holds_everywhere_; }
 
   /// Throws TapeError if `f` would have branched otherwise.
   Tensor operator()(const Tensor& x, std::span<const Tensor> captured) const;
@@ -26,6 +26,7 @@ class ClosedFunction {
  private:
   std::shared_ptr<const Program> program_;
   std::vector<Tensor> captures_;
+  bool holds_everywhere_;
 };
 
 }  // namespace xtape::detail

@@ -27,8 +27,12 @@ class CompiledBase {
   ~CompiledBase() = default;
 
   [[nodiscard]] CompileStats stats() const;
-  /// The guard whose failure last caused a trace, with its source line; or nothing.
+  /// What last caused another trace, with its source line: a guard that failed, or a shape that
+  /// changed. It is empty if nothing has.
   [[nodiscard]] std::string last_failed_guard() const;
+  /// Why the last call that only ran `f` did so, with a source line where there is one. It is empty
+  /// if there was no such call.
+  [[nodiscard]] std::string why_eager() const;
   /// The trace that was last used, a line for each op; or nothing.
   [[nodiscard]] std::string program() const;
 
@@ -61,10 +65,10 @@ class Compiled : public detail::CompiledBase {
   mutable F f_;
 };
 
-/// `f`, which is traced at the first call and replayed, fused, at later ones. **A replay does not
-/// run `f`**: what it captures are constants of the trace, and its side effects do not happen.
-/// Where the arguments would make `f` act otherwise, it is traced again or simply run, and so it is
-/// while a tape is recording.
+/// `f`, which is traced at the first call and replayed, as machine code, at later ones. **A replay
+/// does not run `f`**: what it captures are constants of the trace, and its side effects do not
+/// happen. Where the arguments would make `f` act otherwise, it is traced again or simply run, and
+/// so it is while a tape is recording.
 template <class F>
   requires(!detail::TensorLike<F>)
 Compiled<F> compile(F f) {

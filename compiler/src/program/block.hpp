@@ -1,0 +1,63 @@
+#pragma once
+
+#include "../loops/formulas.hpp"
+#include "passes.hpp"
+
+namespace xtape::detail {
+
+/// Translates a stretch of a program's instructions into a nest.
+///
+/// A scalar becomes a value. An array that is only cut into scalars or put together from them
+/// becomes an array of *names*, each of which is a value's number plus one, or 0 for a zero. An op
+/// that only moves elements is then simply run on the names.
+class Block {
+ public:
+  Block(const Program& program, loops::Library library);
+
+  /// Takes an instruction in, if it is scalar code. `now` is its number, counted from 1.
+  bool take(const Instruction& instruction, std::uint32_t now);
+  [[nodiscard]] bool sets(Variable v) const { return is_own_[v] != 0; }
+
+  /// What the instructions so far amount to.
+  struct Finished {
+    loops::Nest nest;
+    std::vector<Variable> inputs;
+    std::vector<Variable> outputs;  ///< Those that it sets, and that are read later.
+    bool has_guards = false;        ///< Then a last result is 1 if they all hold, and else 0.
+    std::size_t arithmetic = 0;     ///< How many of the instructions did more than move elements.
+  };
+  /// Leaves this empty.
+  Finished finish(std::uint32_t now);
+
+ private:
+  using Value = loops::Value;
+
+  bool take_formula(const Instruction& instruction, const Lowering& lowering);
+  bool take_guard(const Instruction& instruction);
+  bool take_move(const Instruction& instruction, const Lowering& lowering);
+  bool take_write(const Instruction& instruction, bool adds, std::uint32_t now);
+
+  [[nodiscard]] const Tensor* literal(Variable v) const;
+  [[nodiscard]] bool is_readable(Variable v) const;
+  [[nodiscard]] bool is_scalar(Variable v) const { return program_.type(v).shape.empty(); }
+  Value value(Variable v);
+  Value element(Variable v, Index offset);
+  kernels::Array names(Variable v);
+  Value named(double name);
+  void set(Variable v, Value value);
+  void set(Variable v, const Tensor& names);
+
+  const Program& program_;
+  std::vector<std::uint32_t> last_uses_;
+  Finished made_;
+  loops::Formulas formulas_;
+  std::vector<Value> values_;
+  std::vector<std::uint8_t> is_own_;
+  std::vector<Variable> known_;  ///< The variables that have a value or names.
+  std::unordered_map<Variable, kernels::Array> names_;
+  std::unordered_map<Variable, std::uint32_t> ports_;
+  Value all_hold_ = 0;
+  Index names_to_spend_ = 0;  ///< On whole arrays of which a write changes a part.
+};
+
+}  // namespace xtape::detail

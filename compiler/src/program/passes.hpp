@@ -1,0 +1,33 @@
+#pragma once
+
+#include "../backends/kernel.hpp"
+#include "program.hpp"
+
+// The passes over the first form, each in a file of its name. All but the last are only for a
+// program that no tape will follow.
+namespace xtape::detail {
+
+/// Replaces the result of an identity by its input, and that of a call by an earlier, equal one's.
+/// Scalar ops are merged in the second form.
+void merge(Program& program);
+
+/// Drops what no result or guard needs. An op that may throw stays, as eager code would meet its
+/// error.
+void prune(Program& program);
+
+/// Replaces each stretch of scalar code by a call of a kernel.
+void outline(Program& program, loops::Target target);
+
+/// What `batch` has found.
+struct Batched {
+  std::vector<Tensor> results;
+  /// The positions of the examples for which the guards held, and which the results are of.
+  std::vector<Index> served;
+};
+
+/// Runs a program by ops, so that tapes and tracers follow it. `count` is the extent of the first
+/// axis that each argument and result has for the examples; without it they have no such axis.
+Batched batch(const Program& program, std::span<const Tensor> arguments,
+              std::optional<Index> count);
+
+}  // namespace xtape::detail

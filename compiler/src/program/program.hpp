@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+#include <xtape/detail/primitive.hpp>
+
+// The compiler's first form: what a function did to tensors, in order.
+namespace xtape::detail {
+
+namespace loops {
+class Kernel;
+}
+
+/// The number of a value in a program. Each is set once.
+using Variable = std::uint32_t;
+inline constexpr Variable kNoVariable = std::numeric_limits<Variable>::max();
+
+struct ValueType {
+  DType dtype;
+  Shape shape;
+  Index size;
+
+  [[nodiscard]] bool describes(const Tensor& x) const {
+    return x.dtype() == dtype && x.shape() == shape;
+  }
+};
+
+struct Instruction {
+  enum class Kind : std::uint8_t {
+    scalar,  ///< A `ScalarOp` on its two fields.
+    call,    ///< Its first field is the number of a `Callee`.
+    guard,   ///< What follows holds only if its two fields have the same bits.
+  };
+
+  Kind kind;
+  bool is_paused = false;  ///< Whether no tape may record it.
+  ScalarOp scalar{};
+  std::array<Variable, 2> fields;
+  Variable output = 0;  ///< The first; the others follow it.
+
+  [[nodiscard]] bool is_guard() const { return kind == Kind::guard; }
+};
+static_assert(sizeof(Instruction) == 16);
+
+/// What a call runs: a primitive, or else a kernel, which is a sub-program in the second form.
+struct Callee {
+  Op op;
+  const Primitive* primitive;
+  std::shared_ptr<const loops::Kernel> kernel;
+  std::uint32_t first_input;  ///< Among the program's `operands`.
+  std::uint32_t input_count;
+  std::uint32_t output_count;
+};
+
+/// What a function computed from its arguments, for as long as its guards hold.
+class Program {
+ public:
+  Program() = default;
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  Variable add_variable(DType dtype, const Shape& shape);
+  Variable add_variable(const Tensor& model);
+  Variable add_constant(const Tensor& value);
+  /// A call, whose outputs are the variables that were added last. It is not yet appended.
+  Instruction call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs,
+                   std::size_t output_count);
+  Instruction call(std::shared_ptr<const loops::Kernel> kernel, std::span<const Variable> inputs,
+                   std::size_t output_count);
+
+  [[nodiscard]] std::size_t variable_count() const { return type_numbers_.size(); }
+  [[nodiscard]] const ValueType& type(Variable v) const { return types_[type_numbers_[v]]; }
+  [[nodiscard]] bool have_same_type(Variable a, Variable b) const {
+    return type_numbers_[a] == type_numbers_[b];
+  }
+  /// Null unless it is a constant.
+  [[nodiscard]] const Tensor* constant(Variable v) const {
+    const auto found = constants.find(v);
+    return found != constants.end() ? &found->second : nullptr;
+  }
+
+  [[nodiscard]] const Callee& callee(const Instruction& call) const {
+    return callees_[call.fields[0]];
+  }
+  [[nodiscard]] std::span<const Variable> inputs(const Instruction& instruction) const {
+    return const_cast<Program*>(this)->inputs(const_cast<Instruction&>(instruction));
+  }
+  [[nodiscard]] std::span<Variable> inputs(Instruction& instruction) {
+    return instruction.kind != Instruction::Kind::call
+               ? std::span<Variable>(instruction.fields)
+               : std::span(operands_).subspan(callee(instruction).first_input,
+                                              callee(instruction).input_count);
+  }
+  [[nodiscard]] std::uint32_t output_count(const Instruction& instruction) const {
+    return instruction.kind == Instruction::Kind::call ? callee(instruction).output_count
+           : instruction.is_guard()                    ? 0
+                                                       : 1;
+  }
+  /// That of a call's primitive. Anything else is opaque.
+  [[nodiscard]] Lowering lowering(const Instruction& instruction) const;
+
+  /// Whether the arguments have the dtypes and shapes of those that were traced.
+  [[nodiscard]] bool takes(std::span<const Tensor> given) const;
+  /// For each variable, the number of the last instruction that reads it, counted from 1. That of a
+  /// result is past them all, and that of an unread one is 0.
+  [[nodiscard]] std::vector<std::uint32_t> last_uses() const;
+  /// About how much memory the instructions take.
+  [[nodiscard]] std::size_t bytes() const {
+    return (instructions.size() * sizeof(Instruction)) + (callees_.size() * sizeof(Callee)) +
+           (operands_.size() * sizeof(Variable)) + arena_.used_bytes();
+  }
+
+  std::vector<Variable> arguments;
+  std::unordered_map<Variable, Tensor> constants;
+  std::vector<Instruction> instructions;
+  std::vector<Variable> results;
+  /// Whether a tape around the trace would have recorded a rule that may hold values of its own.
+  bool has_attached_rules = false;
+
+ private:
+  Instruction call(Callee callee, std::span<const Variable> inputs);
+
+  Arena arena_;
+  std::vector<Callee> callees_;
+  std::vector<Variable> operands_;
+  std::vector<ValueType> types_;
+  std::unordered_multimap<Index, std::uint32_t> types_by_size_;
+  std::vector<std::uint32_t> type_numbers_;
+};
+
+/// A line for each instruction, and under a kernel's for each of its operations.
+std::string to_text(const Program& program);
+
+/// What is wrong with the form, or nothing.
+std::string verify(const Program& program);
+
+}  // namespace xtape::detail

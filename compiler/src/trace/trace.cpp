@@ -1,0 +1,291 @@
+#include "trace.hpp"
+
+#include <cassert>
+#include <xtape/compile.hpp>
+#include <xtape/detail/apply.hpp>
+#include <xtape/detail/observer.hpp>
+#include <xtape/detail/scope.hpp>
+#include <xtape/kernels/copy.hpp>
+
+#include "traced_ids.hpp"
+
+namespace xtape::detail {
+namespace {
+
+/// A constant is known by the bits of its number or the address of its array, and by its tag.
+struct ConstantKey {
+  std::uint64_t bits;
+  Tag tag;
+  DType dtype;
+
+  explicit ConstantKey(const Tensor& x) : tag(handle_of(x).tag), dtype(x.dtype()) {
+    const Handle& handle = handle_of(x);
+    bits = handle.kind() == kInlineFloat ? std::bit_cast<std::uint32_t>(handle.as_float)
+           : handle.kind() == kInlineInteger
+               ? static_cast<std::uint32_t>(handle.as_integer.value)
+               : std::bit_cast<std::array<std::uint64_t, 2>>(handle)[0];
+  }
+  bool operator==(const ConstantKey&) const = default;
+
+  struct Hash {
+    std::size_t operator()(const ConstantKey& key) const { return key.bits + key.tag; }
+  };
+};
+
+std::size_t hash_of(std::span<const std::byte> bytes) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+std::size_t hash_of(const Shape& shape) {
+  return hash_of(std::as_bytes(std::span(shape.begin(), shape.end())));
+}
+std::size_t hash_of(const Tensor& x) {
+  const kernels::Array all = kernels::contiguous(peek(x));
+  return hash_of(std::span(all.data(), all.size() * kernels::item_size(all.dtype())));
+}
+
+class ProgramTracer final : public Tracer {
+ public:
+  ProgramTracer(Trace& trace, TraceOptions options)
+      : Tracer({.takes_scalars = true}), trace_(trace), options_(options) {}
+
+  /// Gives `x` a new variable, and an id if it has none.
+  Variable define(Tensor& x) {
+    Handle& handle = handle_of(x);
+    if (handle.id() == 0) {
+      handle.set_id(ids_.spare());
+    }
+    const Variable v = program().add_variable(x);
+    ids_.set(handle.id(), v);
+    return v;
+  }
+
+  void finish() {
+    if (ids_.were_used_by_another_thread()) {
+      give_up({"another thread uses a value that depends on the arguments", std::nullopt});
+    }
+    if (!is_retired()) {
+      for (const Tensor& y : trace_.results.tensors) {
+        program().results.push_back(variable_or_constant(y));
+      }
+      assert(verify(program()).empty());
+    }
+  }
+
+ private:
+  [[nodiscard]] Program& program() const { return *trace_.program; }
+
+  Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+              Results& results) override {
+    if (op.policy == SweepPolicy::collective) {
+      note_effect("it communicates with other processes");
+    }
+    each_observer([&](const Observer& observer) {
+      if (observer.needs_inputs()) {
+        note_effect("a tool within it, such as DetectAnomaly, must see the values of each op");
+      }
+    });
+    if (is_retired() || std::ranges::all_of(inputs, [&](const Operand& x) {
+          return ids_.find(handle_of(*x).id()) == kNoVariable;
+        })) {
+      return pass_on(op, primitive, inputs, results);
+    }
+    // A constant is kept first, so that the op cannot overwrite it.
+    kernels::PoolVector<Variable> read(inputs.size());
+    std::ranges::transform(inputs, read.begin(),
+                           [&](const Operand& x) { return variable_or_constant(*x); });
+    Record* record = nullptr;
+    try {
+      record = pass_on(op, primitive, inputs, results);
+    } catch (...) {
+      trace_.is_obstacle_lasting = trace_.obstacle.has_value() && trace_.is_obstacle_lasting;
+      give_up({kernels::text("it catches an error of ", op.name), CallSite()});
+      throw;
+    }
+    if (!is_retired()) {
+      add_call(op, primitive, read, results.all(), record);
+    }
+    return record;
+  }
+
+  void add_call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs,
+                std::span<Tensor> outputs, Record* record) {
+    const bool are_saved =
+        record != nullptr && (primitive.reads(tracked_inputs(*record)) & kOutputs) != 0;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      define(outputs[i]);
+      if (are_saved) {
+        handle_of(record->saved[inputs.size() + i]).set_id(handle_of(outputs[i]).id());
+      }
+    }
+    const SweepPolicy policy = is_paused() ? SweepPolicy::none : op.policy;
+    program().has_attached_rules |=
+        policy != SweepPolicy::none && primitive.arity(inputs.size()) != inputs.size();
+    const char* name = thread_state.composition != nullptr ? thread_state.composition : op.name;
+    if (departs(outputs.empty() ? 0 : hash_of(outputs[0].shape()))) {
+      trace_.departure = {
+          kernels::text("the shape of a result that depends on data has changed, in ", name),
+          CallSite()};
+    }
+    append(program().call({name, policy}, primitive, inputs, outputs.size()));
+  }
+
+  void note_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y) override {
+    std::array inputs{ids_.find(handle_of(a).id()), ids_.find(handle_of(b).id())};
+    if (inputs[0] == kNoVariable && inputs[1] == kNoVariable) {
+      return;
+    }
+    inputs = {inputs[0] != kNoVariable ? inputs[0] : constant(a),
+              inputs[1] != kNoVariable ? inputs[1] : constant(b)};
+    append({Instruction::Kind::scalar, is_paused(), op, inputs, define(y)});
+  }
+
+  void note_read(const Tensor& x) override {
+    const Variable v = ids_.find(handle_of(x).id());
+    if (v == kNoVariable || v == last_guarded_) {
+      return;
+    }
+    last_guarded_ = v;
+    if (handle_of(x).is_array() && is_floating(x.dtype()) && !may_keep_for_guard(x)) {
+      give_up({"it reads very many of the numbers that it computes, as an adaptive solver does",
+               CallSite()});
+    }
+    if (!is_retired()) {
+      if (departs(hash_of(x))) {
+        trace_.departure = {
+            kernels::text("guard ", guard_count_,
+                          ": a value that the function reads or branches on has changed"),
+            CallSite()};
+      }
+      ++guard_count_;
+      Tensor value = x;
+      handle_of(value).set_id(0);
+      append({.kind = Instruction::Kind::guard, .fields = {v, constant(value)}});
+    }
+  }
+
+  void note_alias(Tag known, Tag alias) override {
+    if (const Variable v = ids_.find(known); v != kNoVariable) {
+      ids_.set(alias, v);
+    }
+  }
+
+  void note_effect(const char* what) override {
+    if (!trace_.obstacle) {
+      give_up({what, CallSite()});
+    }
+  }
+
+  std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& f,
+                            const Tensor& examples) override {
+    return vmap(f)(examples);
+  }
+
+  void append(const Instruction& instruction) {
+    std::vector<Instruction>& all = program().instructions;
+    if (all.size() == all.capacity()) {
+      all.reserve((8 * all.size()) + 1);  // Pages that stay unused cost nothing, and copies do.
+    }
+    all.push_back(instruction);
+    if (options_.gives_up && program().bytes() + sizeof(Instruction) > kMostTraceBytes) {
+      give_up({kernels::text("its trace would take more than ", kMostTraceBytes >> 20U, " MiB"),
+               CallSite()});
+    }
+  }
+
+  /// A guard keeps what was read. A function that goes on reading arrays of numbers will hardly
+  /// meet all those bits again.
+  bool may_keep_for_guard(const Tensor& x) {
+    constexpr Index kFreeBytes = Index{1} << 20;
+    constexpr Index kFreeArrays = 8;
+    const Index bytes = x.size() * kernels::item_size(x.dtype());
+    guarded_bytes_ += bytes;
+    largest_guarded_ = std::max(largest_guarded_, bytes);
+    return !options_.gives_up || guarded_bytes_ <= kFreeBytes + (kFreeArrays * largest_guarded_);
+  }
+
+  void give_up(Explanation obstacle) {
+    if (!trace_.obstacle) {
+      trace_.obstacle = std::move(obstacle);
+    }
+    if (options_.gives_up) {
+      retire();
+      trace_.program.reset();
+      constants_ = decltype(constants_)();
+    }
+  }
+
+  /// Adds to the course. Returns whether this is its first departure from the earlier one.
+  bool departs(std::size_t hash) {
+    const std::size_t place = trace_.course.size();
+    trace_.course.push_back(hash);
+    return !trace_.departure && place < options_.earlier_course.size() &&
+           options_.earlier_course[place] != hash;
+  }
+
+  static unsigned tracked_inputs(const Record& record) {
+    unsigned tracked = 0;
+    for (std::size_t i = 0; i < record.inputs.size(); ++i) {
+      tracked |= record.inputs[i] != 0 ? input_bit(i) : 0;
+    }
+    return tracked;
+  }
+
+  /// Whether the traced function has itself paused the tapes that are around it.
+  [[nodiscard]] bool is_paused() const {
+    for (const Scope* scope = thread_state.innermost_scope;
+         scope != nullptr && scope != outer_scope_; scope = scope->outer()) {
+      if (scope->kind() == Scope::Kind::pause) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  Variable variable_or_constant(const Tensor& x) {
+    const Variable v = ids_.find(handle_of(x).id());
+    return v != kNoVariable ? v : constant(x);
+  }
+
+  Variable constant(const Tensor& x) {
+    const auto [place, is_new] = constants_.try_emplace(ConstantKey(x));
+    if (is_new) {
+      place->second = program().add_constant(x);
+    }
+    return place->second;
+  }
+
+  Trace& trace_;
+  TraceOptions options_;
+  std::uint32_t guard_count_ = 0;
+  Variable last_guarded_ = kNoVariable;
+  Index guarded_bytes_ = 0;
+  Index largest_guarded_ = 0;
+  const Scope* outer_scope_ = thread_state.innermost_scope;
+  TracedIds ids_;
+  std::unordered_map<ConstantKey, Variable, ConstantKey::Hash> constants_;
+};
+
+}  // namespace
+
+Trace trace(const LeafFunction& f, std::span<const Tensor> arguments, TraceOptions options) {
+  Trace found;
+  found.program = std::make_unique<Program>();
+  ProgramTracer tracer(found, options);
+  std::vector<Tensor> traced(arguments.begin(), arguments.end());
+  for (Tensor& x : traced) {
+    found.program->arguments.push_back(tracer.define(x));
+  }
+  {
+    const UserCode user_code;
+    found.results = f(traced);
+  }
+  tracer.finish();
+  // The pool holds the blocks of a tape as long as the trace, which no replay will need.
+  constexpr std::size_t kLongTraceBytes = std::size_t{1} << 23;
+  if (found.program && found.program->bytes() > kLongTraceBytes) {
+    kernels::trim_pool();
+  }
+  return found;
+}
+
+}  // namespace xtape::detail

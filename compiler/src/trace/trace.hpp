@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <xtape/detail/call_site.hpp>
+#include <xtape/detail/leaves.hpp>
+
+#include "../program/program.hpp"
+
+namespace xtape::detail {
+
+/// The most memory that a trace's instructions may take: that of 2²³ scalar ops.
+inline constexpr std::size_t kMostTraceBytes = std::size_t{1} << 27;
+
+/// Words for the user. To find a line takes another program, so that waits until they are read.
+struct Explanation {
+  std::string words;
+  std::optional<CallSite> site;
+
+  [[nodiscard]] std::string text() const {
+    return site ? words + ", at " + site->describe() : words;
+  }
+};
+
+/// One eager run of a function, and the program that it amounts to.
+struct Trace {
+  std::unique_ptr<Program> program;  ///< Null if it was given up.
+  Leaves results;
+  /// Why to run the instructions is not all that the function must do.
+  std::optional<Explanation> obstacle;
+  /// False if other arguments of the same shapes may well not meet it.
+  bool is_obstacle_lasting = true;
+  /// A hash of what each guard found, and of the shapes that each call gave.
+  std::vector<std::size_t> course;
+  /// Where that first differs from the earlier course.
+  std::optional<Explanation> departure;
+};
+
+struct TraceOptions {
+  /// Of a trace that has failed to hold. A replay need not know where: this run will find it.
+  std::span<const std::size_t> earlier_course = {};
+  /// Whether the rest of the function runs untraced, once there is an obstacle or the trace is too
+  /// large.
+  bool gives_up = true;
+};
+
+/// Runs `f`. Whatever does not depend on the arguments becomes a constant, with its id. An argument
+/// that has an id keeps it, and must be the only value with that id.
+Trace trace(const LeafFunction& f, std::span<const Tensor> arguments, TraceOptions options = {});
+
+}  // namespace xtape::detail

@@ -1,0 +1,56 @@
+#include "traced_ids.hpp"
+
+#include <algorithm>
+
+namespace xtape::detail {
+
+TracedIds::~TracedIds() {
+  for (const Watch& each : watches_) {
+    if (each.is_outermost) {
+      each.lane->traced_by = nullptr;
+    }
+  }
+}
+
+TracedIds::Page* TracedIds::look_up(Tag id, bool creates) {
+  const Tag number = id / kIdStep / kPageSize;
+  auto found = pages_.find(number);
+  if (found == pages_.end()) {
+    if (!creates) {
+      return nullptr;
+    }
+    watch(id);
+    found = pages_.try_emplace(number).first;
+  }
+  recent_[number % recent_.size()] = {number, &found->second};
+  return &found->second;
+}
+
+void TracedIds::take_spares() {
+  constexpr Tag kBlock = 4096;
+  const Tag first = open_lane();
+  watch(first);  // Before another thread can open the lane.
+  close_lane(first + (kBlock * kIdStep));
+  next_spare_ = first;
+  spares_end_ = first + (kBlock * kIdStep);
+}
+
+void TracedIds::watch(Tag id) {
+  Lane& lane = lanes[id / kLaneSpan];
+  if (std::ranges::count(watches_, &lane, &Watch::lane) > 0) {
+    return;
+  }
+  const bool is_outermost = lane.traced_by == nullptr;
+  watches_.push_back({&lane, lane.uses_by_others, is_outermost});
+  if (is_outermost) {
+    lane.first_traced = id;
+    lane.traced_by = &thread_state;
+  }
+}
+
+bool TracedIds::were_used_by_another_thread() const {
+  return std::ranges::any_of(
+      watches_, [](const Watch& each) { return each.lane->uses_by_others != each.uses_before; });
+}
+
+}  // namespace xtape::detail
