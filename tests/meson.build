@@ -31,14 +31,12 @@ programs = {
   'library': files(
     'engine/checker.cpp',
     'engine/checkpoint.cpp',
-    'engine/compile.cpp',
     'engine/derivatives.cpp',
     'engine/false_verdicts.cpp',
     'engine/meetings.cpp',
     'engine/mutations.cpp',
     'engine/sweep.cpp',
     'engine/tools.cpp',
-    'engine/vmap.cpp',
     'gradfns/edge_cases.cpp',
     'gradfns/new_names.cpp',
     'gradfns/numerics.cpp',
@@ -53,6 +51,15 @@ programs = {
     'tape/tensor.cpp',
     'tape/xtensor.cpp',
   ),
+  'compiler': files(
+    'compiler/back_ends.cpp',
+    'compiler/compile.cpp',
+    'compiler/loop_passes.cpp',
+    'compiler/program_passes.cpp',
+    'compiler/scalar_code.cpp',
+    'compiler/traces.cpp',
+    'compiler/vmap.cpp',
+  ),
   'solvers': files('solvers/large.cpp', 'solvers/minimisers.cpp', 'solvers/ode.cpp', 'solvers/roots.cpp'),
   'real': files('real/number.cpp', 'real/on_tape.cpp'),
   'eigen': files('real/eigen.cpp'),
@@ -65,7 +72,7 @@ foreach name, sources : programs
     name + '_tests',
     sources,
     # DetectAnomaly's test needs line numbers.
-    cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)],
+    cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)] + xbyak_macros,
     dependencies: [xtape_dep, catch2, json, eigen],
     link_with: op_table,
     link_whole: totals,
@@ -121,7 +128,7 @@ scalar_programs = executable(
   override_options: ['optimization=1'],
   build_by_default: false,
 )
-test('scalar_programs', scalar_programs, args: ['20000'], suite: 'library', timeout: 300)
+test('scalar_programs', scalar_programs, args: ['10000'], suite: 'library', timeout: 300)
 
 test(
   'hard_problems',

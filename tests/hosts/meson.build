@@ -19,8 +19,9 @@ test(
   'hosts/processes',
   executable(
     'processes',
+    'machine_code.cpp',
     'processes.cpp',
-    cpp_args: '-g1',
+    cpp_args: ['-g1'] + xbyak_macros,
     dependencies: [xtape_dep, catch2],
     link_whole: totals,
     override_options: quick,

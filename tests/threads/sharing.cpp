@@ -59,7 +59,9 @@ TEST_CASE("another thread's tape, and the tensors that it tracks, are refused") 
 }
 
 TEST_CASE("threads share a compiled function") {
-  const auto f = grad([](const Tensor& x) { return x(0) > 0 ? sum(tanh(x) * x) : sum(exp(x)); });
+  const auto f = grad([](const Tensor& x) {
+    return (x(0) > 0 ? sum(tanh(x) * x) : sum(exp(x))) + if_positive(x(1), sqrt(x(1)), x(2));
+  });
   const auto compiled = compile(f);
   std::atomic<int> faults = 0;
   {
@@ -74,7 +76,7 @@ TEST_CASE("threads share a compiled function") {
       });
     }
   }
-  CHECK(faults == 0);
+  CHECK((faults == 0 && compiled.stats().replays > 0));
 }
 
 }  // namespace xtape::testing

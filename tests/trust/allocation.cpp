@@ -107,6 +107,20 @@ TEST_CASE("a replay takes nothing from the heap") {
     }
     check_leaves_heap_alone([&] { step(w); });
   }
+  const auto slopes = grad([](const std::vector<Real>& x) {
+    Real total = 0;
+    for (const Real& each : x) {
+      total += if_positive(each, sqrt(each), total) * sin(each);
+    }
+    return total;
+  });
+  const auto scalar_step = compile(slopes);
+  const Tensor x = random_normal({300}, 1);
+  for (int i = 0; i < 3; ++i) {
+    scalar_step(x);
+  }
+  check_leaves_heap_alone([&] { scalar_step(x); });
+  CHECK(scalar_step.stats().traces == 1);
 }
 
 TEST_CASE("a repeated step holds no more memory, and takes nothing from the heap") {

@@ -71,6 +71,28 @@ Tensor by_inner_tapes(const Tensor& y) {
   return tape.gradient(energy, source) + unrecorded;
 }
 
+/// No compiled function replays while a tape records, so the value comes from a paused call.
+Tensor by_compiled_code(const Tensor& y) {
+  const auto twice = compile([](const Tensor& v) {
+    std::vector<Real> elements = reals(v);
+    for (Real& x : elements) {
+      x = if_positive(x, x + x, 2 * x);
+    }
+    return reshape(elements, v.shape());
+  });
+  Tensor replayed;
+  {
+    const NoGrad pause;
+    twice(y + 1);
+    replayed = twice(y);
+  }
+  if (twice.stats().replays != 1 && !detail::thread_state.is_followed) {
+    throw Error("a compiled function did not replay: " + twice.why_eager());
+  }
+  const Tensor tracked = twice(y);
+  return (replayed + (tracked - stop_gradient(tracked))) / 2;
+}
+
 Tensor by_forward_sweep(const Tensor& y) {
   return jvp([](const Tensor& v) { return square(v) / 2; }, y, ones_like(y));
 }
@@ -87,7 +109,7 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"Real", by_reals},
       {"inner tapes", by_inner_tapes},
       {"jvp", by_forward_sweep},
-      {"compile", compile([](const Tensor& y) { return y * 2 / 2; })}};
+      {"compile", by_compiled_code}};
   const auto inner = [step, seed = random.between(0, Index{1} << 60)](const Tensors& given,
                                                                       std::string& own_log) {
     Random own(static_cast<std::uint64_t>(seed));

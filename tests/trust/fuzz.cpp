@@ -36,12 +36,24 @@ class Loss {
   std::string* log_;
 };
 
+/// Two ways of computing differ. At a kink or a jump, rounding may rightly tip them to different
+/// sides; so unlike an error, this is a fault only where the checker finds the program smooth.
+struct Disagreement : Error {
+  using Error::Error;
+};
+
+struct Tally {
+  std::map<Verdict, long> verdicts;
+  long replays = 0;
+};
+
+template <class Fault = Disagreement>
 void expect(std::string_view way, const Tensor& found, const Tensor& expected) {
   const double size = max(where(isfinite(expected), abs(expected), 0.0)).item();
   const std::string fault =
       describe_difference(found, expected, {.relative = 1e-9, .absolute = 1e-10 * (1 + size)});
   if (!fault.empty()) {
-    throw Error(kernels::text(way, ": ", fault));
+    throw Fault(kernels::text(way, ": ", fault));
   }
 }
 
@@ -77,16 +89,25 @@ void check_sweeps(const Loss& loss, const Tensor& expected, const Choice& is_cho
 }
 
 /// The replay gets new inputs, near enough for the ops to stay within their domains.
-void check_programs(const Loss& loss, const Loss& plain, const Tensor& expected,
-                    const Choice& is_chosen) {
+Tensor moved_from(const Tensor& start) { return start * (1 + (1e-3 * cos(1e3 * start))); }
+
+/// A replay takes the branches that eager code does, so any difference is a fault.
+void check_compiled(const Loss& loss, Tally& tally) {
   const Tensor start = loss.start();
-  const Tensor moved = start * (1 + (1e-3 * cos(1e3 * start)));
-  const auto [value, gradient] = value_and_grad(plain)(moved);
   const auto compiled = compile(value_and_grad(loss));
-  expect("the traced gradient", compiled(start).second, expected);
-  const auto replayed = compiled(moved);
-  expect("the compiled value", replayed.first, value);
-  expect("the compiled gradient", replayed.second, gradient);
+  expect<Error>("the traced gradient", compiled(start).second, grad(loss)(start));
+  const auto [value, gradient] = value_and_grad(loss)(moved_from(start));
+  const auto replayed = compiled(moved_from(start));
+  expect<Error>("the compiled value", replayed.first, value);
+  expect<Error>("the compiled gradient", replayed.second, gradient);
+  tally.replays += static_cast<long>(compiled.stats().replays);
+}
+
+void check_mapped(const Loss& loss, const Loss& plain, const Tensor& expected,
+                  const Choice& is_chosen) {
+  const Tensor start = loss.start();
+  const Tensor moved = moved_from(start);
+  const Tensor gradient = grad(plain)(moved);
   if (is_chosen(0, 2)) {
     expect("vmap of grad", vmap(grad(loss))(pack({start, moved})), pack({expected, gradient}));
   }
@@ -96,9 +117,13 @@ void check_programs(const Loss& loss, const Loss& plain, const Tensor& expected,
 }
 
 /// Throws where two ways of finding the gradient disagree.
-void compare_ways(const Program& program, long seed, bool is_light, std::string& features) {
+void compare_ways(const Program& program, long seed, bool is_light, std::string& features,
+                  Tally& tally) {
   const Loss plain(program);
   const Loss featured(program, &features);
+  // A root or a closure that iterates reads values, and so leaves little to replay.
+  const Loss& traced = seed % 7 == 0 ? featured : plain;
+  check_compiled(traced, tally);
   const Tensor expected = grad(plain)(plain.start());
   for (const std::string_view set :
        is_light ? std::vector<std::string_view>() : kernels::available_instruction_sets()) {
@@ -107,39 +132,36 @@ void compare_ways(const Program& program, long seed, bool is_light, std::string&
   }
   const Choice is_chosen = [=](int which, int count) { return !is_light || seed % count == which; };
   check_sweeps(featured, expected, is_chosen);
-  // A root or a closure that iterates reads values, and so leaves little to replay.
-  check_programs(seed % 7 == 0 ? featured : plain, plain, expected, is_chosen);
+  check_mapped(traced, plain, expected, is_chosen);
 }
 
 /// What is wrong with the program's gradients, or nothing.
-std::string find_fault(const Program& program, long seed, bool is_light,
-                       std::map<Verdict, long>& verdicts) {
+std::string find_fault(const Program& program, long seed, bool is_light, Tally& tally) {
   std::string features;
   std::string fault;
   try {
-    compare_ways(program, seed, is_light, features);
-  } catch (const Error& error) {
+    compare_ways(program, seed, is_light, features, tally);
+  } catch (const Disagreement& error) {
     fault = kernels::text(error.what(), "\n   features: ", features.substr(0, 200));
   }
   if (is_light && fault.empty()) {
     return "";
   }
   const GradientReport report = detail::check(std::cref(program), program.inputs(), {});
-  ++verdicts[report.verdict];
-  // At a kink or a jump, rounding may rightly tip two ways of computing to different sides.
+  ++tally.verdicts[report.verdict];
   return report.verdict == Verdict::wrong     ? kernels::text(report)
          : report.verdict == Verdict::correct ? fault
                                               : "";
 }
 
 int fuzz(long count, long first_seed, bool is_light) {
-  std::map<Verdict, long> verdicts;
+  Tally tally;
   long failed = 0;
   for (long seed = first_seed; seed < first_seed + count; ++seed) {
     const Program program(seed);
     std::string fault;
     try {
-      fault = find_fault(program, seed, is_light, verdicts);
+      fault = find_fault(program, seed, is_light, tally);
     } catch (const Error& error) {
       fault = error.what();
     }
@@ -148,13 +170,16 @@ int fuzz(long count, long first_seed, bool is_light) {
       std::cout << "/* seed " << seed << ": " << fault << " */\n" << program.code() << std::flush;
     }
   }
-  std::cout << count << " programs, " << failed << " with a fault; verdicts:";
-  for (const auto& [verdict, times] : verdicts) {
+  std::cout << count << " programs, " << failed << " with a fault, " << tally.replays
+            << " replayed; verdicts:";
+  for (const auto& [verdict, times] : tally.verdicts) {
     std::cout << ' ' << times << ' ' << verdict;
   }
   std::cout << '\n';
-  // A checker that could decide nothing would otherwise pass.
-  return failed == 0 && verdicts[Verdict::inconclusive] <= 1 + (count / 20) ? 0 : 1;
+  // A checker that could decide nothing would otherwise pass, and so would a compiler that gave up.
+  const bool has_tested_enough = tally.verdicts[Verdict::inconclusive] <= 1 + (count / 20) &&
+                                 count - tally.replays <= 3 + (count / 5);
+  return failed == 0 && has_tested_enough ? 0 : 1;
 }
 
 }  // namespace

@@ -1,7 +1,11 @@
 // scalar_programs COUNT [SEED]: runs random scalar programs as double, Real and Tensor. The values
 // must agree to the bit, and the gradients to rounding, in each direction and in nested tapes.
+// Longer ones, on awkward numbers too, must agree with their machine code, with the interpreter and
+// with their SIMD lanes.
 
+#include <cstdlib>
 #include <iostream>
+#include <numeric>
 #include <random>
 #include <xtape/core.hpp>
 
@@ -17,7 +21,7 @@ struct Step {
   double constant;
 };
 
-constexpr unsigned kOpCount = 20;
+constexpr unsigned kOpCount = 21;
 
 template <class T>
 T apply_step(const Step& step, const T& a, const T& b) {
@@ -43,7 +47,8 @@ T apply_step(const Step& step, const T& a, const T& b) {
     case 16: return hypot(a, b + 5);
     case 17: return atan2(a, 1 + (b * b)) + erf(b);
     case 18: return a * 0.0 + b;
-    default: return a * 1e60 * 1e-60;
+    case 19: return a * 1e60 * 1e-60;
+    default: return xtape::if_positive(a, sqrt(a), b);
   }
 }
 
@@ -78,18 +83,101 @@ bool agrees(std::uint64_t seed) {
          is_small(xtape::grad(on_reals)(x) - gradient);
 }
 
+/// The sum of all values, which are alive until the end and so far outnumber the registers.
+template <class T>
+std::pair<Tensor, Tensor> sum_and_last(const std::vector<Step>& steps, std::vector<T> values) {
+  for (const Step& step : steps) {
+    values.push_back(apply_step(step, values[step.a], values[step.b]));
+  }
+  return {std::accumulate(values.rbegin(), values.rend(), T(0.0)), values.back()};
+}
+
+bool are_identical(const Tensor& found, const Tensor& expected) {
+  const double a = found.item();
+  const double b = expected.item();
+  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+}
+
+/// Terms of this size may cancel in a gradient, and leave their rounding behind.
+double largest_adjoint(const std::vector<Step>& steps, const Tensor& x) {
+  xtape::Tape tape;
+  std::vector<Tensor> values = unpack(x);
+  tape.watch(values);
+  for (const Step& step : steps) {
+    Tensor y = identity(apply_step(step, values[step.a], values[step.b]));
+    tape.watch(y);
+    values.push_back(y);
+  }
+  const Tensor adjoints = pack(tape.gradient(sum(pack(values)), values));
+  return max(where(isfinite(adjoints), abs(adjoints), 0)).item();
+}
+
+bool replays_agree(std::uint64_t seed, long& replays) {
+  std::mt19937_64 engine(seed);
+  const auto number = [&] { return static_cast<double>(engine() >> 11U) * 0x1p-51 - 2; };
+  const std::vector<double> start{number(), number(), number()};
+  std::vector<double> x{number(), number(), number()};
+  constexpr double kInf = std::numeric_limits<double>::infinity();
+  const bool is_awkward = seed % 3 == 0;
+  if (is_awkward) {
+    x[engine() % 3] = std::array{0.0, -0.0, kInf, -kInf, std::nan("")}[engine() % 5];
+  }
+  std::vector<Step> steps(1 + (engine() % 48));
+  for (std::size_t count = x.size(); Step& step : steps) {
+    step = {static_cast<unsigned>(engine() % kOpCount), engine() % count, engine() % count,
+            number()};
+    // Nearly every program would fail one of several guards.
+    step.op = step.op == 14 && count > 8 ? 2 : step.op;
+    ++count;
+  }
+  const bool is_on_reals = seed % 2 == 0;
+  const auto f = [&](const Tensor& v) {
+    xtape::Tape tape;
+    tape.watch(v);
+    const auto [total, last] =
+        is_on_reals ? sum_and_last(steps, reals(v)) : sum_and_last(steps, unpack(v));
+    return std::array{total, last, tape.gradient(total, v)};
+  };
+  // Only where eager code gives a number: to add adjoints in another order may avoid its inf - inf.
+  const auto are_close = [rounding = 1e-12 * (1 + largest_adjoint(steps, x))](
+                             const Tensor& found, const Tensor& expected) {
+    return static_cast<bool>(all(!isfinite(expected) || abs(found - expected) <= rounding));
+  };
+  const auto expected = f(x);
+  bool agree = true;
+  for (const char* mode : {"interpret", "on"}) {
+    setenv("XTAPE_COMPILE", mode, 1);
+    const auto compiled = xtape::compile(f);
+    compiled(start);
+    const auto found = compiled(x);
+    replays += static_cast<long>(compiled.stats().replays);
+    agree = agree && are_identical(found[0], expected[0]) && are_identical(found[1], expected[1]) &&
+            are_close(found[2], expected[2]);
+  }
+  // The arrays' functions differ in their last bits, which a floor or a branch may magnify. So the
+  // lanes are compared with array ops, which a tape around them brings about.
+  const Tensor both = xtape::pack({Tensor(start), Tensor(x)});
+  const auto in_lanes = xtape::vmap(f)(both);
+  const xtape::Tape outer;
+  const auto by_ops = xtape::vmap(f)(both);
+  return agree && are_identical(in_lanes[0](1), by_ops[0](1)) &&
+         are_close(in_lanes[2](1), by_ops[2](1));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const long count = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 0;
   const long first = argc > 2 ? std::strtol(argv[2], nullptr, 10) : 0;
   long failed = 0;
+  long replays = 0;
   for (long seed = first; seed < first + count; ++seed) {
-    if (!agrees(seed)) {
+    if (!agrees(seed) || !replays_agree(seed, replays)) {
       std::cout << "seed " << seed << " disagrees\n";
       ++failed;
     }
   }
-  std::cout << count << " programs, " << failed << " with a fault\n";
-  return failed == 0 && count > 0 ? 0 : 1;
+  std::cout << count << " programs, " << failed << " with a fault, " << replays / 2
+            << " replayed\n";
+  return failed == 0 && count > 0 && count - (replays / 2) <= 3 + (count / 5) ? 0 : 1;
 }

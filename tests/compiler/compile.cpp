@@ -245,7 +245,7 @@ TEST_CASE("a compiled Jacobian with a thin pattern takes few sweeps, and is stil
         CHECK_THAT(mapped(i), IsClose(jacobian(f)(points(i))));
       }
       CHECK(compiled.stats().replays == 2);
-      CHECK(compiled.program().find("scatter") != std::string::npos);
+      CHECK(compiled.program().find("to_dense") != std::string::npos);
     }
   }
 
