@@ -50,7 +50,10 @@ def print_ratios(results: Results) -> None:
             if (ratio := ratio_of(results, workload, beside)) is not None:
                 goal = goals.get(beside, 0)
                 verdict = f" ({goal:.3g}{', MISSED' if ratio < goal else ''})" if goal else ""
-                cells.append(f"{ratio:.3g}× {beside}{verdict}")
+                # What a first call keeps matters as much as how long it takes.
+                memory = row[beside]["peak_megabytes"] if beside in row else 0
+                shown = f" in {memory:.0f} MB" if memory and workload.startswith("first_") else ""
+                cells.append(f"{ratio:.3g}× {beside}{shown}{verdict}")
         figures = f"{own['microseconds']:12.2f}{own['peak_megabytes']:6.0f}"
         print(f"{workload:32}{figures}  {'; '.join(cells)}".rstrip())
 
@@ -73,8 +76,11 @@ def main() -> None:
     earlier = load(options.compare) if options.compare else None
     libraries = ["xtape", "bare", "hand", "fused", "xtensor"] + (PEERS if options.peers else [])
     workers = {library: [options.build / "bench" / f"{library}_worker"] for library in libraries}
-    if options.jax:
-        workers["jax"] = [options.jax, Path(__file__).parent / "workers" / "jitted.py"]
+    if options.peers:
+        scripts = Path(__file__).parent / "workers"
+        workers["jax"] = [options.jax, scripts / "jitted.py"]
+        generated = options.build / "bench" / "generated"
+        workers["casadi"] = [Path(sys.executable), scripts / "generated.py", generated]
     if options.check:
         print(f"{check(workers, options.filter)} passed, 0 failed")
         return
@@ -88,7 +94,7 @@ def main() -> None:
         print_change("since the saved results", results, earlier)
     if options.scaling:
         # Sizes that are already huge, that are fixed, or that count threads are left out.
-        fixed = r"/(10000000|1|2)$|real_|untaped_|trajectory_"
+        fixed = r"/(10000000|1|2)$|real_|arm|untaped_|trajectory_"
         names = [name for name in results if not re.search(fixed, name)]
         larger = measure(
             {"xtape": workers["xtape"]},

@@ -7,4 +7,5 @@ dependencies:
   - libtorch=2.14.1=cpu*
   - cppad
   - ceres-solver=2.2=cpu*
+  - casadi
   - matplotlib-base

@@ -17,6 +17,19 @@ FOR_DOUBLE = {
     "mixture/1650": 1.1,
     "lstm/224": 1.2,
 }
+COMPILED_SCALARS = {
+    "arm/120": 6,
+    "cholesky/40": 5,
+    "rosenbrock/1000": 5,
+    "polynomial/16": 3.5,
+    "determinant/49": 100,
+    "log_sum_exp/10000": 2,
+    "runge_kutta/100": 1.5,
+    "mixture/1650": 1.6,
+    "lstm/224": 1.3,
+    "scalar_ode/2": 0.9,
+}
+GENERATED_C = ["real_arm/120", "real_cholesky/40", "arm_jacobian/120", "arm_hessian/120"]
 COMPILED = {
     "elementwise/100": 2,
     "elementwise/1000000": 2.5,
@@ -54,6 +67,11 @@ TARGETS: list[tuple[str, str, float]] = [
     *((f"compiled_{name}", name, goal) for name, goal in COMPILED.items()),
     *((f"compiled_{name}", "jax", 1) for name in COMPILED),
     *((f"compiled_real_{name}", "cppad_replay", 1.5) for name in FOR_DOUBLE),
+    *((f"compiled_real_{name}", f"real_{name}", goal) for name, goal in COMPILED_SCALARS.items()),
+    *((f"compiled_{name}", "casadi", 0.7) for name in GENERATED_C),
+    ("first_real_mixture/1650", "cppad_replay", 1 / 2),
+    ("compiled_mapped_arms/1024", "compiled_looped_arms/1024", 2.5),
+    ("barrier_vmap/32000", "barrier_loop/32000", 1 / 2),
     ("first_call/1000", "small_vector/1000", 1 / 30),
     ("failing_guards/1000", "reading_values/1000", 1 / 1.3),
     ("camera_vmap/10000", "camera_loop/10000", 4),

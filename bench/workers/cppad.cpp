@@ -53,5 +53,11 @@ int main(int argc, char** argv) {
         prefix, as_it_is,
         [](const bench::Vector& start, auto f) { return bench::gradient_step(start, f); });
   }
+#ifdef REPLAYS
+  bench::for_double::add_all<CppAD::AD<double>>(
+      "first_real_", as_it_is, [](const bench::Vector& start, auto f) {
+        return [=] { return bench::gradient_step(start, f)(); };
+      });
+#endif
   return bench::run(argc, argv);
 }

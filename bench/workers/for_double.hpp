@@ -8,7 +8,7 @@
 // Code as people write it for `double`. One template serves every library.
 namespace bench::for_double {
 
-using std::exp, std::log, std::sin, std::tanh;
+using std::exp, std::log, std::sin, std::sqrt, std::tanh;
 
 template <class T>
 T rosenbrock(const std::vector<T>& x) {
@@ -167,19 +167,74 @@ T lstm(const std::vector<T>& p) {
   return sum;
 }
 
+/// The tip of a chain of unit links, each turned by a quaternion of four entries of `q`.
+template <class T>
+std::vector<T> arm_tip(const std::vector<T>& q) {
+  std::array<T, 4> turn{T(1), T(0), T(0), T(0)};
+  std::vector<T> tip(3, T(0));
+  for (std::size_t i = 0; i < q.size(); i += 4) {
+    const T& a = q[i];
+    const T& b = q[i + 1];
+    const T& c = q[i + 2];
+    const T& d = q[i + 3];
+    const T scale = T(1) / sqrt((a * a) + (b * b) + (c * c) + (d * d));
+    const auto& [w, x, y, z] = turn;
+    turn = {((w * a) - (x * b) - (y * c) - (z * d)) * scale,
+            ((w * b) + (x * a) + (y * d) - (z * c)) * scale,
+            ((w * c) - (x * d) + (y * a) + (z * b)) * scale,
+            ((w * d) + (x * c) - (y * b) + (z * a)) * scale};
+    tip[0] += T(1) - (2.0 * ((y * y) + (z * z)));
+    tip[1] += 2.0 * ((x * y) + (w * z));
+    tip[2] += 2.0 * ((x * z) - (w * y));
+  }
+  return tip;
+}
+
+/// The squared distance of the tip.
+template <class T>
+T arm(const std::vector<T>& q) {
+  const std::vector<T> tip = arm_tip(q);
+  return (tip[0] * tip[0]) + (tip[1] * tip[1]) + (tip[2] * tip[2]);
+}
+
+/// The sum of the Cholesky factor of p pᵀ + 2I.
+template <class T>
+T cholesky_by_loops(const std::vector<T>& p) {
+  const std::size_t n = p.size();
+  std::vector<T> factor(n * n);
+  T total = 0;
+  for (std::size_t i = 0; i < n; ++i) {
+    for (std::size_t j = 0; j <= i; ++j) {
+      T rest = (p[i] * p[j]) + (i == j ? 2.0 : 0.0);
+      for (std::size_t k = 0; k < j; ++k) {
+        rest = rest - (factor[(i * n) + k] * factor[(j * n) + k]);
+      }
+      factor[(i * n) + j] = i == j ? sqrt(rest) : rest / factor[(j * n) + j];
+      total = total + factor[(i * n) + j];
+    }
+  }
+  return total;
+}
+
+inline constexpr Index kArmSize = 120;
+
+/// Where each workload is evaluated. A plain wave would make a matrix singular.
+inline Vector start_of(Index size) {
+  Vector start = wave(size, 0);
+  std::ranges::for_each(start, [](double& x) { x = std::fmod(1000 * x, 1); });
+  return start;
+}
+
 /// Registers each workload under `prefix`. `step_of(start, f)` makes the step to time.
 template <class T, class Numbers, class StepOf>
 void add_all(const std::string& prefix, Numbers numbers, StepOf step_of) {
   using Workload = T (*)(const std::vector<T>&);
   const auto one = [&](const char* name, Index size, Workload f) {
-    add(prefix + name, {size}, numbers, [=](Index /*scaled*/) {
-      Vector start = wave(size, 0);
-      std::ranges::for_each(start, [](double& x) {
-        x = std::fmod(1000 * x, 1);
-      });  // A wave would make a matrix singular.
-      return step_of(start, f);
-    });
+    add(prefix + name, {size}, numbers,
+        [=](Index /*scaled*/) { return step_of(start_of(size), f); });
   };
+  one("arm", kArmSize, arm<T>);
+  one("cholesky", 40, cholesky_by_loops<T>);
   one("rosenbrock", 1000, rosenbrock<T>);
   one("scalar_ode", 2, scalar_ode<T>);
   one("polynomial", 16, polynomial_fit<T>);

@@ -1,11 +1,9 @@
 """The compiled workloads in JAX's `jit`, on one core. It takes the options of a worker."""
 
-import argparse
-import json
 import os
-import re
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -16,6 +14,7 @@ import jax  # noqa: E402
 import numpy  # noqa: E402
 from jax import lax  # noqa: E402
 from jax import numpy as jnp  # noqa: E402
+from protocol import report, serve  # noqa: E402
 
 Array = Any
 Workload = tuple[Callable[..., Any], list[Array]]
@@ -89,7 +88,8 @@ SIZES = {
 }
 
 
-def timed(workload: Workload) -> dict[str, Any]:
+def timed(prepare: Callable[[int], Workload], size: int) -> dict[str, Any]:
+    workload = prepare(size)
     compiled = jax.jit(workload[0])
     inputs = [[jnp.asarray(x * scale) for x in workload[1]] for scale in (1, 1 + 2**-30)]
     numbers = numpy.concatenate([numpy.ravel(g) for g in compiled(*inputs[0])[1]])
@@ -99,28 +99,15 @@ def timed(workload: Workload) -> dict[str, Any]:
         while time.perf_counter() - start < 0.05:
             compiled(*inputs[calls % 2])[1][0].block_until_ready()
             calls += 1
-        times.append(1e6 * (time.perf_counter() - start) / calls)
-    return {
-        "run_type": "iteration",
-        "real_time": min(times),
-        "checksum": float(numbers @ (2 + numpy.cos(numpy.arange(1, numbers.size + 1)))),
-        "peak_megabytes": 0,
-        "replayed": 0,
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--benchmark_filter", default=".")
-    parser.add_argument("--benchmark_list_tests", action="store_true")
-    options, _ = parser.parse_known_args()
-    for prepare, sizes in SIZES.items():
-        for size in sizes:
-            name = f"compiled_{prepare.__name__}/{size}/real_time"
-            if re.search(options.benchmark_filter, name):
-                listing = options.benchmark_list_tests
-                print(name if listing else json.dumps({"benchmarks": [timed(prepare(size))]}))
+        times.append((time.perf_counter() - start) / calls)
+    return report(min(times), numbers)
 
 
 if __name__ == "__main__":
-    main()
+    serve(
+        {
+            f"compiled_{prepare.__name__}/{size}": partial(timed, prepare, size)
+            for prepare, sizes in SIZES.items()
+            for size in sizes
+        }
+    )

@@ -7,6 +7,64 @@ namespace bench {
 using xtape::Real;
 using Reals = std::vector<Real>;
 
+namespace {
+
+/// Registers a function of the arm: compiled, and as far as its first result.
+void add_of_arm(const std::string& name, const xtape::Function& f) {
+  const Tensor start(for_double::start_of(for_double::kArmSize));
+  add("compiled_" + name, {start.size()}, numbers,
+      [=](Index /*scaled*/) { return compiled_step(f, start); });
+  add("first_" + name, {start.size()}, numbers,
+      [=](Index /*scaled*/) { return [=] { return xtape::compile(f)(start); }; });
+}
+
+void add_arms() {
+  add_of_arm("arm_jacobian", xtape::jacobian(for_double::arm_tip<Real>));
+  add_of_arm("arm_hessian", xtape::hessian(for_double::arm<Real>));
+  const auto both = xtape::value_and_grad(for_double::arm<Real>);
+  const auto poses = [](Index n) { return data({n, for_double::kArmSize}, 0); };
+  add(
+      "compiled_mapped_arms", {1024}, [](const auto& all) { return numbers(all.second); },
+      [=](Index n) { return compiled_step(xtape::vmap(both), poses(n)); });
+  add("compiled_looped_arms", {1024}, numbers, [=](Index n) {
+    return [step = xtape::compile(both), each = unpack(poses(n))] {
+      std::vector<Tensor> gradients(each.size());
+      std::ranges::transform(each, gradients.begin(),
+                             [&](const Tensor& q) { return step(q).second; });
+      return gradients;
+    };
+  });
+}
+
+/// The gradients of paths of geometric Brownian motion, which a barrier ends at different steps.
+void add_barrier_paths() {
+  constexpr Index kSteps = 250;
+  const xtape::Function slopes = xtape::grad([](const Reals& noise) {
+    const double spread = 0.2 / std::sqrt(kSteps);
+    Real price = 100;
+    for (const Real& shock : noise) {
+      price *= exp((spread * shock) - (spread * spread / 2));
+      if (price > 130) {
+        return Real(0);
+      }
+    }
+    return price;
+  });
+  const auto total = [](const Tensor& all) { return numbers(sum(all, 0)); };
+  add("barrier_loop", {32'000}, total, [=](Index n) {
+    return [=, noise = xtape::random_normal({n, kSteps}, 1)] {
+      std::vector<Tensor> paths = unpack(noise);
+      std::ranges::transform(paths, paths.begin(), slopes);
+      return pack(paths);
+    };
+  });
+  add("barrier_vmap", {32'000}, total, [=](Index n) {
+    return [=, noise = xtape::random_normal({n, kSteps}, 1)] { return xtape::vmap(slopes)(noise); };
+  });
+}
+
+}  // namespace
+
 void add_workloads_on_reals() {
   for_double::add_all<Real>(
       "real_", [](Vector gradient) { return gradient; },
@@ -28,6 +86,13 @@ void add_workloads_on_reals() {
       [](const Vector& start, auto f) {
         return compiled_step(xtape::value_and_grad(f), Tensor(start));
       });
+  for_double::add_all<Real>(
+      "first_real_", [](const auto& both) { return numbers(both.second); },
+      [](const Vector& start, auto f) {
+        return [f, x = Tensor(start)] { return xtape::compile(xtape::value_and_grad(f))(x); };
+      });
+  add_arms();
+  add_barrier_paths();
 
   const auto seen = [](const Reals& x) {
     const std::array<Real, 2> pixel = project(x.data(), &x[6]);

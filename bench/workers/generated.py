@@ -1,0 +1,120 @@
+"""Scalar workloads as the C that CasADi generates, built with -O2. It takes a worker's options.
+
+A build takes up to many minutes, and so is kept, with the time that it took, in the given folder.
+"""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import casadi
+import numpy
+from protocol import report, serve
+
+Symbols = Any
+
+# The loop is in C, so that Python's cost of a call does not count.
+REPEAT = """
+void repeat(long calls, const double* x, long size, double* derivatives, double* work) {
+  double value;
+  for (long i = calls; i-- > 0;) {
+    const double* arguments[] = {x + i % 2 * size};
+    double* results[] = {derivatives, &value};
+    f(arguments, results, 0, work, 0);
+  }
+}
+"""
+
+
+def arm_tip(q: Symbols) -> Symbols:
+    w, x, y, z = 1, 0, 0, 0
+    tip = casadi.SX.zeros(3)
+    for i in range(0, q.numel(), 4):
+        a, b, c, d = (q[i + k] for k in range(4))
+        scale = 1 / casadi.sqrt(a * a + b * b + c * c + d * d)
+        w, x, y, z = (
+            (w * a - x * b - y * c - z * d) * scale,
+            (w * b + x * a + y * d - z * c) * scale,
+            (w * c - x * d + y * a + z * b) * scale,
+            (w * d + x * c - y * b + z * a) * scale,
+        )
+        tip += casadi.vertcat(1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y))
+    return tip
+
+
+def cholesky_by_loops(p: Symbols) -> Symbols:
+    factor: dict[tuple[int, int], Symbols] = {}
+    for i in range(p.numel()):
+        for j in range(i + 1):
+            rest = p[i] * p[j] + (2 if i == j else 0)
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            factor[i, j] = casadi.sqrt(rest) if i == j else rest / factor[j, j]
+    return sum(factor.values())
+
+
+def with_gradient(value: Symbols, x: Symbols) -> list[Symbols]:
+    return [casadi.gradient(value, x), value]
+
+
+WORKLOADS: dict[str, tuple[int, Callable[[Symbols], list[Symbols]]]] = {
+    "real_arm": (120, lambda q: with_gradient(casadi.sumsqr(arm_tip(q)), q)),
+    "real_cholesky": (40, lambda p: with_gradient(cholesky_by_loops(p), p)),
+    "arm_jacobian": (120, lambda q: [casadi.jacobian(arm_tip(q), q).T]),
+    "arm_hessian": (120, lambda q: [casadi.hessian(casadi.sumsqr(arm_tip(q)), q)[0]]),
+}
+
+
+def build(name: str, folder: Path) -> None:
+    start = time.perf_counter()
+    size, results_of = WORKLOADS[name]
+    x = casadi.SX.sym("x", size)
+    f = casadi.Function("f", [x], [casadi.densify(y) for y in results_of(x)], {"cse": True})
+    generator = casadi.CodeGenerator(f"{name}.c")
+    generator.add(f)
+    folder.mkdir(exist_ok=True)
+    source = folder / f"{name}.c"
+    source.write_text(generator.dump() + REPEAT)
+    flags = ["-O2", "-march=native", "-fno-math-errno", "-shared", "-fPIC", "-xc"]
+    files = [source, "-o", folder / f"{name}.so"]
+    subprocess.run([os.environ.get("CXX", "c++"), *flags, *files], check=True)
+    facts = {"seconds": time.perf_counter() - start, "size": f.nnz_out(0), "work": f.sz_w()}
+    (folder / f"{name}.json").write_text(json.dumps(facts))
+
+
+def timed(name: str, folder: Path, is_first_result: bool) -> dict[str, Any]:
+    if not (folder / f"{name}.json").exists():
+        build(name, folder)
+    facts = json.loads((folder / f"{name}.json").read_text())
+    size = WORKLOADS[name][0]
+    start = numpy.fmod(1000 * (0.5 + 0.4 * numpy.sin(0.37 * numpy.arange(size))), 1)
+    inputs = numpy.concatenate([start, start * (1 + 2**-30)])
+    derivatives, work = numpy.zeros(facts["size"]), numpy.zeros(facts["work"])
+    repeat = ctypes.CDLL(str(folder / f"{name}.so")).repeat
+    repeat.argtypes = [ctypes.c_long, ctypes.c_void_p] * 2 + [ctypes.c_void_p]
+
+    def seconds_for(calls: int) -> float:
+        begin = time.perf_counter()
+        repeat(calls, inputs.ctypes.data, size, derivatives.ctypes.data, work.ctypes.data)
+        return time.perf_counter() - begin
+
+    calls = 1 + int(0.3 / seconds_for(10))
+    each = min(seconds_for(calls) for _ in range(3)) / calls
+    return report(facts["seconds"] if is_first_result else each, derivatives)
+
+
+if __name__ == "__main__":
+    serve(
+        {
+            f"{prefix}_{name}/{size}": partial(timed, name, Path(sys.argv[1]), prefix == "first")
+            for name, (size, _) in WORKLOADS.items()
+            for prefix in ("compiled", "first")
+        }
+    )
