@@ -83,7 +83,7 @@ def build(name: str, folder: Path) -> None:
     source = folder / f"{name}.c"
     source.write_text(generator.dump() + REPEAT)
     flags = ["-O2", "-march=native", "-fno-math-errno", "-shared", "-fPIC", "-xc"]
-    files = [source, "-o", folder / f"{name}.so"]
+    files = [str(source), "-o", str(folder / f"{name}.so")]
     subprocess.run([os.environ.get("CXX", "c++"), *flags, *files], check=True)
     facts = {"seconds": time.perf_counter() - start, "size": f.nnz_out(0), "work": f.sz_w()}
     (folder / f"{name}.json").write_text(json.dumps(facts))
@@ -98,7 +98,8 @@ def timed(name: str, folder: Path, is_first_result: bool) -> dict[str, Any]:
     inputs = numpy.concatenate([start, start * (1 + 2**-30)])
     derivatives, work = numpy.zeros(facts["size"]), numpy.zeros(facts["work"])
     repeat = ctypes.CDLL(str(folder / f"{name}.so")).repeat
-    repeat.argtypes = [ctypes.c_long, ctypes.c_void_p] * 2 + [ctypes.c_void_p]
+    count, pointer = ctypes.c_long, ctypes.c_void_p
+    repeat.argtypes = [count, pointer, count, pointer, pointer]
 
     def seconds_for(calls: int) -> float:
         begin = time.perf_counter()

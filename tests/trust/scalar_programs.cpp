@@ -21,7 +21,8 @@ struct Step {
   double constant;
 };
 
-constexpr unsigned kOpCount = 21;
+/// Only replays draw one op more, whose slope can be large enough to magnify rounding.
+constexpr unsigned kOpCount = 20;
 
 template <class T>
 T apply_step(const Step& step, const T& a, const T& b) {
@@ -124,7 +125,7 @@ bool replays_agree(std::uint64_t seed, long& replays) {
   }
   std::vector<Step> steps(1 + (engine() % 48));
   for (std::size_t count = x.size(); Step& step : steps) {
-    step = {static_cast<unsigned>(engine() % kOpCount), engine() % count, engine() % count,
+    step = {static_cast<unsigned>(engine() % (kOpCount + 1)), engine() % count, engine() % count,
             number()};
     // Nearly every program would fail one of several guards.
     step.op = step.op == 14 && count > 8 ? 2 : step.op;
