@@ -36,6 +36,7 @@ class Bare {
   friend Bare exp(Bare x) { const double y = std::exp(x.value_); return push(y, x, y); }
   friend Bare log(Bare x) { return push(std::log(x.value_), x, 1 / x.value_); }
   friend Bare sin(Bare x) { return push(std::sin(x.value_), x, std::cos(x.value_)); }
+  friend Bare sqrt(Bare x) { const double y = std::sqrt(x.value_); return push(y, x, 0.5 / y); }
   friend Bare tanh(Bare x) { const double y = std::tanh(x.value_); return push(y, x, 1 - (y * y)); }
   friend bool operator<(Bare a, Bare b) { return a.value_ < b.value_; }
   Bare& operator+=(Bare x) { return *this = *this + x; }
