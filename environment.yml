@@ -17,3 +17,4 @@ dependencies:
   - benchmark
   - libboost-headers
   - xbyak
+  - sleef

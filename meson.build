@@ -26,6 +26,7 @@ xsimd = dependency('xsimd', version: '>=13.2', method: 'pkg-config', include_typ
 openblas = dependency('openblas', method: 'pkg-config', include_type: 'system')
 json = dependency('nlohmann_json', method: 'pkg-config', include_type: 'system')
 eigen = dependency('eigen3', version: '>=3.4', method: 'pkg-config', include_type: 'system')
+sleef = dependency('sleef', method: 'pkg-config', include_type: 'system')
 openmp = dependency('openmp')
 threads = dependency('threads')
 
@@ -56,6 +57,7 @@ endif
 layer = {'cpp_args': library_args, 'build_by_default': false}
 
 at_most_o2 = get_option('optimization') == '3' ? ['optimization=2'] : []
+at_most_o1 = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 # Code whose time goes into the ops that it calls gains little from more, and compiles much faster.
 upper_layer = {
   'cpp_args': library_args + ['-DXTAPE_NO_FORCED_INLINING'],
@@ -73,7 +75,7 @@ subdir('engine')
 subdir('compiler')
 subdir('solvers')
 
-# OpenBLAS may lie outside the loader's path, as in a conda environment.
+# OpenBLAS and SLEEF may lie outside the loader's path, as in a conda environment.
 blas_folder = openblas.get_variable('libdir')
 
 objects = []
@@ -98,7 +100,7 @@ libxtape = library(
   objects: objects,
   include_directories: includes,
   link_language: 'cpp',
-  dependencies: [blas, openmp, threads],
+  dependencies: [blas, sleef, openmp, threads],
   link_args: cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   version: meson.project_version(),
   install: true,

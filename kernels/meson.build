@@ -28,22 +28,19 @@ if 'address' in get_option('b_sanitize') or 'undefined' in get_option('b_sanitiz
   lighter_checks = ['-fno-sanitize=undefined', '-fno-sanitize-address-use-after-scope']
 endif
 
-# GCC would lift a chain's comparisons above a branch, and then have no registers for their masks.
-simd_args = library_args + lighter_checks + cpp.get_supported_arguments('-fno-code-hoisting')
-
 simd_macros = []
 foreach row : instruction_sets
   simd_macros += '-DXTAPE_HAS_' + row[0].to_upper()
   layers += static_library(
     'simd_' + row[0],
     'src/simd/loops.cpp',
-    cpp_args: simd_args + row[3] + [
+    cpp_args: library_args + lighter_checks + row[3] + [
       '-DXTAPE_SIMD_NAME="@0@"'.format(row[0]),
       '-DXTAPE_SIMD_TABLE=' + row[1],
       '-DXTAPE_SIMD_ARCH=' + row[2],
     ],
     include_directories: includes,
-    dependencies: xsimd,
+    dependencies: [xsimd, sleef],
     # Unoptimised, it would export inline functions, and the linker might keep the AVX-512 ones.
     override_options: ['optimization=2', 'debug=false', 'b_ndebug=true'],
     build_by_default: false,
@@ -55,11 +52,11 @@ layers += static_library(
   files(
     'src/array.cpp',
     'src/blas_turn.cpp',
-    'src/chain.cpp',
     'src/copy.cpp',
     'src/dtype.cpp',
     'src/errors.cpp',
     'src/filters.cpp',
+    'src/fourier.cpp',
     'src/lapack.cpp',
     'src/logic.cpp',
     'src/map.cpp',
@@ -73,6 +70,7 @@ layers += static_library(
     'src/scalar_math.cpp',
     'src/scan.cpp',
     'src/shape.cpp',
+    'src/small_algebra.cpp',
     'src/softmax.cpp',
     'src/sparse.cpp',
     'src/views.cpp',
@@ -85,7 +83,7 @@ layers += static_library(
 
 layers += static_library(
   'on_eigen',
-  files('src/fourier.cpp', 'src/sparse_factors.cpp'),
+  'src/sparse_factors.cpp',
   kwargs: layer,
   include_directories: includes,
   dependencies: eigen,

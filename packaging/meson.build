@@ -5,7 +5,7 @@ endforeach
 # A static library leaves its own dependencies to the user's link.
 static_flags = []
 if is_static
-  foreach name, library : linear_algebra
+  foreach name, library : linear_algebra + {'sleef': sleef}
     folder = library.get_variable('libdir')
     static_flags += ['-L' + folder, '-Wl,-rpath,' + folder, '-l' + name]
   endforeach

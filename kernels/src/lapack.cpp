@@ -9,6 +9,7 @@
 #include <xtape/kernels/matmul.hpp>
 #include <xtape/kernels/pool.hpp>
 #include <xtape/kernels/scan.hpp>
+#include <xtape/kernels/small_algebra.hpp>
 
 #include "blas_turn.hpp"
 
@@ -125,6 +126,9 @@ Array within_workspace(const Array& a) {
 }  // namespace
 
 Array solve(const Array& a, const Array& b) {
+  if (std::optional<Array> y = try_small(Algebra::solve, a, b)) {
+    return *std::move(y);
+  }
   return in_double_precision(a, [&]<class T>() {
     const ColumnMajor<T> lu(finite(a));
     const ColumnMajor<T> x(b);
@@ -165,6 +169,10 @@ Array solve(const Array& a, const Array& b) {
 }
 
 Array triangular_solve(const Array& a, const Array& b, bool lower) {
+  if (std::optional<Array> y =
+          try_small(lower ? Algebra::solve_lower : Algebra::solve_upper, a, b)) {
+    return *std::move(y);
+  }
   return in_double_precision(a, [&]<class T>() {
     const ColumnMajor<T> triangle(a);
     const ColumnMajor<T> x(b);
@@ -197,6 +205,9 @@ Array signed_pivots(const Array& a) {
 }
 
 Array cholesky(const Array& a) {
+  if (std::optional<Array> y = try_small(Algebra::cholesky, a)) {
+    return *std::move(y);
+  }
   return in_double_precision(a, [&]<class T>() {
     const ColumnMajor<T> factor(finite(a));
     factor.symmetrise();

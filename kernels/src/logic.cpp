@@ -2,6 +2,7 @@
 #include <cmath>
 #include <functional>
 #include <xtape/kernels/logic.hpp>
+#include <xtape/kernels/loops.hpp>
 #include <xtape/kernels/plain_loop.hpp>
 #include <xtape/kernels/shapes.hpp>
 
@@ -35,6 +36,29 @@ Loop property_loop(Property property) {
     default:
       return loop_of<bool, T>(
           [](T x) { return std::isfinite(std::real(x)) && std::isfinite(std::imag(x)); });
+  }
+}
+
+/// The root of the sum of squares. Only where that leaves the normal range is `hypot` needed.
+template <class T>
+void magnitude_loop(Index count, void* out, const void* const* inputs, unsigned repeated) {
+  constexpr T kLeast = std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
+  const auto* z = static_cast<const std::complex<T>*>(inputs[0]);
+  T* const y = static_cast<T*>(out);
+  const Index step = repeated != 0 ? 0 : 1;
+  const auto square = [&](Index i) {
+    return (z[i * step].real() * z[i * step].real()) + (z[i * step].imag() * z[i * step].imag());
+  };
+  const auto is_normal = [](T x) { return x > kLeast && x <= std::numeric_limits<T>::max(); };
+  bool are_normal = true;
+  for (Index i = 0; i < count; ++i) {
+    y[i] = square(i);
+    are_normal &= is_normal(y[i]);
+  }
+  value_loop(rules::kRow<rules::kSqrt>, dtype_of<T>)(count, y, std::array<const void*, 1>{y}.data(),
+                                                     0);
+  for (Index i = 0; i < count && !are_normal; ++i) {
+    y[i] = is_normal(square(i)) ? y[i] : std::abs(z[i * step]);
   }
 }
 
@@ -83,7 +107,8 @@ Array imaginary_part(const Array& x) {
 }
 
 Array magnitude(const Array& x) {
-  return to_real(x, [](auto z) { return std::abs(z); });
+  const Loop loop = x.dtype() == DType::complex64 ? magnitude_loop<float> : magnitude_loop<double>;
+  return map(loop, real_part(x.dtype()), x.shape(), {x});
 }
 
 Array conjugate(const Array& x) {

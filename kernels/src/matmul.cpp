@@ -2,10 +2,12 @@
 
 #include <limits>
 #include <numeric>
+#include <ranges>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/matmul.hpp>
 #include <xtape/kernels/plain_loop.hpp>
+#include <xtape/kernels/small_algebra.hpp>
 
 #include "blas_turn.hpp"
 
@@ -102,6 +104,36 @@ void multiply(Extents size, const Matrices& a, const Matrices& b, const Dims& po
   }
 }
 
+/// Without BLAS, whose bits compiled code could not repeat.
+template <class T>
+void multiply_small(const Array& a, const Array& b, const Shape& batch, const Array& out) {
+  const auto spread = [&](const Array& x) {
+    return batch.empty() ? x : broadcast_to(x, spliced(x.shape(), 0, x.rank() - 2, batch));
+  };
+  const Array left = spread(a);
+  const Array right = spread(b);
+  const Index rank = batch.rank();
+  const auto start = [&](const Array& x, const Dims& position) {
+    return x.data<T>() +
+           std::inner_product(position.begin(), position.end(), x.strides().begin(), Index{0});
+  };
+  const auto line = [](const T* first, Index step) {
+    return [=](Index p) { return first[p * step]; };
+  };
+  for (T* c = out.data<T>(); const Index number : std::views::iota(Index{0}, checked_size(batch))) {
+    const Dims position = unravel(number, batch);
+    const T* rows = start(left, position);
+    const T* columns = start(right, position);
+    for (Index i = 0; i < out.shape()[rank]; ++i) {
+      for (Index j = 0; j < out.shape().back(); ++j) {
+        *c++ = inner_product<T>(
+            a.shape().back(), line(rows + (i * left.strides()[rank]), left.strides().back()),
+            line(columns + (j * right.strides().back()), right.strides()[rank]));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 int blas_extent(Index extent) {
@@ -120,6 +152,19 @@ Array matmul(const Array& a, const Array& b) {
   if (out.size() == 0 || a.size() == 0) {
     fill_zero(out);
     return out;
+  }
+  if (is_real(out.dtype()) && is_small_product(m, a.shape().back(), n)) {
+    (out.dtype() == DType::float64 ? multiply_small<double> : multiply_small<float>)(a, b, batch,
+                                                                                     out);
+    return out;
+  }
+  // A matrix that serves a whole batch of rows, or of columns, is packed only once.
+  if (const Index inner = a.shape().back();
+      checked_size(batch) > 1 && (b.rank() == 2 || (a.rank() == 2 && n == 1))) {
+    const Array& many = b.rank() == 2 ? a : b;
+    return reshape(
+        matmul(reshape(many, {many.size() / inner, inner}), b.rank() == 2 ? b : swap_last_axes(a)),
+        out.shape());
   }
   const Extents size{blas_extent(m), blas_extent(n), blas_extent(a.shape().back())};
   const Matrices left(a, batch);

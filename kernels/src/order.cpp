@@ -8,19 +8,33 @@
 namespace xtape::kernels {
 namespace {
 
-/// Contiguous int64 keys that are in the order of the elements, so that one sort serves every
-/// dtype.
+/// A key that is in the order of the numbers.
+Index key_of(double x) {
+  const auto size = std::bit_cast<Index>(std::abs(x));
+  return std::isnan(x) ? std::numeric_limits<Index>::max() : x < 0 ? -size : size;
+}
+
+/// Contiguous, so that one sort serves every dtype.
 Array keys_of(const Array& x) {
   if (!is_floating(x.dtype())) {
     return contiguous(cast(x, DType::int64));
   }
   const Array numbers = contiguous(cast(x, DType::float64));
   Array keys(DType::int64, x.shape());
-  std::ranges::transform(numbers.elements<double>(), keys.data<Index>(), [](double v) {
-    const auto size = std::bit_cast<Index>(std::abs(v));
-    return std::isnan(v) ? std::numeric_limits<Index>::max() : v < 0 ? -size : size;
-  });
+  std::ranges::transform(numbers.elements<double>(), keys.data<Index>(), key_of);
   return keys;
+}
+
+/// The key of an element of a vector, which is read where it lies.
+Index key_at(const Array& x, Index i) {
+  const Index offset = i * x.strides()[0];
+  switch (x.dtype()) {
+    case DType::float64: return key_of(x.data<double>()[offset]);
+    case DType::float32: return key_of(x.data<float>()[offset]);
+    case DType::int64: return x.data<Index>()[offset];
+    case DType::int32: return x.data<std::int32_t>()[offset];
+    default: return x.data<bool>()[offset] ? 1 : 0;
+  }
 }
 
 }  // namespace
@@ -46,14 +60,40 @@ Array sorted_indices(const Array& x, Index count, bool is_descending) {
   return indices;
 }
 
+bool is_ascending(const Array& x) {
+  auto& mark = const_cast<std::atomic<Mark>&>(x.node().mark);
+  if (mark.load(std::memory_order_relaxed) == Mark::ascending) {
+    return true;
+  }
+  const Array keys = keys_of(x);
+  const bool has_nan = x.size() > 1 && is_floating(x.dtype()) &&
+                       key_at(x, x.size() - 1) == std::numeric_limits<Index>::max();
+  if (has_nan || !std::ranges::is_sorted(keys.elements<Index>())) {
+    return false;
+  }
+  mark.store(Mark::ascending, std::memory_order_relaxed);
+  return true;
+}
+
 Array search_sorted(const Array& sorted, const Array& values, bool is_right) {
-  const Array table = keys_of(sorted);
-  const std::span<const Index> keys = table.elements<Index>();
   Array places = writable(keys_of(values));
-  for (Index& place : places.elements<Index>()) {
-    place =
-        (is_right ? std::ranges::upper_bound(keys, place) : std::ranges::lower_bound(keys, place)) -
-        keys.begin();
+  const auto search = [&](const auto& key) {
+    for (Index& place : places.elements<Index>()) {
+      const auto is_before = [&](Index i) { return is_right ? key(i) <= place : key(i) < place; };
+      Index first = 0;
+      for (Index count = sorted.size(); count > 1; count -= count / 2) {
+        first += is_before(first + (count / 2) - 1) ? count / 2 : 0;
+      }
+      place = first + (sorted.size() > 0 && is_before(first) ? 1 : 0);
+    }
+  };
+  // To make all the keys first pays only for many searches.
+  constexpr Index kKeysForEachSearch = 32;
+  if (places.size() * kKeysForEachSearch < sorted.size()) {
+    search([&](Index i) { return key_at(sorted, i); });
+  } else {
+    const Array keys = keys_of(sorted);
+    search([all = keys.data<Index>()](Index i) { return all[i]; });
   }
   return places;
 }

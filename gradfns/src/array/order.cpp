@@ -19,6 +19,7 @@ struct Order : detail::Constant {
   Index count;
   bool is_descending;
 
+  bool operator==(const Order&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     detail::require_not_complex(x.dtype(), "x");
     return kernels::sorted_indices(x, count, is_descending);
@@ -27,10 +28,15 @@ struct Order : detail::Constant {
 
 struct Search : detail::Constant {
   bool is_right;
+  bool checks_order = false;  ///< As `interp` does.
 
+  bool operator==(const Search&) const = default;
   [[nodiscard]] Array eval(const Array& sorted, const Array& values) const {
     const DType dtype = kernels::promote(sorted.dtype(), values.dtype());
     detail::require_not_complex(dtype, "an operand");
+    if (checks_order && !kernels::is_ascending(sorted)) {
+      fail<ShapeError>("xp, of shape ", sorted.shape(), ", must not descend, nor hold NaN");
+    }
     return kernels::search_sorted(kernels::cast(sorted, dtype), kernels::cast(values, dtype),
                                   is_right);
   }
@@ -96,23 +102,26 @@ Tensor interp(Operand x, Operand xp, Operand fp) {
     }
     const Tensor at = cast(*x, detail::floating(detail::common_dtype(x, xp)));
     const Index last = xp->size() - 1;
-    const Tensor places = searchsorted(*xp, at, true);
-    if (!all(diff(cast<double>(detached(*xp))) >= 0)) {
-      fail<ShapeError>("xp, of shape ", xp->shape(), ", must not descend, nor hold NaN");
-    }
+    const Tensor places =
+        apply(kSearchsorted, Search{.is_right = true, .checks_order = true}, *xp, at);
     const RowChoice left{clip(places - 1, 0, std::max<Index>(last - 1, 0))};
     const RowChoice right{minimum(left.numbers + 1, last)};
     const Tensor start = detail::take(*xp, left);
     const Tensor end = detail::take(*xp, right);
     const Tensor is_before = at < start;
     const Tensor is_past = at > end || (at == end && start == end);
-    const Tensor share = (at - start) / (end - start);
+    // An infinite knot is infinitely far from any finite point.
+    const Tensor is_at_end = where(isinf(end), at == end, isinf(start) && at > start);
+    const Tensor share =
+        where(is_at_end, 1, where(isinf(start) && at == start, 0, (at - start) / (end - start)));
     const Tensor low = detail::take(*fp, left);
     const Tensor high = detail::take(*fp, right);
-    // From the nearer end, so that it is exact at both.
-    const Tensor is_near_start = share < 0.5;
-    const Tensor within = where(is_near_start, low, high) +
-                          mul_no_nan(where(is_near_start, share, share - 1), high - low);
+    // From the nearer end, so that it is exact at both; but not from an infinite one.
+    const Tensor is_near_start =
+        share == 0 || (share != 1 && !isinf(low) && (share < 0.5 || isinf(high)));
+    const Tensor rise = where(isinf(low) && low == high, 0, high - low);
+    const Tensor within =
+        where(is_near_start, low, high) + mul_no_nan(where(is_near_start, share, share - 1), rise);
     return where(is_before, low, where(is_past, high, within));
   };
   return compose(kInterp, body, *x, *xp, *fp);

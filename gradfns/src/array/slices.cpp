@@ -16,12 +16,13 @@ XTAPE_OP(kStridedSliceGrad, "strided_slice_grad");
 struct Slice : Move {
   Window window;
 
-  bool operator==(const Slice& other) const { return window == other.window; }
+  bool operator==(const Slice&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     Array y = kernels::slice(x, window);
     // A view would make the next write copy the whole.
-    return kernels::is_small_view(y.node()) && y.node().owner->written ? kernels::copy(y)
-                                                                       : std::move(y);
+    return kernels::is_small_view(y.node()) && y.node().owner->mark == kernels::Mark::written
+               ? kernels::copy(y)
+               : std::move(y);
   }
   void vjp(Tensor g, Sink& sink) const { sink.add_slice(0, window, std::move(g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {

@@ -161,6 +161,9 @@ struct Cofactors : Nonlinear {
     if (a.size() == 0) {
       return a;
     }
+    if (std::optional<Array> y = kernels::try_small(kernels::Algebra::cofactors, value_of(a))) {
+      return *std::move(y);
+    }
     const Balanced balanced(a);
     Tensor exponent = balanced.cofactor_shift;
     Tensor cofactors;
@@ -180,6 +183,9 @@ struct Cofactors : Nonlinear {
   static Tensor jvp(const Call& call, Tangents t) {
     return apply(kDet, CofactorSlope(), call.input(), t[0].value_or(Tensor()));
   }
+  [[nodiscard]] static Lowering lower(DType /*given*/) {
+    return {.formula = Formula::algebra, .algebra = kernels::Algebra::cofactors};
+  }
 };
 
 struct Det : Nonlinear {
@@ -189,6 +195,9 @@ struct Det : Nonlinear {
 
   static Tensor eval(const Tensor& a) {
     const Array matrices = detail::square_matrices(a);
+    if (std::optional<Array> y = kernels::try_small(kernels::Algebra::det, matrices)) {
+      return *std::move(y);
+    }
     const SplitDeterminants parts(matrices);
     return cast(times_two_to(parts.mantissa, parts.exponent), matrices.dtype());
   }
@@ -200,6 +209,9 @@ struct Det : Nonlinear {
   }
   static Tensor dependence(const Call& call, Tangents x, Sets& sets) {
     return reshape(sets.unite_over(x[0], {-2, -1}), call.output_shape());
+  }
+  [[nodiscard]] static Lowering lower(DType /*given*/) {
+    return {.formula = Formula::algebra, .algebra = kernels::Algebra::det};
   }
 };
 
@@ -228,6 +240,9 @@ struct Slogdet : Nonlinear {
   static std::vector<Tensor> eval(const Tensor& a) {
     detail::require_not_complex(a.dtype(), "a");
     const Array matrices = detail::square_matrices(a);
+    if (std::optional<Array> y = kernels::try_small(kernels::Algebra::slogdet, matrices)) {
+      return unpack(Tensor(*std::move(y)), -1);
+    }
     const Tensor pivots = kernels::signed_pivots(matrices);
     return {cast(prod(sign(pivots), -1), matrices.dtype()),
             cast(sum(log(abs(pivots)), -1), matrices.dtype())};
@@ -237,6 +252,9 @@ struct Slogdet : Nonlinear {
   }
   static std::vector<Tensor> jvp(const Call& call, Tangents t) {
     return {Tensor(), trace(solve(call.input(), t[0].value_or(Tensor())))};
+  }
+  [[nodiscard]] static Lowering lower(DType /*given*/) {
+    return {.formula = Formula::algebra, .algebra = kernels::Algebra::slogdet};
   }
 };
 

@@ -38,6 +38,9 @@ struct Cholesky : Nonlinear {
     const Tensor half = triangular_solve(lower, symmetrised(t[0].value_or(Tensor())));
     return matmul(lower, phi(triangular_solve(lower, adjoint(half))));
   }
+  [[nodiscard]] static Lowering lower(DType /*given*/) {
+    return {.formula = Formula::algebra, .algebra = kernels::Algebra::cholesky};
+  }
 };
 
 /// Passes its first input on, which must be zero in the columns that its second marks as tied.

@@ -104,6 +104,7 @@ struct Pinv : Nonlinear {
   static constexpr bool kRoundsAsWhole = true;
   double cutoff;
 
+  bool operator==(const Pinv&) const = default;
   [[nodiscard]] Tensor eval(const Tensor& a) const {
     const Array matrices = real_matrices(a);
     const kernels::SingularValues factors = kernels::svd(matrices);

@@ -26,7 +26,8 @@ Array solve_batch(const Array& a, const Array& b, Part part) {
   const Shape batch = kernels::broadcast_shapes(batch_of(a), batch_of(b));
   const Index order = a.shape().back();
   const Index columns = b.shape().back();
-  if (a.size() == order * order && b.size() > order * columns) {
+  if (order > kernels::kLargestSmallOrder && a.size() == order * order &&
+      b.size() > order * columns) {
     // One matrix serves the whole batch: all its right-hand sides share one factorisation.
     const Index count = b.size() / (order * columns);
     const auto swapped = [](const Array& x, const Shape& shape) {
@@ -40,8 +41,10 @@ Array solve_batch(const Array& a, const Array& b, Part part) {
   }
   const DType dtype = kernels::promote(a.dtype(), b.dtype());
   const auto spread = [&](const Array& x) {
-    return kernels::broadcast_to(kernels::cast(x, dtype),
-                                 kernels::spliced(x.shape(), 0, x.rank() - 2, batch));
+    return batch.empty()
+               ? kernels::cast(x, dtype)
+               : kernels::broadcast_to(kernels::cast(x, dtype),
+                                       kernels::spliced(x.shape(), 0, x.rank() - 2, batch));
   };
   return part == Part::whole ? kernels::solve(spread(a), spread(b))
                              : kernels::triangular_solve(spread(a), spread(b), part == Part::lower);
@@ -53,6 +56,7 @@ struct Solve : Nonlinear {
   static constexpr bool kRoundsAsWhole = true;
   Part part;
 
+  bool operator==(const Solve&) const = default;
   static unsigned reads(unsigned tracked) {
     return kInput0 | ((tracked & kInput0) != 0 ? kOutputs : 0);
   }
@@ -84,6 +88,12 @@ struct Solve : Nonlinear {
   static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
     return sets.unite(sets.unite_over(x[0], {-2, -1}), sets.unite_over(x[1], {-2}));
   }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.formula = Formula::algebra,
+            .algebra = part == Part::whole   ? kernels::Algebra::solve
+                       : part == Part::lower ? kernels::Algebra::solve_lower
+                                             : kernels::Algebra::solve_upper};
+  }
 };
 
 struct Inverse : Nonlinear {
@@ -106,6 +116,9 @@ struct Inverse : Nonlinear {
   }
   static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
     return sets.unite_over(x[0], {-2, -1});
+  }
+  [[nodiscard]] static Lowering lower(DType /*given*/) {
+    return {.formula = Formula::algebra, .algebra = kernels::Algebra::inverse};
   }
 };
 

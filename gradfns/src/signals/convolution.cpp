@@ -29,6 +29,7 @@ struct Convolve : Nonlinear {
   Shape shape;
   std::array<Shape, 2> given;
 
+  bool operator==(const Convolve&) const = default;
   static unsigned reads(unsigned tracked) { return detail::other_factors(tracked); }
 
   [[nodiscard]] Tensor eval(const Tensor& a, const Tensor& b) const {

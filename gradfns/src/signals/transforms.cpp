@@ -20,6 +20,7 @@ struct Fourier : Linear {
   static constexpr bool kRoundsAsWhole = true;
   bool is_inverse;
 
+  bool operator==(const Fourier&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     return kernels::fourier(
         kernels::cast(x, kernels::promote(detail::floating(x.dtype()), DType::complex64)),
@@ -75,6 +76,10 @@ Tensor transform(const Op& op, Tensor (*along_last)(const Tensor&, Index), const
     if (length < 1) {
       fail<ShapeError>("the length is ", length, " along axis ", along, " of shape ", x.shape(),
                        ", but must be positive");
+    }
+    if (length > kernels::kLongestTransform && x.size() > 0) {
+      fail<ShapeError>("a transform takes at most 2^29 points, but the length is ", length,
+                       ", for shape ", x.shape());
     }
     return detail::move_axis(along_last(detail::move_axis(x, along, x.rank() - 1), length),
                              x.rank() - 1, along);

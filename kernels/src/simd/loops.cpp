@@ -5,7 +5,7 @@
 #include <utility>
 #include <xtape/kernels/loops.hpp>
 
-#include "chain_loop.hpp"
+#include "fourier_pass.hpp"
 #include "pack.hpp"
 #include "pack_math.hpp"
 #include "tables.hpp"
@@ -106,10 +106,30 @@ struct AddSlope {
   }
 };
 
+/// One small whole exponent for all elements is common, and takes only products.
+template <class T, Loop General>
+void power_loop(Index count, void* out, const void* const* inputs, unsigned repeated) {
+  const auto loop_for = []<int N>(std::integral_constant<int, N>) -> Loop {
+    const auto power = [](Pack<T> x) { return rules::small_whole_power(x, N); };
+    return simd_loop<T, 1, decltype(power), true>;
+  };
+  const T exponent = repeated == 2 ? *static_cast<const T*>(inputs[1]) : 0;
+  const Loop loop = exponent == 2   ? loop_for(std::integral_constant<int, 2>())
+                    : exponent == 3 ? loop_for(std::integral_constant<int, 3>())
+                    : exponent == 4 ? loop_for(std::integral_constant<int, 4>())
+                                    : General;
+  loop(count, out, inputs, loop == General ? repeated : 0);
+}
+
 template <class T, const auto& R>
 constexpr Loop rule_loop() {
   const auto value = [](auto... operands) { return R.value(operands...); };
-  return simd_loop<T, R.kArity, decltype(value), kIsCheap<R>>;
+  constexpr Loop kLoop = simd_loop<T, R.kArity, decltype(value), kIsCheap<R>>;
+  if constexpr (rules::kRow<R> == rules::kRow<rules::kPow>) {
+    return power_loop<T, kLoop>;
+  } else {
+    return kLoop;
+  }
 }
 
 template <class T, const auto& R, std::size_t Operand>
@@ -159,13 +179,12 @@ constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
   return {.rules = {RuleLoops{rule_loop<T, Rules>(),
                               {slope_loop<T, Rules, 0>(), slope_loop<T, Rules, 1>()}}...},
           .folds = {fold<T, rules::kAdd, 0>, fold<T, rules::kMul, 1>, fold<T, rules::kMaximum, -1>,
-                    fold<T, rules::kMinimum, -1>},
-          .chain = chain_loop<T>};
+                    fold<T, rules::kMinimum, -1>}};
 }
 
 }  // namespace
 
 constinit const SimdTable XTAPE_SIMD_TABLE{XTAPE_SIMD_NAME, loops_for<float>(rules::Vectorised()),
-                                           loops_for<double>(rules::Vectorised())};
+                                           loops_for<double>(rules::Vectorised()), fourier_pass};
 
 }  // namespace xtape::kernels

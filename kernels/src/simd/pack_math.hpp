@@ -6,9 +6,10 @@
 #include <xtape/kernels/scalar_math.hpp>
 
 #include "pack.hpp"
+#include "sleef.hpp"
 
-// Functions of packs, within 4 ulp of the standard library and with its special values. xsimd
-// computes the lanes where it is that good, and the standard library the others. The long ones
+// Functions of packs, within 4 ulp of the standard library and with its special values. No lane's
+// result depends on another lane, so compiled code may group elements as it likes. The long ones
 // are compiled once, and not into each loop.
 namespace xtape::kernels {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header)
@@ -147,30 +148,17 @@ Pack<T> tanh(Pack<T> x) {
   return with_sign_of(x, (grown / (grown + 2)).lanes);
 }
 
-/// xsimd's reduction by multiples of π/2 loses digits for large arguments and small results.
-template <class T, class Fast>
-Pack<T> periodic(Fast fast, Unary exact, Pack<T> x) {
-  const auto moderate = abs(x) <= by_type<T>(60, 1e5);
-  const Pack<T> y = fast(select(moderate, x, Pack<T>(0)).lanes);
-  return where_trusted(moderate && abs(y) > abs(x) * by_type<T>(1e-4, 1e-9), y, exact, x);
-}
-
-template <class T>
-[[gnu::noinline]] Pack<T> sin(Pack<T> x) {
-  return periodic([](auto lanes) { return xsimd::sin(lanes); }, std::sin, x);
-}
-
-template <class T>
-[[gnu::noinline]] Pack<T> cos(Pack<T> x) {
-  return periodic([](auto lanes) { return xsimd::cos(lanes); }, std::cos, x);
-}
-
 template <class T>
 [[gnu::noinline]] Pack<T> pow(Pack<T> base, Pack<T> exponent) {
-  if (xsimd::all(exponent == 2)) {
-    return base * base;
+  const T first = exponent.spilled()[0];
+  if (rules::is_small_whole_power(first) && xsimd::all(exponent == first)) {
+    return rules::small_whole_power(base, first);
   }
-  return xsimd::all(exponent == 1) ? base : by_lane(std::pow, base, exponent);
+  Pack<T> y = by_sleef(XTAPE_SLEEF(pow, u10), base, exponent);
+  for (const double small : {1, 2, 3, 4}) {
+    y = select(exponent == small, rules::small_whole_power(base, small), y);
+  }
+  return y;
 }
 
 // The address of an inline function would export this instruction set's copy of it.
@@ -181,7 +169,47 @@ template <class T>
 
 template <class T>
 [[gnu::noinline]] Pack<T> power_slope(Pack<T> base, Pack<T> exponent) {
-  return xsimd::all(exponent == 2) ? 2 * base : by_lane(lane_power_slope, base, exponent);
+  const Pack<T> lower = exponent - 1;
+  return xsimd::all(lower + 1 == exponent && exponent != 0)
+             ? exponent * pow(base, lower)
+             : by_lane(lane_power_slope, base, exponent);
+}
+
+/// SLEEF gives up at the ends of some ranges, and flushes some tiny results to zero.
+template <class T>
+Pack<T> unless_extreme(Pack<T> fast, Unary exact, Pack<T> x) {
+  using Limits = std::numeric_limits<T>;
+  const auto is_normal =
+      abs(fast) >= Limits::min() / Limits::epsilon() && abs(fast) <= Limits::max();
+  return where_trusted(is_normal || x == 0, fast, exact, x);
+}
+
+#define XTAPE_BY_SLEEF(name, ulps)                                             \
+  template <class T>                                                           \
+  [[gnu::noinline]] Pack<T> name(Pack<T> x) {                                  \
+    return unless_extreme(by_sleef(XTAPE_SLEEF(name, ulps), x), std::name, x); \
+  }
+XTAPE_BY_SLEEF(sin, u35)
+XTAPE_BY_SLEEF(cos, u35)
+XTAPE_BY_SLEEF(tan, u35)
+XTAPE_BY_SLEEF(asin, u35)
+XTAPE_BY_SLEEF(acos, u35)
+XTAPE_BY_SLEEF(sinh, u35)
+XTAPE_BY_SLEEF(cosh, u35)
+XTAPE_BY_SLEEF(asinh, u10)
+XTAPE_BY_SLEEF(acosh, u10)
+XTAPE_BY_SLEEF(atanh, u10)
+XTAPE_BY_SLEEF(log2, u35)
+XTAPE_BY_SLEEF(log10, u10)
+XTAPE_BY_SLEEF(erf, u10)
+XTAPE_BY_SLEEF(erfc, u15)
+#undef XTAPE_BY_SLEEF
+
+template <class T>
+[[gnu::noinline]] Pack<T> hypot(Pack<T> a, std::type_identity_t<Pack<T>> b) {
+  const Pack<T> y = by_sleef(XTAPE_SLEEF(hypot, u35), a, b);
+  const auto may_overflow = y > std::numeric_limits<T>::max() / 2;
+  return xsimd::any(may_overflow) ? select(may_overflow, by_lane<T>(std::hypot, a, b), y) : y;
 }
 
 // clang-format off
@@ -190,21 +218,8 @@ template <class T> Pack<T> ceil(Pack<T> x) { return with_sign_of(x, xsimd::ceil(
 template <class T> Pack<T> nearbyint(Pack<T> x) { return with_sign_of(x, xsimd::nearbyint(x.lanes)); }
 template <class T> [[gnu::noinline]] Pack<T> atan(Pack<T> x) { return with_sign_of(x, xsimd::atan(x.lanes)); }
 
-template <class T> Pack<T> log2(Pack<T> x) { return by_lane(std::log2, x); }
-template <class T> Pack<T> log10(Pack<T> x) { return by_lane(std::log10, x); }
-template <class T> Pack<T> tan(Pack<T> x) { return by_lane(std::tan, x); }
-template <class T> Pack<T> asin(Pack<T> x) { return by_lane(std::asin, x); }
-template <class T> Pack<T> acos(Pack<T> x) { return by_lane(std::acos, x); }
-template <class T> Pack<T> sinh(Pack<T> x) { return by_lane(std::sinh, x); }
-template <class T> Pack<T> cosh(Pack<T> x) { return by_lane(std::cosh, x); }
-template <class T> Pack<T> asinh(Pack<T> x) { return by_lane(std::asinh, x); }
-template <class T> Pack<T> acosh(Pack<T> x) { return by_lane(std::acosh, x); }
-template <class T> Pack<T> atanh(Pack<T> x) { return by_lane(std::atanh, x); }
-template <class T> Pack<T> erf(Pack<T> x) { return by_lane(std::erf, x); }
-template <class T> Pack<T> erfc(Pack<T> x) { return by_lane(std::erfc, x); }
 template <class T> Pack<T> log_gamma(Pack<T> x) { return by_lane(lane_log_gamma, x); }
-template <class T> Pack<T> atan2(Pack<T> a, Pack<T> b) { return by_lane(std::atan2, a, b); }
-template <class T> Pack<T> hypot(Pack<T> a, auto b) { return by_lane<T>(std::hypot, a, b); }
+template <class T> Pack<T> atan2(Pack<T> a, Pack<T> b) { return by_sleef(XTAPE_SLEEF(atan2, u35), a, b); }
 template <class T> Pack<T> polygamma_of(auto n, Pack<T> x) { return by_lane<T>(rules::polygamma_of, n, x); }
 // clang-format on
 

@@ -18,6 +18,13 @@ enum class Layout : std::uint8_t {
   strided,
 };
 
+/// What has been noted of an array's elements.
+enum class Mark : std::uint8_t {
+  none,
+  written,    ///< Parts of it are being overwritten, one write after another.
+  ascending,  ///< They were found to be in order. So that this holds, it is never writable again.
+};
+
 /// A container of the user's, of any type, whose elements an array has taken over.
 using Container = std::unique_ptr<void, void (*)(void*)>;
 
@@ -41,7 +48,7 @@ struct Node {
   std::atomic<std::uint32_t> references = 1;
   DType dtype;
   Layout layout = Layout::contiguous;
-  bool written = false;  ///< Whether parts of it are being overwritten, one write after another.
+  std::atomic<Mark> mark = Mark::none;
   bool has_container = false;  ///< Whether a `Container`, and not the elements, follows it.
   Index size;
   std::byte* data = reinterpret_cast<std::byte*>(this + 1);
@@ -78,6 +85,7 @@ inline bool is_writable(const Node& node) {
     return n.references.load(std::memory_order_acquire) == 1;
   };
   return node.layout == Layout::contiguous && held_once(node) &&
+         node.mark.load(std::memory_order_relaxed) != Mark::ascending &&
          (node.owner == nullptr || held_once(*node.owner));
 }
 
@@ -137,8 +145,11 @@ class Array {
   [[nodiscard]] bool is_contiguous() const { return node_->layout == Layout::contiguous; }
   [[nodiscard]] bool is_writable() const { return kernels::is_writable(*node_); }
 
-  /// Sets `Node::written` on the storage of a writable array.
-  void note_written() const { (node_->owner != nullptr ? node_->owner : node_)->written = true; }
+  /// Sets `Mark::written` on the storage of a writable array.
+  void note_written() const {
+    (node_->owner != nullptr ? node_->owner : node_)
+        ->mark.store(Mark::written, std::memory_order_relaxed);
+  }
 
   template <class T = std::byte>
   [[nodiscard]] T* data() const {

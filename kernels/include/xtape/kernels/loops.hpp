@@ -4,7 +4,6 @@
 #include <atomic>
 #include <string_view>
 #include <vector>
-#include <xtape/kernels/chain.hpp>
 #include <xtape/kernels/map.hpp>
 #include <xtape/kernels/rules.hpp>
 #include <xtape/kernels/views.hpp>
@@ -35,7 +34,17 @@ using Fold = void (*)(Index count, void* out, const void* input);
 struct RealLoops {
   std::array<RuleLoops, rules::Vectorised::kSize> rules;
   std::array<Fold, 4> folds;
-  ChainLoop chain;
+};
+
+/// One pass of a Fourier transform in Stockham's form, which needs no reordering. It turns `stride`
+/// interleaved transforms of `radix * groups` points into `radix` times as many of `groups` points.
+struct FourierPass {
+  Index radix;  ///< 2, 3, 4, 5 or 7.
+  Index groups;
+  Index stride;
+  Index imaginary;  ///< How far each imaginary part lies behind its real part.
+  /// As pairs: the `radix` roots of unity, and then for each group its `radix - 1` factors.
+  const double* twiddles;
 };
 
 /// All that is compiled for one instruction set.
@@ -43,6 +52,7 @@ struct SimdTable {
   const char* name;
   RealLoops float32;
   RealLoops float64;
+  void (*fourier_pass)(const FourierPass& pass, const double* from, double* to);
 };
 
 extern constinit std::atomic<const SimdTable*> active_simd_table;

@@ -48,6 +48,15 @@ inline double log_gamma(double x) {
   return ::lgamma_r(x, &sign);
 }
 
+/// Whether an array takes this power by products, which stay within 2 ulp.
+constexpr bool is_small_whole_power(double b) { return b == 1 || b == 2 || b == 3 || b == 4; }
+
+template <class T>
+T small_whole_power(T a, double b) {
+  const T square = a * a;
+  return b == 1 ? a : b == 2 ? square : square * (b == 3 ? a : square);
+}
+
 /// b aᵇ⁻¹. Where `b - 1` would round, the power of a very large or small `a` would magnify that.
 inline double power_slope(double a, double b) {
   if (is_zero(b)) {

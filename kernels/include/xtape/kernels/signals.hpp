@@ -4,6 +4,8 @@
 
 namespace xtape::kernels {
 
+inline constexpr Index kLongestTransform = Index{1} << 29;
+
 /// The discrete Fourier transform along the last axis of a complex array, with no factor of 1/n in
 /// either direction. It computes in double precision.
 Array fourier(const Array& x, bool is_inverse);

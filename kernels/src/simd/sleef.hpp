@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sleef.h>
+
+#include <cstring>
+
+#include "pack.hpp"
+
+// SLEEF's forms of a function for doubles and for floats, at an accuracy. AVX-512 takes those for
+// AVX2, and so has the same bits.
+#ifdef __AVX2__
+#define XTAPE_SLEEF(name, ulps) Sleef_##name##d4_##ulps##avx2, Sleef_##name##f8_##ulps##avx2
+#else
+#define XTAPE_SLEEF(name, ulps) Sleef_##name##d2_##ulps, Sleef_##name##f4_##ulps
+#endif
+
+namespace xtape::kernels {
+namespace {  // NOLINT(misc-anonymous-namespace-in-header)
+
+/// Calls a function on registers of its own width, which may be wider or narrower than the packs.
+template <class T, class Register, class... Operands>
+[[gnu::noinline]] Pack<T> in_registers(Register (*function)(Operands...),
+                                       std::same_as<Pack<T>> auto... x) {
+  constexpr std::size_t kBytes = std::min(sizeof(Register), sizeof(Pack<T>));
+  Pack<T> y;
+  for (std::size_t offset = 0; offset < sizeof(y); offset += kBytes) {
+    const auto part = [offset](const Pack<T>& whole) {
+      Register lanes{};
+      std::memcpy(&lanes, reinterpret_cast<const std::byte*>(&whole) + offset, kBytes);
+      return lanes;
+    };
+    const Register result = function(part(x)...);
+    std::memcpy(reinterpret_cast<std::byte*>(&y) + offset, &result, kBytes);
+  }
+  return y;
+}
+
+template <class T>
+Pack<T> by_sleef(auto of_doubles, auto of_floats, Pack<T> x, auto... more) {
+  if constexpr (std::same_as<T, double>) {
+    return in_registers<T>(of_doubles, x, more...);
+  } else {
+    return in_registers<T>(of_floats, x, more...);
+  }
+}
+
+}  // namespace
+}  // namespace xtape::kernels
