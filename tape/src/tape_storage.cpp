@@ -36,6 +36,10 @@ Slot slot_of_stale(TapeStorage& storage, const Tensor& x) {
   if (found == storage.dropped_ids.end() || id < found->second.first || !is_floating(x.dtype())) {
     return 0;
   }
+  if (found->second.revive) {
+    const Tensor revived = found->second.revive(x);
+    return handle_of(revived).id() != id ? slot_of(&storage, revived) : 0;
+  }
   std::vector<Tensor> causes;
   for (const Slot slot : found->second.causes) {
     handle_of(causes.emplace_back()).set_id(slot != 0 ? storage.id_of(slot) : 0);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/tracer.hpp>
 
@@ -7,10 +8,16 @@ namespace xtape::detail {
 namespace {
 
 template <class Tell>
-void outwards(const Tell& tell) {
+void outwards(const Tell& tell, std::initializer_list<const Tensor*> about = {}) {
   for (Tracer* tracer = thread_state.innermost_tracer; tracer != nullptr;
        tracer = tracer->outer()) {
+    const bool is_last =
+        tracer->outer() == nullptr ||
+        std::ranges::any_of(about, [&](const Tensor* x) { return tracer->keeps_to_itself(*x); });
     tell(*tracer);
+    if (is_last) {
+      break;
+    }
   }
 }
 
@@ -44,9 +51,12 @@ bool Tracer::takes_scalars() const {
 }
 
 Record* Tracer::pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
-                        Results& results) const {
-  return outer() != nullptr ? outer()->run(op, primitive, inputs, results)
-                            : run_and_record(op, primitive, inputs, results);
+                        Results& results) {
+  const bool is_last = outer() == nullptr || std::ranges::any_of(inputs, [this](const Operand& x) {
+                         return keeps_to_itself(*x);
+                       });
+  return is_last ? run_and_record(op, primitive, inputs, results)
+                 : outer()->run(op, primitive, inputs, results);
 }
 
 Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
@@ -58,7 +68,7 @@ Record* trace_and_record(const Op& op, const Primitive& primitive, std::span<Ope
 
 void tell_tracers_of_read(const Tensor& x) {
   note_use(handle_of(x).id());
-  outwards([&](Tracer& tracer) { tracer.note_read(x); });
+  outwards([&](Tracer& tracer) { tracer.note_read(x); }, {&x});
 }
 
 void tell_tracers_of_alias(Tag known, Tag alias) {
@@ -67,7 +77,7 @@ void tell_tracers_of_alias(Tag known, Tag alias) {
 }
 
 void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y) {
-  outwards([&](Tracer& tracer) { tracer.note_scalar(op, a, b, y); });
+  outwards([&](Tracer& tracer) { tracer.note_scalar(op, a, b, y); }, {&a, &b});
 }
 
 void tell_tracers_of_effect(const char* what) {

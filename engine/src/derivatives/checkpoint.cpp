@@ -175,10 +175,14 @@ struct Checkpoint : Attached {
 
 std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
   TapeStorage* storage = thread_state.recording;
-  // The ops themselves are needed for higher derivatives, patterns and programs.
-  if (storage == nullptr || storage->depth > 1 || storage->needs_every_op ||
-      thread_state.is_tracing()) {
+  // The ops themselves are needed for higher derivatives and patterns.
+  if (storage == nullptr || storage->depth > 1 || storage->needs_every_op) {
     return f(inputs);
+  }
+  if (thread_state.is_tracing()) {
+    std::optional<std::vector<Tensor>> outputs =
+        thread_state.innermost_tracer->checkpoint(f, inputs);
+    return outputs ? *std::move(outputs) : f(inputs);
   }
   std::vector<Tensor> all(inputs.begin(), inputs.end());
   std::vector<Slot> slots(all.size());

@@ -99,7 +99,7 @@ class RecordedSweep final : public ReverseSweep {
     Tensor& sum = adjoints_[slot - plan_.floor()];
     std::uint8_t& terms = terms_[slot - plan_.floor()];
     if (terms == 0) {
-      sum = kernels::zeros(storage_.entry(slot).dtype(), storage_.entry(slot).shape());
+      sum = kernels::uniform_zeros(storage_.entry(slot).dtype(), storage_.entry(slot).shape());
     }
     terms = std::min<std::uint8_t>(terms + 1, kLongSum);
     if (terms == kLongSum) {

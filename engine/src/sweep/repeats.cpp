@@ -39,10 +39,10 @@ Recipe recipe_of(const TapeStorage& storage, Slot slot) {
     return {};
   }
   const Dims strides = kernels::row_major_strides(storage.entry(record->inputs[0]).shape());
-  return {
-      {record->inputs[0], 0},
-      std::inner_product(strides.begin(), strides.end(), window->start.begin(), std::uint64_t{0}),
-      1};
+  return {{record->inputs[0], 0},
+          static_cast<std::uint64_t>(
+              std::inner_product(strides.begin(), strides.end(), window->start.begin(), Index{0})),
+          1};
 }
 
 }  // namespace

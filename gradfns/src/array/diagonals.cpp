@@ -37,6 +37,7 @@ struct Band : Move {
   Index lower;
   Index upper;
 
+  bool operator==(const Band&) const = default;
   [[nodiscard]] Array eval(const Operand& x) const {
     const Index rows = x->shape(-2);
     const Index columns = x->shape(-1);

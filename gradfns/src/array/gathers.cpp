@@ -23,10 +23,15 @@ struct RowAxes {
   Index first;
   Index last;
 
+  bool operator==(const RowAxes&) const = default;
   [[nodiscard]] RowChoice with(const Tensor& numbers) const { return {numbers, first, last}; }
   [[nodiscard]] RowAxes behind_batch() const { return {first + 1, last + 1}; }
   [[nodiscard]] Rows rows(Array numbers) const {
     return {kernels::contiguous(std::move(numbers)), first, last};
+  }
+  [[nodiscard]] Lowering lowered_to(detail::Formula formula) const {
+    return {.formula = formula,
+            .row_axes = {static_cast<std::uint8_t>(first), static_cast<std::uint8_t>(last)}};
   }
 };
 
@@ -34,6 +39,7 @@ struct Take : Move {
   static constexpr unsigned kReads = kInput1;
   RowAxes axes;
 
+  bool operator==(const Take&) const = default;
   [[nodiscard]] Array eval(const Array& x, const Array& numbers) const {
     return kernels::take(x, axes.rows(numbers));
   }
@@ -50,6 +56,9 @@ struct Take : Move {
     return b.varies[0] == 0 ? apply(b.op, *this, b.inputs[0], b.inputs[1])
                             : detail::take_in_batches(b.inputs[0], b.inputs[1], 1, axes.last + 1);
   }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return axes.lowered_to(detail::Formula::gather);
+  }
 };
 
 struct Scatter : Linear {
@@ -57,6 +66,7 @@ struct Scatter : Linear {
   RowAxes axes;
   Shape shape;
 
+  bool operator==(const Scatter&) const = default;
   [[nodiscard]] Array eval(const Array& updates, const Array& numbers) const {
     Array y = kernels::zeros(updates.dtype(), shape);
     kernels::add_to_rows(y, axes.rows(numbers), updates);
@@ -72,6 +82,9 @@ struct Scatter : Linear {
     return apply(b.op, Scatter{.axes = axes.behind_batch(), .shape = batched(b, shape)},
                  b.inputs[0], b.inputs[1]);
   }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return axes.lowered_to(detail::Formula::scatter);
+  }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
     return sets.unite_at(shape, axes.with(call.input(1)), x[0]);
   }
@@ -83,6 +96,7 @@ struct WriteRows : Linear {
   RowAxes axes;
   bool adds;
 
+  bool operator==(const WriteRows&) const = default;
   [[nodiscard]] Array eval(const Operand& x, const Tensor& numbers, const Tensor& updates) const {
     // These are held first, in case either is `x` itself.
     const Rows rows = axes.rows(value_of(numbers));
@@ -125,6 +139,9 @@ struct WriteRows : Linear {
     return apply(b.op, WriteRows{.axes = axes.behind_batch(), .adds = adds}, take_spread(b, 0),
                  b.inputs[1], take_spread(b, 2));
   }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return adds ? axes.lowered_to(detail::Formula::add_rows) : Lowering();
+  }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
     return adds ? sets.unite(x[0],
                              sets.unite_at(call.output_shape(), axes.with(call.input(1)), x[2]))
@@ -134,9 +151,21 @@ struct WriteRows : Linear {
   }
 };
 
+/// Checks indices into a shape, and numbers their rows: along an axis, or else at coordinates.
+struct RowNumbers {
+  Shape shape;
+  std::optional<Index> axis;
+
+  bool operator==(const RowNumbers&) const = default;
+  Array operator()(const Array& indices) const {
+    return (axis ? kernels::rows_along(indices, shape, *axis) : kernels::rows_at(indices, shape))
+        .numbers;
+  }
+};
+
 /// The rows whose coordinates in `shape` lie along the last axis of `indices`.
 RowChoice choice_at(const Op& op, const Tensor& indices, const Shape& shape) {
-  const auto numbers = [shape](const Array& x) { return kernels::rows_at(x, shape).numbers; };
+  const RowNumbers numbers{shape, std::nullopt};
   return {compute(op, numbers, indices), 0, indices.shape().back()};
 }
 
@@ -217,9 +246,7 @@ Tensor detail::add_rows(Tensor x, const RowChoice& rows, const Tensor& updates) 
 Tensor gather(const Tensor& x, const Tensor& indices, Axis axis) {
   const auto body = [&] {
     const Index along = kernels::wrap_axis(axis, x.shape());
-    const auto numbers = [shape = x.shape(), along](const Array& given) {
-      return kernels::rows_along(given, shape, along).numbers;
-    };
+    const RowNumbers numbers{x.shape(), along};
     return detail::take(x, {compute(kGather, numbers, indices), along, along + 1});
   };
   return compose(kGather, body, x, indices);
@@ -236,9 +263,7 @@ Tensor detail::lookup::gather(Operand x, Operand indices, Axis axis, Integer bat
     const Index along = kernels::wrap_axis(axis, x->shape());
     const Index batch =
         checked_batch_rank(*x, *indices, batch_dims, std::min(along, indices->rank()));
-    const auto numbers = [shape = x->shape(), along](const Array& given) {
-      return kernels::rows_along(given, shape, along).numbers;
-    };
+    const RowNumbers numbers{x->shape(), along};
     Tensor y = take_in_batches(move_axis(*x, along, batch), compute(kGather, numbers, *indices),
                                batch, batch + 1);
     for (Index i = 0; i < along - batch; ++i) {

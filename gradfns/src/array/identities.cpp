@@ -19,6 +19,7 @@ struct CheckNumerics : Nonlinear {
   std::string message;
   const char* pass;
 
+  bool operator==(const CheckNumerics&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     if (const Index offset = kernels::find_non_finite(x); offset >= 0) {
       const Dims at = kernels::unravel(offset, x.shape());

@@ -75,6 +75,7 @@ struct Partition {
   Dims sizes;  ///< Empty if all are equal.
   bool drops_axis;
 
+  bool operator==(const Partition&) const = default;
   [[nodiscard]] Partition behind_batch() const { return {axis + 1, count, sizes, drops_axis}; }
 
   /// Calls `visit(i, window)` for each piece.
@@ -92,6 +93,7 @@ struct Join : Move {
   Partition parts;
   Shape shape;
 
+  bool operator==(const Join&) const = default;
   [[nodiscard]] Array eval(std::span<Operand> x) const {
     // Scalar code packs very many.
     const auto handle = [](const Operand& piece) -> const detail::Handle& {
@@ -163,6 +165,7 @@ struct Cut : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Partition parts;
 
+  bool operator==(const Cut&) const = default;
   [[nodiscard]] std::vector<Tensor> eval(const Array& x) const {
     std::vector<Tensor> pieces = list_with_room(parts.count);
     parts.each(x.shape(), [&](std::size_t /*i*/, const Window& window) {

@@ -23,7 +23,7 @@ struct Reshape : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
-  bool operator==(const Reshape& other) const { return shape == other.shape; }
+  bool operator==(const Reshape&) const = default;
   [[nodiscard]] Array eval(const Array& x) const { return kernels::reshape(x, shape); }
   static void vjp(Tensor g, Sink& sink) {
     g = reshape(g, sink.shape(0));  // Drops the old handle, so that the sink may take the buffer.
@@ -38,7 +38,7 @@ struct Transpose : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Dims order;
 
-  bool operator==(const Transpose& other) const { return order == other.order; }
+  bool operator==(const Transpose&) const = default;
   [[nodiscard]] Array eval(const Array& x) const { return kernels::transpose(x, order); }
   void vjp(const Tensor& g, Sink& sink) const {
     sink.add(0, apply(kTranspose, Transpose{.order = kernels::inverted(order)}, g));
@@ -52,6 +52,7 @@ struct Reverse : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   AxisSet axes;
 
+  bool operator==(const Reverse&) const = default;
   [[nodiscard]] Array eval(const Array& x) const { return kernels::reverse(x, axes); }
   void vjp(const Tensor& g, Sink& sink) const { sink.add(0, apply(kReverse, *this, g)); }
   [[nodiscard]] Tensor batch(const Batch& b) const {
@@ -63,7 +64,7 @@ struct Broadcast : Move {
   static constexpr auto kLowersTo = Lowering::Kind::view;
   Shape shape;
 
-  bool operator==(const Broadcast& other) const { return shape == other.shape; }
+  bool operator==(const Broadcast&) const = default;
   [[nodiscard]] Array eval(const Tensor& x) const {
     if (x.dtype() != DType::float64 || x.rank() > 0 || std::ranges::count(shape, 0) > 0) {
       return kernels::broadcast_to(detail::value_of(x), shape);
@@ -84,6 +85,7 @@ struct ReverseSequence : Move {
   Index seq;
   Index batch_axis;
 
+  bool operator==(const ReverseSequence&) const = default;
   [[nodiscard]] Array eval(const Array& x, const Tensor& lengths) const {
     const Array counts = detail::integer_value(lengths, "lengths");
     Array y = kernels::copy(x);

@@ -70,6 +70,7 @@ struct Pad : Move {
   Shape shape;
   DType dtype;
 
+  bool operator==(const Pad&) const = default;
   [[nodiscard]] Array eval(const Array& x, const Array& given_fill) const {
     constexpr Index kCheaperToFillAll = 1024;
     const Array fill = kernels::cast(given_fill, dtype);
@@ -110,6 +111,9 @@ struct Pad : Move {
     return apply(b.op,
                  Pad{.interior = batched(b, interior), .shape = batched(b, shape), .dtype = dtype},
                  b.inputs[0], b.inputs[1]);
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.window = &interior, .formula = detail::Formula::pad};
   }
 };
 

@@ -24,6 +24,7 @@ const kernels::Node* storage_of(const kernels::Node& node) {
 struct WriteWindow : detail::WindowChange {
   bool adds;
 
+  bool operator==(const WriteWindow&) const = default;
   [[nodiscard]] Array eval(const Operand& x, Operand& value) const {
     Array source = detail::value_as(*value, x->dtype());
     const detail::Handle& handle = detail::handle_of(*x);

@@ -20,7 +20,7 @@ struct Convert : Linear {
   static constexpr auto kBatching = Batching::broadcasts;
   DType dtype;
 
-  bool operator==(const Convert& other) const { return dtype == other.dtype; }
+  bool operator==(const Convert&) const = default;
   [[nodiscard]] Array eval(const Array& x) const { return kernels::cast(x, dtype); }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }
   [[nodiscard]] Lowering lower(DType given) const {
@@ -51,6 +51,7 @@ struct MakeComplex : Linear {
   static constexpr auto kBatching = Batching::broadcasts;
   DType part;
 
+  bool operator==(const MakeComplex&) const = default;
   [[nodiscard]] Array eval(const Array& re, const Array& im) const {
     return kernels::make_complex(kernels::cast(re, part), kernels::cast(im, part));
   }

@@ -145,7 +145,13 @@ Tensor Elementwise::add_term(const Call& call, std::size_t operand, Tangent sum,
   const RuleSlope& slope = rule().slopes[operand];
   const auto is_read = [&](std::size_t bit) { return ((slope.reads >> bit) & 1U) != 0; };
   const Record& record = call.record();
-  if (record.loops != nullptr && slope.reads != 0 && thread_state.recording == nullptr) {
+  // A compiler can see into the ops of a slope, but not into its loop. Only the loops that mostly
+  // skip an exponential are worth that.
+  const bool is_spelled = thread_state.is_tracing() && record.loops != nullptr &&
+                          (!has_row(rules::List<rules::kTanh, rules::kSigmoid>(), row) ||
+                           kernels::checked_size(call.output_shape()) <= kTinySize);
+  if (record.loops != nullptr && slope.reads != 0 && thread_state.recording == nullptr &&
+      !is_spelled) {
     kernels::PoolVector<Operand> x;
     x.reserve(kernels::kMaxLoopInputs);
     // The tangent of a flat entry is float64, whatever its value was.
@@ -159,7 +165,9 @@ Tensor Elementwise::add_term(const Call& call, std::size_t operand, Tangent sum,
       }
     }
     return apply({rule().op.name, SweepPolicy::none},
-                 AddSlope{.loop = record.loops->slopes[operand].add}, std::span(x));
+                 AddSlope{.loop = record.loops->slopes[operand].add,
+                          .reads_two = std::popcount(slope.reads) == 2},
+                 std::span(x));
   }
   std::array<Tensor, 3> values;
   for (std::size_t bit = 0; bit < 3; ++bit) {

@@ -18,13 +18,17 @@ Array map_operands(kernels::Loop loop, DType dtype, std::span<Operand> x);
 struct AddSlope : Constant {
   static constexpr auto kBatching = Batching::broadcasts;
   kernels::Loop loop;
+  bool reads_two;
 
-  bool operator==(const AddSlope& other) const { return loop == other.loop; }
+  bool operator==(const AddSlope&) const = default;
   [[nodiscard]] Array eval(std::span<Operand> x) const {
     return map_operands(loop, x[1]->dtype(), x);
   }
   [[nodiscard]] Lowering lower(DType /*given*/) const {
-    return {.kind = Lowering::Kind::loop, .adds = true, .loop = loop};
+    return {.kind = Lowering::Kind::loop,
+            .adds = true,
+            .loop = loop,
+            .formula = reads_two ? Formula::slope : Formula::none};
   }
 };
 
@@ -35,9 +39,7 @@ struct Elementwise : Nonlinear {
   /// In `Real` code every slope is a gate, since a pending factor of zero must act as one.
   bool is_real_code = false;
 
-  bool operator==(const Elementwise& other) const {
-    return row == other.row && is_real_code == other.is_real_code;
-  }
+  bool operator==(const Elementwise&) const = default;
   [[nodiscard]] const RuleRow& rule() const { return kRuleTable[row]; }
 
   [[nodiscard]] unsigned reads(unsigned tracked) const {
@@ -87,7 +89,6 @@ struct Elementwise : Nonlinear {
   [[nodiscard]] Lowering lower(DType given) const {
     return {.kind = Lowering::Kind::loop,
             .adds = row == kernels::rules::kRow<kernels::rules::kAdd>,
-            .depends_on_lanes = !has_row(kernels::rules::CorrectlyRounded(), row),
             .loop = kernels::value_loop(row, given),
             .formula = is_real(given) ? Formula::row : Formula::none,
             .row = row};

@@ -34,9 +34,7 @@ struct Relate : detail::Constant {
   Relation relation;
   DType dtype;
 
-  bool operator==(const Relate& other) const {
-    return relation == other.relation && dtype == other.dtype;
-  }
+  bool operator==(const Relate&) const = default;
   [[nodiscard]] kernels::Loop loop() const {
     namespace rules = kernels::rules;
     switch (relation) {
@@ -71,7 +69,7 @@ struct HasProperty : detail::Constant {
   static constexpr auto kBatching = Batching::broadcasts;
   kernels::Property property;
 
-  bool operator==(const HasProperty& other) const { return property == other.property; }
+  bool operator==(const HasProperty&) const = default;
   [[nodiscard]] Array eval(const Array& x) const { return kernels::has_property(property, x); }
   [[nodiscard]] Lowering lower(DType given) const {
     // In the order of `kernels::Property`.
@@ -91,7 +89,7 @@ struct Where : Nonlinear {
   static constexpr unsigned kReads = kInput0;
   DType dtype;
 
-  bool operator==(const Where& other) const { return dtype == other.dtype; }
+  bool operator==(const Where&) const = default;
   [[nodiscard]] Array eval(const Array& condition, const Array& a, const Array& b) const {
     return kernels::where(condition, kernels::cast(a, dtype), kernels::cast(b, dtype));
   }

@@ -23,6 +23,7 @@ struct Product : Nonlinear {
   std::array<bool, 2> is_flipped;
   std::array<bool, 2> is_vector;
 
+  bool operator==(const Product&) const = default;
   static unsigned reads(unsigned tracked) { return detail::other_factors(tracked); }
 
   [[nodiscard]] Array eval(const Array& a, const Array& b) const {
@@ -95,6 +96,9 @@ struct Product : Nonlinear {
       return is_vector[0] || is_vector[1] ? united : expand_dims(united, side == 0 ? -1 : -2);
     };
     return sets.unite(lines(0), lines(1));
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.formula = Formula::product, .is_flipped = is_flipped};
   }
 };
 

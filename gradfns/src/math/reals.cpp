@@ -45,6 +45,9 @@ struct Answer : detail::Constant {
   static constexpr auto kBatching = Batching::broadcasts;
   detail::Question question;
 
+  bool operator==(const Answer& other) const {
+    return question.formula == other.question.formula && question.answer == other.question.answer;
+  }
   [[nodiscard]] Tensor eval(std::span<Operand> x) const {
     if (x[0]->rank() + x[1]->rank() == 0) {
       return question.answer(x[0]->item(), x[1]->item());
@@ -62,6 +65,7 @@ struct ExactValue : Nonlinear {
   static constexpr auto kBatching = Batching::broadcasts;
   detail::Ternary exact;
 
+  bool operator==(const ExactValue&) const = default;
   [[nodiscard]] Array eval(std::span<Operand> x) const { return map_numbers(x.subspan(1), exact); }
   [[nodiscard]] Lowering lower(DType /*dtype*/) const {
     return {.formula = Formula::ternary, .ternary = exact};

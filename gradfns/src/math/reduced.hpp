@@ -14,6 +14,7 @@ class Reduced {
   Reduced(const Shape& shape, const Axes& axes, bool keeps_axes)
       : shape_(shape), set_(axes.of(shape)), keeps_axes_(keeps_axes) {}
 
+  bool operator==(const Reduced&) const = default;
   [[nodiscard]] const Shape& input_shape() const { return shape_; }
   [[nodiscard]] kernels::AxisSet set() const { return set_; }
   [[nodiscard]] bool keeps_axes() const { return keeps_axes_; }

@@ -84,6 +84,7 @@ Array reduce(Reduction reduction, const Array& x, const Reduced& reduced) {
 struct Sum : Linear {
   Reduced reduced;
 
+  bool operator==(const Sum&) const = default;
   [[nodiscard]] Tensor eval(const Array& x) const {
     if (reduced.leaves_scalar() && x.dtype() == DType::float64 && x.is_contiguous() &&
         x.size() > 0) {
@@ -95,9 +96,8 @@ struct Sum : Linear {
     sink.add(0, broadcast_to(reduced.align(g), reduced.input_shape()));
   }
   [[nodiscard]] Tensor batch(const Batch& b) const { return detail::Reduced::batch(*this, b); }
-  [[nodiscard]] Lowering lower(DType given) const {
-    return {.kind = is_real(given) && reduced.list(false).empty() ? Lowering::Kind::sum
-                                                                  : Lowering::Kind::opaque};
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.formula = Formula::sum, .axes = reduced.set()};
   }
   Tensor dependence(const Call& call, Tangents x, Sets& sets) const {
     return reshape(sets.unite_over(x[0], reduced.list()), call.output_shape());
@@ -108,6 +108,7 @@ struct Prod : Nonlinear {
   static constexpr unsigned kReads = kInput0;
   Reduced reduced;
 
+  bool operator==(const Prod&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     return reduce(Reduction::prod, countable(x), reduced);
   }
@@ -129,6 +130,7 @@ struct Extreme : Nonlinear {
   Reduced reduced;
   Reduction which;
 
+  bool operator==(const Extreme&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     detail::require_not_complex(x.dtype(), "x");
     return reduce(which, x, reduced);
@@ -153,6 +155,7 @@ struct Norm : Nonlinear {
   static constexpr unsigned kReads = kInput0 | kOutputs;
   Reduced reduced;
 
+  bool operator==(const Norm&) const = default;
   [[nodiscard]] Tensor eval(const Tensor& x) const {
     return euclidean_norm(x, reduced.list(), reduced.keeps_axes());
   }
@@ -201,6 +204,7 @@ struct Truth : detail::Constant {
   Reduced reduced;
   Reduction which;
 
+  bool operator==(const Truth&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     return reduce(which, kernels::cast(x, DType::boolean), reduced);
   }

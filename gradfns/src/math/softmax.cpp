@@ -45,6 +45,7 @@ struct Softmax : Nonlinear {
   Dims axes;
   bool is_slope = false;
 
+  bool operator==(const Softmax&) const = default;
   [[nodiscard]] Tensor eval(const Tensor& given) const {
     const Tensor x = detail::real_value(given, "x");
     Tensor y = exp(lowered(x, axes));
@@ -77,6 +78,7 @@ struct LogSumExp : Nonlinear {
   static constexpr unsigned kReads = kInput0;
   detail::Reduced reduced;
 
+  bool operator==(const LogSumExp&) const = default;
   [[nodiscard]] Tensor eval(const Tensor& given) const {
     const Tensor x = detail::real_value(given, "x");
     const Tensor top = max(x, reduced.list(), keepdims);
@@ -104,6 +106,7 @@ struct LogSoftmax : Nonlinear {
   static constexpr bool kRoundsAsWhole = true;
   Index axis;
 
+  bool operator==(const LogSoftmax&) const = default;
   [[nodiscard]] Tensor eval(const Tensor& given) const {
     const Tensor y = lowered(detail::real_value(given, "x"), axis);
     return y - log_sum_of_lowered(y, axis);

@@ -16,6 +16,7 @@
 #include <xtape/real_math.hpp>
 #include <xtape/registry.hpp>
 #include <xtape/runtime.hpp>
+#include <xtape/scan.hpp>
 #include <xtape/solvers.hpp>
 #include <xtape/sparse_derivatives.hpp>
 #include <xtape/tape.hpp>

@@ -66,6 +66,14 @@ template <class F>
 struct Computed : Constant {
   static constexpr auto kBatching = Batching::one_by_one;
   F eval;
+
+  bool operator==([[maybe_unused]] const Computed& other) const {
+    if constexpr (std::equality_comparable<F> && !std::is_empty_v<F>) {
+      return eval == other.eval;
+    } else {
+      return std::is_empty_v<F>;
+    }
+  }
 };
 
 /// Runs an op that has no gradient, and so is only the function `eval`.

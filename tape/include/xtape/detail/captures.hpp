@@ -22,6 +22,9 @@ class Captures {
   /// In the order of their first use.
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
 
+  /// Whether the pause is that of a checkpoint, whose ops a later pass records after all.
+  bool is_of_checkpoint = false;
+
  private:
   std::unordered_set<Tag> ids_;
   std::vector<Tensor> tensors_;

@@ -4,7 +4,10 @@
 
 namespace xtape::detail {
 
-/// What a primitive computes for each element, in terms that a compiler can reason about.
+/// Arrays of up to so many elements are compiled as so many scalars.
+inline constexpr std::int64_t kTinySize = 16;
+
+/// What a primitive computes, in terms that a compiler can reason about.
 enum class Formula : std::uint8_t {
   // These start as `kernels::Comparison` does.
   equal,
@@ -18,6 +21,15 @@ enum class Formula : std::uint8_t {
   choose,    ///< Its second input where its first holds, and otherwise its third.
   function,  ///< A plain function of its first and last inputs.
   ternary,   ///< A plain function of its last three inputs.
+  slope,     ///< The loop of a slope that reads two values: see `kernels::SlopeLoop::add`.
+  // The rest are not elementwise.
+  gather,    ///< The rows of its first input that the second numbers.
+  scatter,   ///< Zeros, with its first input added to the rows that the second numbers.
+  add_rows,  ///< Its first input, with the third added to the rows that the second numbers.
+  pad,       ///< Its first input in a window, and the second all around.
+  sum,       ///< Over some axes.
+  product,   ///< Of matrices or vectors.
+  algebra,   ///< What `kernels::SmallAlgebra` does to a matrix that is small and plain.
   none,
 };
 
@@ -28,6 +40,8 @@ struct ScalarOp {
   bool is_real_code : 1 = false;
   /// Whether it is a part of a slope or of the chain rule, and so need only be right to rounding.
   bool is_derivative : 1 = false;
+
+  bool operator==(const ScalarOp&) const = default;
 };
 
 }  // namespace xtape::detail

@@ -4,9 +4,13 @@
 #include <optional>
 #include <xtape/detail/formula.hpp>
 #include <xtape/kernels/map.hpp>
+#include <xtape/kernels/small_algebra.hpp>
 #include <xtape/kernels/views.hpp>
 
 namespace xtape::detail {
+
+class Body;
+struct Repetition;
 
 /// What a primitive amounts to, so that a compiled program can do its work without calling it.
 /// All but an opaque one must be unable to fail on inputs of the shapes that it has met before.
@@ -16,7 +20,6 @@ struct Lowering {
     view,    ///< `eval` gives views of its one input, where the strides allow that.
     passes,  ///< Its results are its last inputs.
     loop,    ///< `loop`, over inputs that broadcast.
-    sum,     ///< The sum of all elements.
     write,   ///< It overwrites its changed window with its second input, or adds that to it.
     join,    ///< It lays its inputs side by side along `axis`.
   };
@@ -24,20 +27,27 @@ struct Lowering {
   Kind kind = Kind::opaque;
   /// Whether the result is the first input plus a term, which the others decide.
   bool adds = false;
-  /// Whether a result's last bit may depend on which elements share its SIMD register.
-  bool depends_on_lanes = false;
   /// The dtype to which `loop` needs the inputs cast, from `first_cast` on.
   std::optional<DType> operand_dtype = std::nullopt;
   std::uint8_t first_cast = 0;
   std::uint8_t axis = 0;
   kernels::Loop loop = nullptr;
-  const kernels::Window* window = nullptr;  ///< Of a view that is a slice.
+  const kernels::Window* window = nullptr;  ///< Of a view that is a slice, or of a pad.
+  /// The sub-program of a checkpoint, or of a rolled loop.
+  const Body* body = nullptr;
+  const Repetition* repetition = nullptr;
 
-  /// What it does to single numbers. The next three serve the formulas of their names.
+  /// What it does to single numbers. Each of the members that follow serves one formula.
   Formula formula = Formula::none;
   std::uint8_t row = 0;
   double (*function)(double a, double b) = nullptr;
   double (*ternary)(double a, double b, double c) = nullptr;
+  kernels::AxisSet axes{};
+  std::array<std::uint8_t, 2> row_axes{};  ///< The first that rows are chosen along, and the end.
+  std::array<bool, 2> is_flipped{};        ///< For each factor, of which a vector is a row.
+  kernels::Algebra algebra{};
+
+  bool operator==(const Lowering&) const = default;
 };
 
 }  // namespace xtape::detail

@@ -50,6 +50,7 @@ enum class Batching : std::uint8_t {
 };
 
 /// What a primitive may declare, and what holds if it does not. Derive from one of the bases below.
+/// One that has attributes should also have `==`, so that compiled code can share its calls.
 struct Declarations {
   /// What the rules read, and so what the tape saves. A primitive may define
   /// `reads(tracked inputs)` instead.
@@ -62,16 +63,26 @@ struct Declarations {
   bool operator==(const Declarations&) const = default;
 };
 
-struct Nonlinear : Declarations {};
+struct Nonlinear : Declarations {
+  bool operator==(const Nonlinear&) const = default;
+};
 /// Its results have no gradient, and so it has only `eval`.
-struct Constant : Declarations {};
+struct Constant : Declarations {
+  bool operator==(const Constant&) const = default;
+};
 /// Linear in its first input, with any others saved. Unless it has a `jvp`, it is its own.
-struct Linear : Declarations {};
+struct Linear : Declarations {
+  bool operator==(const Linear&) const = default;
+};
 /// Each element of its result is an element of an input, or zero.
-struct Move : Linear {};
+struct Move : Linear {
+  bool operator==(const Move&) const = default;
+};
 /// It changes only a window of its first input.
 struct WindowChange : Linear {
   kernels::Window changed;
+
+  bool operator==(const WindowChange&) const = default;
 };
 /// Its result is less accurate than its dtype.
 struct Inexact : Linear {
@@ -355,7 +366,8 @@ class PrimitiveOf final : public Primitive {
   [[nodiscard]] bool equals([[maybe_unused]] const Primitive& other) const override {
     // An operator that is only inherited would overlook the attributes.
     if constexpr (std::is_empty_v<P> ||
-                  std::same_as<decltype(&P::operator==), bool (P::*)(const P&) const>) {
+                  std::same_as<decltype(&P::operator==), bool (P::*)(const P&) const> ||
+                  std::same_as<decltype(&P::operator==), bool (P::*)(const P&) const noexcept>) {
       return typeid(other) == typeid(*this) && p_ == static_cast<const PrimitiveOf&>(other).p_;
     } else {
       return false;

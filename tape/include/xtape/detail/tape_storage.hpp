@@ -149,6 +149,8 @@ class TapeStorage : public TapeEnd {
   struct DroppedIds {
     Tag first;
     std::span<const Slot> causes;  ///< The checkpoint's inputs.
+    /// If it is set, it gives such a value afresh, with its gradient.
+    std::function<Tensor(const Tensor&)> revive;
   };
 
   Arena arena;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <vector>
 #include <xtape/detail/formula.hpp>
 #include <xtape/detail/op.hpp>
 #include <xtape/detail/thread_state.hpp>
@@ -37,6 +38,8 @@ class Tracer {
                            Tensor& /*y*/) {}
   /// Code that is not an op has read the elements of `x`.
   virtual void note_read(const Tensor& /*x*/) {}
+  /// Whether the tracers around this one are to hear nothing of what is done with `x`.
+  [[nodiscard]] virtual bool keeps_to_itself(const Tensor& /*x*/) { return false; }
   /// A value has been given a second id.
   virtual void note_alias(Tag /*known*/, Tag /*alias*/) {}
   /// Something has happened that no replay of the ops would repeat.
@@ -44,6 +47,12 @@ class Tracer {
   /// `f` of each of `examples` along the first axis, if the tracer has a better way than a loop.
   virtual std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& /*f*/,
                                     const Tensor& /*examples*/) {
+    return std::nullopt;
+  }
+  /// `f` of `inputs`, of which the tape keeps no more, if the tracer has a way to do that.
+  virtual std::optional<std::vector<Tensor>> checkpoint(
+      const std::function<std::vector<Tensor>(std::span<const Tensor>)>& /*f*/,
+      std::span<const Tensor> /*inputs*/) {
     return std::nullopt;
   }
 
@@ -54,7 +63,7 @@ class Tracer {
  protected:
   /// Hands a primitive to the tracer around this one, or else to the tape.
   Record* pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
-                  Results& results) const;
+                  Results& results);
   /// From now on the thread runs as if this tracer were gone.
   void retire() noexcept;
   [[nodiscard]] bool is_retired() const { return is_retired_; }
