@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "../loops/nest.hpp"
+#include "routine.hpp"
 
 namespace xtape::detail::loops {
 
@@ -78,8 +78,6 @@ inline constexpr std::size_t kMostLanes = 8;
 
 /// It has one lane, or `kMostLanes`.
 std::unique_ptr<Code> interpret(const Nest& nest, bool in_lanes);
-
-enum class InstructionSet : std::uint8_t { none, avx2, avx512 };
 
 /// Machine code, with one lane or as many as a register has. It fuses every product of a sum. It is
 /// null if the system refuses executable memory, or this is no x86-64 processor.

@@ -1,11 +1,15 @@
 #include <algorithm>
+#include <cstring>
+#include <xtape/kernels/loops.hpp>
 
 #include "../loops/evaluate.hpp"
 #include "code.hpp"
+#include "strip_code.hpp"
 
 // The code is a table of slots: for each operation its result's, and then its operands'. Operations
 // of one opcode that follow each other are a *run*, which one small loop does. So after `group`
-// there is hardly any dispatch, and this is the compact form of a long trace.
+// there is hardly any dispatch, and this is the compact form of a long trace. In the body of a
+// loop, each operation runs over a whole strip.
 namespace xtape::detail::loops {
 namespace {
 
@@ -30,7 +34,7 @@ const Slot* run_singly(const Run& run, const Slot* table, double* frame) {
 #pragma GCC unroll 2
   for (const Slot* end = table + (run.count * (kArity + 1)); table != end; table += kArity + 1) {
     const auto operand = [&](std::size_t k) {
-      return k >= kArity ? 0 : k == Carried ? last : frame[table[1 + k]];
+      return k >= kArity ? 0.0 : k == Carried ? last : frame[table[1 + k]];
     };
     if constexpr (Kind == Opcode::call3) {
       last = function.ternary(operand(0), operand(1), operand(2));
@@ -80,9 +84,35 @@ const Slot* run_gathered(const Run& run, const Slot* table, double* frame) {
   return table + (2 * std::size_t{run.count});
 }
 
+/// In chunks of a fixed length, which the compiler turns into SIMD code.
+template <Opcode Kind, class T>
+void run_on_strip(Index count, void* out, const void* const* inputs, unsigned repeated) {
+  constexpr Index kChunk = 16;
+  std::array<std::array<T, kChunk>, 3> x{};
+  std::array<T, kChunk> y;
+  for (Index first = 0; first < count; first += kChunk) {
+    const Index length = std::min(kChunk, count - first);
+    for (std::size_t k = 0; k < arity_of(Kind); ++k) {
+      if (const T* given = static_cast<const T*>(inputs[k]); ((repeated >> k) & 1U) != 0) {
+        x[k].fill(*given);
+      } else {
+        length == kChunk ? std::memcpy(x[k].data(), given + first, sizeof(y))
+                         : std::memcpy(x[k].data(), given + first, length * sizeof(T));
+      }
+    }
+    for (Index i = 0; i < kChunk; ++i) {
+      y[i] = evaluate(Kind, x[0][i], x[1][i], x[2][i]);
+    }
+    length == kChunk ? std::memcpy(static_cast<T*>(out) + first, y.data(), sizeof(y))
+                     : std::memcpy(static_cast<T*>(out) + first, y.data(), length * sizeof(T));
+  }
+}
+
 struct Handlers {
   std::array<Handler, kNotCarried + 1> singly;
   Handler in_lanes;
+  kernels::Loop on_floats;
+  kernels::Loop on_doubles;
 };
 
 template <Opcode Kind>
@@ -92,11 +122,16 @@ constexpr Handlers handlers_of() {
   } else if constexpr (arity_of(Kind) == 1 || is_call(Kind) ||
                        (Kind >= Opcode::equal && Kind <= Opcode::either)) {
     constexpr Handler kPlain = run_singly<Kind, kNotCarried>;
-    return {{kPlain, kPlain, kPlain, kPlain}, run_in_lanes<Kind>};
+    return {{kPlain, kPlain, kPlain, kPlain},
+            run_in_lanes<Kind>,
+            run_on_strip<Kind, float>,
+            run_on_strip<Kind, double>};
   } else {
     return {{run_singly<Kind, 0>, run_singly<Kind, 1>, run_singly < Kind,
              arity_of(Kind) == 3 ? 2 : kNotCarried >, run_singly<Kind, kNotCarried>},
-            run_in_lanes<Kind>};
+            run_in_lanes<Kind>,
+            run_on_strip<Kind, float>,
+            run_on_strip<Kind, double>};
   }
 }
 
@@ -226,6 +261,24 @@ class Interpreter final : public Code {
 
 std::unique_ptr<Code> interpret(const Nest& nest, bool in_lanes) {
   return std::make_unique<Interpreter>(nest, in_lanes);
+}
+
+kernels::Loop interpreting_loop(Opcode opcode, DType dtype) {
+  namespace rules = kernels::rules;
+  // The arrays' loops use the widest registers.
+  switch (opcode) {
+    case Opcode::add: return kernels::value_loop(rules::kRow<rules::kAdd>, dtype);
+    case Opcode::sub: return kernels::value_loop(rules::kRow<rules::kSub>, dtype);
+    case Opcode::mul: return kernels::value_loop(rules::kRow<rules::kMul>, dtype);
+    case Opcode::div: return kernels::value_loop(rules::kRow<rules::kDiv>, dtype);
+    case Opcode::sqrt: return kernels::value_loop(rules::kRow<rules::kSqrt>, dtype);
+    case Opcode::floor: return kernels::value_loop(rules::kRow<rules::kFloor>, dtype);
+    case Opcode::ceil: return kernels::value_loop(rules::kRow<rules::kCeil>, dtype);
+    case Opcode::round: return kernels::value_loop(rules::kRow<rules::kRound>, dtype);
+    default:
+      const Handlers& handlers = kHandlers[static_cast<std::size_t>(opcode)];
+      return dtype == DType::float32 ? handlers.on_floats : handlers.on_doubles;
+  }
 }
 
 }  // namespace xtape::detail::loops

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cassert>
 #include <cmath>
-#include <cstdlib>
-#include <exception>
 #include <optional>
 #include <xtape/runtime.hpp>
 
@@ -31,25 +29,7 @@ bool suits_straight_code(const Nest& nest, bool in_lanes) {
   return straight <= kInterpreted || straight <= kInterpreted + (5 / mean_group_size(nest));
 }
 
-/// Calls `visit` with a null pointer to the type that a port stores.
-template <class Visit>
-void with_stored_type(DType dtype, const Visit& visit) {
-  dtype == DType::float64   ? visit(static_cast<double*>(nullptr))
-  : dtype == DType::float32 ? visit(static_cast<float*>(nullptr))
-                            : visit(static_cast<bool*>(nullptr));
-}
-
 }  // namespace
-
-Target Target::present(bool in_lanes) {
-  const char* mode = std::getenv("XTAPE_COMPILE");
-  const std::string_view name =
-      mode != nullptr && std::string_view(mode) == "interpret" ? "" : instruction_set();
-  return {name == "avx512" ? InstructionSet::avx512
-          : name == "avx2" ? InstructionSet::avx2
-                           : InstructionSet::none,
-          in_lanes};
-}
 
 /// A variant of the code with a frame, which it borrows for as long as it lives. It moves elements
 /// between arrays and the frame.
@@ -74,18 +54,20 @@ class Kernel::Runner {
   ~Runner() { variant_.frames.give_back(std::move(memory_)); }
 
   /// Each of these returns whether an output is NaN.
-  bool run(const void* const* from, void* const* to) {
+  bool run(std::byte* const* from, std::byte* const* to) {
     for (const Layout::Read& read : code_.layout.reads) {
       with_stored_type(kernel_.inputs[read.array].dtype, [&]<class T>(T*) {
-        std::copy_n(static_cast<const T*>(from[read.array]) + read.offset, read.count,
-                    frame_ + read.slot);
+        const T* first = reinterpret_cast<const T*>(from[read.array]) + read.offset;
+        // For one number, a call of memmove would be most of the work.
+        read.count == 1 ? void(frame_[read.slot] = *first)
+                        : void(std::copy_n(first, read.count, frame_ + read.slot));
       });
     }
     code_.run(frame_);
     return write<1>(to, 0, 1);
   }
 
-  bool run_in_lanes(const void* const* from, const std::uint8_t* varies, void* const* to,
+  bool run_in_lanes(std::byte* const* from, const std::uint8_t* varies, std::byte* const* to,
                     Index first, Index count) {
     const bool is_narrow = code_.lanes == kMostLanes / 2;
     is_narrow ? read<kMostLanes / 2>(from, varies, first, count)
@@ -98,7 +80,7 @@ class Kernel::Runner {
  private:
   /// Spare lanes repeat the last example.
   template <Index Lanes>
-  void read(const void* const* from, const std::uint8_t* varies, Index first, Index count) {
+  void read(std::byte* const* from, const std::uint8_t* varies, Index first, Index count) {
     for (const Layout::Read& read : code_.layout.reads) {
       if (varies[read.array] == 0 && has_shared_inputs_) {
         continue;
@@ -108,11 +90,11 @@ class Kernel::Runner {
       with_stored_type(port.dtype, [&]<class T>(T*) {
         std::array<const T*, Lanes> examples;
         for (Index lane = 0; lane < Lanes; ++lane) {
-          examples[lane] = static_cast<const T*>(from[read.array]) + read.offset +
+          examples[lane] = reinterpret_cast<const T*>(from[read.array]) + read.offset +
                            ((first + std::min(lane, count - 1)) * stride);
         }
         double* slot = frame_ + (Index{read.slot} * Lanes);
-        for (Index i = 0; i < read.count; ++i, slot += Lanes) {
+        for (Index i = 0; i < Index{read.count}; ++i, slot += Lanes) {
 #pragma GCC unroll 8
           for (Index lane = 0; lane < Lanes; ++lane) {
             slot[lane] = examples[lane][i];
@@ -124,13 +106,13 @@ class Kernel::Runner {
   }
 
   template <Index Lanes>
-  bool write(void* const* to, Index first, Index count) const {
+  bool write(std::byte* const* to, Index first, Index count) const {
     bool has_nan = false;
     const Slot* slots = code_.layout.results.data();
     for (const Port& port : kernel_.outputs) {
       with_stored_type(port.dtype, [&, frame = frame_, size = port.size]<class T>(T*) {
         for (Index lane = 0; lane < count; ++lane) {
-          T* out = static_cast<T*>(*to) + ((first + lane) * size);
+          T* out = reinterpret_cast<T*>(*to) + ((first + lane) * size);
 #pragma GCC unroll 4
           for (Index i = 0; i < size; ++i) {
             const double y = frame[(Index{slots[i]} * Lanes) + lane];
@@ -157,8 +139,7 @@ class Kernel::Runner {
 
 Kernel::Kernel(Nest nest, std::vector<Port> input_ports, std::vector<Port> output_ports,
                Target target)
-    : inputs(std::move(input_ports)),
-      outputs(std::move(output_ports)),
+    : Routine(std::move(input_ports), std::move(output_ports)),
       nest_(std::move(nest)),
       target_(target) {
   assert(verify(nest_).empty());
@@ -196,14 +177,14 @@ const Kernel::Variant& Kernel::with_zero_tests() const {
   return second_try_;
 }
 
-void Kernel::run(const void* const* from, void* const* to) const {
-  if (Runner(*this, first_try_).run(from, to) && lacks_zero_tests_) {
-    Runner(*this, with_zero_tests()).run(from, to);
+void Kernel::run(std::byte* const* arrays) const {
+  if (Runner(*this, first_try_).run(arrays, arrays + inputs.size()) && lacks_zero_tests_) {
+    Runner(*this, with_zero_tests()).run(arrays, arrays + inputs.size());
   }
 }
 
-void Kernel::run_in_lanes(Index count, const void* const* from, const std::uint8_t* varies,
-                          void* const* to) const {
+void Kernel::run_in_lanes(Index count, std::byte* const* from, const std::uint8_t* varies,
+                          std::byte* const* to) const {
   const auto run_range = [&](const Variant& variant, std::optional<Runner>& runner, Index first,
                              Index last) {
     bool has_nan = false;
@@ -214,35 +195,22 @@ void Kernel::run_in_lanes(Index count, const void* const* from, const std::uint8
     return has_nan;
   };
   constexpr auto kGroup = static_cast<Index>(kMostLanes);
-  std::exception_ptr failure;
-  std::mutex mutex;
   const auto run_groups = [&](Index first, Index last) {
-    try {
-      std::optional<Runner> first_try;
-      std::optional<Runner> second_try;
-      for (Index start = first * kGroup; start < last * kGroup; start += kGroup) {
-        const Index end = std::min(start + kGroup, count);
-        if (run_range(first_try_, first_try, start, end) && lacks_zero_tests_) {
-          run_range(with_zero_tests(), second_try, start, end);
-        }
+    std::optional<Runner> first_try;
+    std::optional<Runner> second_try;
+    for (Index start = first * kGroup; start < last * kGroup; start += kGroup) {
+      const Index end = std::min(start + kGroup, count);
+      if (run_range(first_try_, first_try, start, end) && lacks_zero_tests_) {
+        run_range(with_zero_tests(), second_try, start, end);
       }
-    } catch (...) {  // Memory may run out, and no exception can leave a thread.
-      const std::scoped_lock lock(mutex);
-      failure = std::current_exception();
     }
   };
   // No result depends on where the pieces end, so each thread has one.
   const Index groups = (count + kGroup - 1) / kGroup;
   const Index threads = groups * nest_.size() < 2 * kernels::kParallelSize ? 1 : num_threads();
-  kernels::run_pieces(
-      groups, (groups + threads - 1) / threads,
-      [](const void* body, Index first, Index last) {
-        (*static_cast<decltype(&run_groups)>(body))(first, last);
-      },
-      &run_groups);
-  if (failure) {
-    std::rethrow_exception(failure);
-  }
+  run_fallible_pieces(groups, (groups + threads - 1) / threads, std::ref(run_groups));
 }
+
+std::string Kernel::text() const { return first_try_.code->name + '\n' + to_text(nest_, "  "); }
 
 }  // namespace xtape::detail::loops

@@ -19,8 +19,11 @@ class Formulas {
 
   /// A row of the elementwise table, on operands of `dtype`. A unary one ignores `b`.
   Value row(ScalarOp op, DType dtype, Value a, Value b);
-  /// A primitive's formula, with a result of `dtype`.
-  Value formula(const Lowering& lowering, const char* name, DType dtype, std::span<const Value> x);
+  /// Whether an elementwise formula is a call, and not spelled out.
+  [[nodiscard]] bool calls(const Lowering& lowering, DType dtype) const;
+  /// An elementwise formula, with a result of `dtype`.
+  Value formula(const Lowering& lowering, const char* name, bool is_derivative, DType dtype,
+                std::span<const Value> x);
   /// To float64, float32 or bool.
   Value converted(Value x, DType dtype);
 

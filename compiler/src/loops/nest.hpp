@@ -22,6 +22,7 @@ enum class Opcode : std::uint8_t {
   input,  ///< An element of an input array.
   constant,
 
+  copy,  ///< For a back end that must move a value from one place to another.
   neg,
   abs,
   sqrt,
@@ -56,7 +57,7 @@ enum class Opcode : std::uint8_t {
 inline constexpr std::size_t kOpcodeCount = static_cast<std::size_t>(Opcode::call3) + 1;
 
 constexpr std::size_t arity_of(Opcode opcode) {
-  return opcode < Opcode::neg ? 0 : opcode < Opcode::add ? 1 : opcode < Opcode::mul_add ? 2 : 3;
+  return opcode < Opcode::copy ? 0 : opcode < Opcode::add ? 1 : opcode < Opcode::mul_add ? 2 : 3;
 }
 constexpr bool is_call(Opcode opcode) {
   return opcode == Opcode::call1 || opcode == Opcode::call2 || opcode == Opcode::call3;
@@ -111,6 +112,8 @@ struct Function {
   double (*ternary)(double, double, double) = nullptr;
   kernels::Loop loop = nullptr;  ///< The arrays' version, on elements of `dtype`.
   DType dtype = DType::float64;
+  /// Whether `loop` takes one more input first, to which it adds, as that of a slope does.
+  bool adds = false;
 
   bool operator==(const Function&) const = default;
 };

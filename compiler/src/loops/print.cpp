@@ -1,15 +1,15 @@
 #include <xtape/kernels/fail.hpp>
 
-#include "nest.hpp"
+#include "loop_nest.hpp"
 
 namespace xtape::detail::loops {
 
 std::string to_text(const Nest& nest, std::string_view indent) {
   constexpr std::array<const char*, kOpcodeCount> kNames{
-      "input",  "constant",  "neg",     "abs",        "sqrt",      "floor",  "ceil",   "round",
-      "narrow", "call",      "add",     "sub",        "mul",       "div",    "larger", "smaller",
-      "equal",  "not_equal", "less",    "less_equal", "same_bits", "either", "keep",   "drop",
-      "call",   "mul_add",   "mul_sub", "sub_mul",    "select",    "call"};
+      "input",   "constant", "copy",      "neg",     "abs",        "sqrt",      "floor",  "ceil",
+      "round",   "narrow",   "call",      "add",     "sub",        "mul",       "div",    "larger",
+      "smaller", "equal",    "not_equal", "less",    "less_equal", "same_bits", "either", "keep",
+      "drop",    "call",     "mul_add",   "mul_sub", "sub_mul",    "select",    "call"};
   constexpr std::array<const char*, 4> kRigours{"", " loose", " zero_if_first", " zero_if_either"};
   std::ostringstream out = kernels::plain_stream();
   const auto list = [&](std::span<const Value> values) {
@@ -35,6 +35,28 @@ std::string to_text(const Nest& nest, std::string_view indent) {
   out << indent << "yield ";
   list(nest.results);
   out << '\n';
+  return std::move(out).str();
+}
+
+std::string to_text(const LoopNest& nest, std::string_view indent) {
+  std::ostringstream out = kernels::plain_stream();
+  const auto describe = [&](const char* verb, std::size_t number, const Access& access) {
+    out << indent << "  " << verb << ' ' << number << ": array " << access.array << " from "
+        << access.offset << " by " << access.strides;
+    access.row ? out << ", plus " << access.row_stride << " for each of row " << *access.row << '\n'
+               : out << '\n';
+  };
+  out << indent << "for " << nest.extents << '\n';
+  for (std::size_t k = 0; k < nest.rows.size(); ++k) {
+    describe("row", k, nest.rows[k]);
+  }
+  for (std::size_t k = 0; k < nest.reads.size(); ++k) {
+    describe("read", k, nest.reads[k]);
+  }
+  out << to_text(nest.body, std::string(indent) + "  ");
+  for (std::size_t k = 0; k < nest.writes.size(); ++k) {
+    describe(nest.writes[k].adds ? "add" : "write", k, nest.writes[k].to);
+  }
   return std::move(out).str();
 }
 

@@ -2,6 +2,7 @@
 #include <xtape/kernels/fail.hpp>
 
 #include "evaluate.hpp"
+#include "loop_nest.hpp"
 
 namespace xtape::detail::loops {
 namespace {
@@ -36,7 +37,7 @@ const char* fault_of(const Nest& nest, Value v) {
   }
   const Function& function = nest.functions[operation.function];
   const bool fits = operation.opcode == Opcode::call3
-                        ? function.ternary != nullptr
+                        ? function.ternary != nullptr || function.adds
                         : function.binary != nullptr || function.loop != nullptr;
   return fits ? nullptr : "calls a function of another arity";
 }
@@ -52,6 +53,34 @@ std::string verify(const Nest& nest) {
   return std::ranges::all_of(nest.results, [&](Value v) { return v < nest.size(); })
              ? ""
              : "a result is never set";
+}
+
+std::string verify(const LoopNest& nest, std::span<const Index> sizes) {
+  const auto stays_inside = [&](const Access& access) {
+    if (access.array >= sizes.size() || access.strides.size() != nest.extents.size() ||
+        (access.row && *access.row >= nest.rows.size())) {
+      return false;
+    }
+    Index lowest = access.offset;
+    Index highest = access.offset;
+    for (std::size_t axis = 0; axis < nest.extents.size(); ++axis) {
+      (access.strides[axis] < 0 ? lowest : highest) +=
+          access.strides[axis] * (nest.extents[axis] - 1);
+    }
+    return lowest >= 0 && highest < sizes[access.array];
+  };
+  if (!std::ranges::all_of(nest.rows, stays_inside) ||
+      !std::ranges::all_of(nest.reads, stays_inside) ||
+      !std::ranges::all_of(nest.writes, stays_inside, &LoopNest::Write::to)) {
+    return "an access leaves its array";
+  }
+  const auto has_no_read = [&](const Operation& operation) {
+    return operation.opcode == Opcode::input && operation.fields[0] >= nest.reads.size();
+  };
+  return nest.body.results.size() != nest.writes.size() ||
+                 std::ranges::any_of(nest.body.code, has_no_read)
+             ? "the body does not fit the accesses"
+             : verify(nest.body);
 }
 
 }  // namespace xtape::detail::loops

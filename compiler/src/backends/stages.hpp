@@ -1,0 +1,73 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "strip_code.hpp"
+
+namespace xtape::detail::loops {
+
+/// Makes machine code for strips, and only once for each structure.
+class StripCompiler {
+ public:
+  explicit StripCompiler(Target target) : is_emitting_(target.set != InstructionSet::none) {}
+
+  [[nodiscard]] bool is_emitting() const { return is_emitting_; }
+  [[nodiscard]] std::size_t code_count() const { return known_.size(); }
+  /// As `emit_x86_strip`. Once that fails, this no longer emits.
+  std::shared_ptr<const StripCode> code_for(const Nest& nest,
+                                            std::span<const std::uint32_t> targets, DType dtype);
+
+ private:
+  bool is_emitting_;
+  std::unordered_map<std::string, std::shared_ptr<const StripCode>> known_;
+};
+
+/// The body of a loop as stages, each of which runs over a whole strip before the next begins. A
+/// call is a stage, which the arrays' loop does, and so is the machine code between two calls. For
+/// the interpreter each operation is one. A value that a later stage reads lies in a strip of
+/// scratch memory, small enough for the first cache.
+class Stages {
+ public:
+  /// Where the body meets the rest of the loop. The stages' own pointers and scalars follow those.
+  struct Bindings {
+    std::vector<Place> inputs;
+    std::vector<std::uint32_t> results;  ///< The pointer of each.
+    std::uint32_t pointer_count = 0;
+    std::uint32_t scalar_count = 0;
+  };
+
+  Stages() = default;
+  Stages(Nest body, const Bindings& bindings, DType dtype, StripCompiler& compiler);
+
+  void run(Index count, const StripMemory& memory) const {
+    for (const Stage& stage : stages_) {
+      stage.entry != nullptr ? stage.entry(count, memory.pointers, memory.scalars, memory.spills)
+                             : call(stage, count, memory);
+    }
+  }
+  [[nodiscard]] bool has_machine_code() const { return !codes_.empty(); }
+
+  std::uint32_t pointer_count = 0;
+  std::uint32_t scalar_count = 0;
+  std::vector<std::pair<std::uint32_t, double>> constants;  ///< Among the scalars.
+  std::size_t spill_bytes = 0;
+
+ private:
+  /// Machine code, or else a function.
+  struct Stage {
+    StripCode::Entry entry = nullptr;
+    Function function{};
+    std::uint32_t target = 0;
+    std::uint32_t input_count = 0;
+    std::array<Place, 4> inputs{};
+  };
+  class Planner;
+
+  void call(const Stage& stage, Index count, const StripMemory& memory) const;
+
+  DType dtype_ = DType::float64;
+  std::vector<Stage> stages_;
+  std::vector<std::shared_ptr<const StripCode>> codes_;
+};
+
+}  // namespace xtape::detail::loops

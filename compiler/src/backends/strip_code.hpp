@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "routine.hpp"
+
+namespace xtape::detail::loops {
+
+/// Where a value lies while a loop works on a *strip*, which is some adjacent turns of the
+/// innermost loop.
+struct Place {
+  enum class Kind : std::uint32_t {
+    lanes,   ///< An element for each turn, behind the pointer of this number.
+    scalar,  ///< One for all turns, among the scalars.
+  };
+  Kind kind;
+  std::uint32_t number;
+
+  bool operator==(const Place&) const = default;
+};
+
+/// What code for a strip works on. All elements have one type, float or double.
+struct StripMemory {
+  std::byte** pointers;
+  std::byte* scalars;
+  std::byte* spills;  ///< Aligned to 64 bytes.
+};
+
+/// Machine code that runs some operations on each turn of a strip, with their values in registers.
+class StripCode {
+ public:
+  using Entry = void (*)(Index count, std::byte* const* pointers, const std::byte* scalars,
+                         std::byte* spills);
+  virtual ~StripCode() = default;
+
+  Entry entry = nullptr;
+  std::size_t spill_bytes = 0;
+};
+
+/// The nest has no calls or constants. An input's two fields are a `Place`, and result `k`, which
+/// is no input, goes behind pointer `targets[k]`. It is AVX2 code, and null where `emit_x86` would
+/// be.
+std::unique_ptr<StripCode> emit_x86_strip(const Nest& nest, std::span<const std::uint32_t> targets,
+                                          DType dtype);
+
+/// The interpreter's loop for an opcode that is no call.
+kernels::Loop interpreting_loop(Opcode opcode, DType dtype);
+
+}  // namespace xtape::detail::loops

@@ -1,0 +1,185 @@
+#include <algorithm>
+
+#include "../strip_code.hpp"
+#include "selector.hpp"
+
+// A loop over a strip: first in all lanes of the AVX2 registers, and then in one lane for what is
+// left, so that it touches no element beyond the strip.
+//
+// rdi counts bytes along the strip; rsi, rdx and rcx are the pointers, the scalars and the spills.
+// The first few pointers stay in registers, and any other is fetched into rax or r11 for each use.
+namespace xtape::detail::loops {
+namespace {
+
+class StripEmitter final : Selector {
+ public:
+  static constexpr std::size_t kRegisterBytes = 32;
+  static std::size_t most_bytes(const Nest& nest) {
+    return 2 * (nest.size() + 4) * kMostBytesForEach;
+  }
+
+  StripEmitter(const Nest& nest, std::span<const std::uint32_t> targets, DType dtype,
+               CodePages& pages)
+      : Selector(pages),
+        nest_(nest),
+        dtype_(dtype),
+        item_(kernels::item_size(dtype)),
+        targets_(nest.size(), kNoValue) {
+    for (std::size_t k = 0; k < targets.size(); ++k) {
+      targets_[nest.results[k]] = targets[k];
+    }
+    nest_.results.clear();  // Each is stored as soon as it is known.
+  }
+
+  /// Returns where the code starts, and where it ends.
+  std::pair<std::size_t, std::size_t> run() {
+    emit_sign_masks();
+    const std::size_t start = getSize();
+    endbr64();
+    hold_pointers();
+    const Xbyak::Address end = qword[rsp - 8];
+    const Xbyak::Address end_of_lanes = qword[rsp - 16];
+    shl(rdi, std::countr_zero(item_));
+    mov(end, rdi);
+    and_(rdi, static_cast<std::uint32_t>(-kRegisterBytes));
+    mov(end_of_lanes, rdi);
+    xor_(edi, edi);
+    emit_loop(kRegisterBytes / item_, end_of_lanes);
+    emit_loop(1, end);
+    vzeroupper();
+    for (std::size_t k = held_.size(); k-- > kFreeToUse;) {
+      pop(bases_[k]);
+    }
+    ret();
+    return {start, getSize()};
+  }
+
+  [[nodiscard]] std::size_t spill_bytes() const {
+    return (most_slots_ - nest_.size()) * kRegisterBytes;
+  }
+
+ private:
+  static constexpr std::size_t kFreeToUse = 3;  ///< The other bases are the caller's.
+
+  void emit_sign_masks() {
+    const std::uint64_t signs = dtype_ == DType::float32 ? 0x8000000080000000 : 0x8000000000000000;
+    masks_ = getCurr();
+    for (const std::uint64_t bits : {signs, signs, signs, signs, ~signs, ~signs, ~signs, ~signs}) {
+      dq(bits);
+    }
+  }
+
+  void hold_pointers() {
+    for (Value v = 0; v < nest_.size() && held_.size() < bases_.size(); ++v) {
+      const std::uint32_t pointer =
+          is_input(v, Place::Kind::lanes) ? nest_.code[v].fields[1] : targets_[v];
+      if (pointer != kNoValue && std::ranges::count(held_, pointer) == 0) {
+        if (held_.size() >= kFreeToUse) {
+          push(bases_[held_.size()]);
+        }
+        mov(bases_[held_.size()], ptr[rsi + (pointer * sizeof(void*))]);
+        held_.push_back(pointer);
+      }
+    }
+  }
+
+  /// An input's slot has the input's number. Those of the spills follow.
+  void emit_loop(std::size_t lane_count, const Xbyak::Address& end) {
+    std::vector<Slot> slots(nest_.size(), kNoSlot);
+    for (Value v = 0; v < nest_.size(); ++v) {
+      slots[v] = nest_.code[v].opcode == Opcode::input ? v : kNoSlot;
+    }
+    layout_.size = nest_.size();
+    begin(nest_, std::move(slots), layout_, lane_count, dtype_);
+    Xbyak::Label again;
+    Xbyak::Label done;
+    cmp(rdi, end);
+    jae(done, T_NEAR);
+    align(is_scalar() ? 1 : 32);
+    L(again);
+    for (Value v = 0; v < nest_.size(); ++v) {
+      if (nest_.code[v].opcode != Opcode::input) {
+        registers().start(v);
+        emit(nest_.code[v]);
+        if (targets_[v] != kNoValue) {
+          write(behind(targets_[v], r11), registers().in_register(v));
+        }
+        registers().finish();
+      }
+    }
+    add(rdi, static_cast<std::uint32_t>(lane_count * item_));
+    cmp(rdi, end);
+    jb(again);
+    L(done);
+    most_slots_ = std::max(most_slots_, layout_.size);
+  }
+
+  [[nodiscard]] bool is_input(Value v, Place::Kind kind) const {
+    return v < nest_.size() && nest_.code[v].opcode == Opcode::input &&
+           nest_.code[v].fields[0] == static_cast<Value>(kind);
+  }
+
+  Xbyak::Address behind(std::uint32_t pointer, const Xbyak::Reg64& scratch) {
+    if (const auto held = std::ranges::find(held_, pointer); held != held_.end()) {
+      return ptr[bases_[held - held_.begin()] + rdi];
+    }
+    mov(scratch, ptr[rsi + (pointer * sizeof(void*))]);
+    return ptr[scratch + rdi];
+  }
+  Xbyak::Address locate(Slot slot, const Xbyak::Reg64& scratch) {
+    return slot >= nest_.size() ? ptr[rcx + ((slot - nest_.size()) * kRegisterBytes)]
+           : is_input(slot, Place::Kind::lanes) ? behind(nest_.code[slot].fields[1], scratch)
+                                                : ptr[rdx + (nest_.code[slot].fields[1] * item_)];
+  }
+
+  Xbyak::Address at(Slot slot) override { return locate(slot, rax); }
+  [[nodiscard]] bool is_addressable(Value v) const override {
+    return is_scalar() || !is_input(v, Place::Kind::scalar);
+  }
+  Xbyak::Address sign_mask(bool is_inverted) override {
+    return ptr[rip + static_cast<const void*>(masks_ + (is_inverted ? kRegisterBytes : 0))];
+  }
+  void load(int target, Slot source) override {
+    const Xbyak::Address address = locate(source, r11);
+    is_addressable(source)     ? read(target, address)
+    : dtype_ == DType::float32 ? vbroadcastss(vector(target), address)
+                               : vbroadcastsd(Xbyak::Ymm(target), address);
+  }
+  void store(Slot target, int source) override { write(locate(target, r11), source); }
+
+  const std::array<Xbyak::Reg64, 9> bases_{r8, r9, r10, rbx, rbp, r12, r13, r14, r15};
+  Nest nest_;
+  DType dtype_;
+  std::size_t item_;
+  std::vector<std::uint32_t> targets_;  ///< For each value.
+  std::vector<std::uint32_t> held_;     ///< The pointer in each base.
+  const std::uint8_t* masks_ = nullptr;
+  Layout layout_;
+  Slot most_slots_ = 0;
+};
+
+class MachineStrip final : public StripCode {
+ public:
+  MachineStrip(const Nest& nest, std::span<const std::uint32_t> targets, DType dtype)
+      : pages_(StripEmitter::most_bytes(nest)) {
+    if (pages_.data() != nullptr) {
+      StripEmitter emitter(nest, targets, dtype, pages_);
+      const auto [start, end] = emitter.run();
+      spill_bytes = emitter.spill_bytes();
+      entry = pages_.seal(end) ? reinterpret_cast<Entry>(pages_.data() + start) : nullptr;
+    }
+  }
+
+ private:
+  CodePages pages_;
+};
+
+}  // namespace
+
+std::unique_ptr<StripCode> emit_x86_strip(const Nest& nest, std::span<const std::uint32_t> targets,
+                                          DType dtype) {
+  auto code = std::make_unique<MachineStrip>(nest, targets, dtype);
+  return code->entry != nullptr ? std::move(code) : nullptr;
+}
+
+}  // namespace xtape::detail::loops
