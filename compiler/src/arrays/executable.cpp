@@ -3,6 +3,8 @@
 #include <cstring>
 #include <xtape/kernels/copy.hpp>
 
+#include "../backends/routine.hpp"
+
 namespace xtape::detail {
 
 using kernels::Array;
@@ -15,6 +17,9 @@ Frame::Frame(const Executable& executable)
   }
   for (const auto& [buffer, value] : executable.constants) {
     set(buffer, value, false);
+  }
+  for (const KernelCall& call : executable.kernel_calls) {
+    ports_.resize(std::max(ports_.size(), call.arrays.size()));
   }
 }
 
@@ -54,24 +59,44 @@ void Frame::set(BufferId buffer, Tensor value, bool will_change) {
   }
 }
 
+Executable::Session::Session(const Executable& executable)
+    : executable_(executable), frame_(executable.frames_.take()) {
+  if (!frame_) {
+    frame_ = std::make_unique<Frame>(executable);
+  }
+}
+
+Executable::Session::~Session() {
+  std::fill(frame_->blocks_.begin() + executable_.first_changing_block, frame_->blocks_.end(),
+            Array());
+  executable_.frames_.give_back(std::move(frame_));
+}
+
+void Executable::Session::offer(std::size_t k, Array memory) {
+  const BufferId buffer = executable_.results[k].buffer;
+  if (executable_.is_whole_block[k] != 0) {
+    frame_->hold(executable_.homes[buffer].block, std::move(memory));
+  }
+}
+
+void Executable::Session::release_results() {
+  std::fill(frame_->blocks_.begin() + executable_.first_computed_block, frame_->blocks_.end(),
+            Array());
+}
+
 bool Executable::run(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const {
-  std::unique_ptr<Frame> frame = frames_.take();
-  if (!frame) {
-    frame = std::make_unique<Frame>(*this);
-  }
+  Session session(*this);
   for (std::size_t i = 0; i < given.size(); ++i) {
-    frame->set(arguments[i], given[i], false);
+    session.set(i, given[i]);
   }
-  const bool holds = run_steps(*frame);
-  if (holds) {
-    found.reserve(results.size());
-    for (const View& view : results) {
-      found.push_back(frame->result(view));
-    }
+  if (!session.run()) {
+    return false;
   }
-  std::fill(frame->blocks_.begin() + first_changing_block, frame->blocks_.end(), Array());
-  frames_.give_back(std::move(frame));
-  return holds;
+  found.reserve(results.size());
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    found.push_back(session.result(k));
+  }
+  return true;
 }
 
 bool Executable::run_steps(Frame& frame) const {
@@ -87,12 +112,23 @@ bool Executable::run_steps(Frame& frame) const {
         call.loop(call.count, frame.data(call.out), inputs.data(), call.repeated);
         break;
       }
+      case kernel: {
+        const KernelCall& call = kernel_calls[step.number];
+        std::ranges::transform(call.arrays, frame.ports_.begin(),
+                               [&](Address address) { return frame.data(address); });
+        call.kernel->run(frame.ports_.data());
+        break;
+      }
       case task:
         if (!tasks[step.number](frame)) {
           return false;
         }
         break;
-      case allocate: frame.hold(step.number, Array(step.dtype, {step.size})); break;
+      case allocate:
+        if (!frame.blocks_[step.number]) {  // Or else some memory was offered.
+          frame.hold(step.number, Array(step.dtype, {step.size}));
+        }
+        break;
       case release: frame.blocks_[step.number] = Array(); break;
     }
   }

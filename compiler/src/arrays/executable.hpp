@@ -31,6 +31,7 @@ struct View {
 struct Step {
   enum class Code : std::uint8_t {
     loop,      ///< The loop call of this `number`.
+    kernel,    ///< The kernel call of this `number`.
     task,      ///< The task of this `number`.
     allocate,  ///< The block of this `number`, for `size` elements of `dtype`.
     release,
@@ -50,6 +51,11 @@ struct LoopCall {
   std::uint16_t input_count;
   Address out;
   std::array<Address, kernels::kMaxLoopInputs> inputs;
+};
+
+struct KernelCall {
+  const loops::Routine* kernel;
+  std::vector<Address> arrays;
 };
 
 class Executable;
@@ -80,6 +86,7 @@ class Frame {
   std::span<const Address> homes_;
   std::vector<kernels::Array> blocks_;
   std::vector<std::byte*> starts_;
+  std::vector<std::byte*> ports_;  ///< Room for those of any kernel.
   std::array<kernels::Array, kernels::kDTypeCount> workspace_as_;
 };
 
@@ -93,19 +100,27 @@ class Executable {
   /// The largest value that an `Address` can reach into.
   static constexpr Index kMostElements = Index{1} << 27;
 
+  class Session;
+
   /// Appends the results. Returns false if the program does not hold for these arguments.
   bool run(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const;
 
   std::vector<Step> steps;
   std::vector<LoopCall> loops;
+  std::vector<KernelCall> kernel_calls;
   std::vector<Task> tasks;
   std::vector<Address> homes;  ///< For each buffer.
   std::vector<std::pair<BufferId, Tensor>> constants;
   std::vector<BufferId> arguments;
   std::vector<View> results;
+  /// For each, its place if it lies contiguous in the workspace.
+  std::vector<std::optional<Address>> small_results;
+  /// For each, whether it is all of a block that a step allocates.
+  std::vector<std::uint8_t> is_whole_block;
   std::size_t workspace_bytes = 0;
   std::uint32_t block_count = 1;
   std::uint32_t first_changing_block = 1;  ///< Those before it hold constants.
+  std::uint32_t first_computed_block = 1;  ///< Those before it hold constants and arguments.
 
  private:
   bool run_steps(Frame& frame) const;
@@ -113,8 +128,43 @@ class Executable {
   mutable Spares<Frame> frames_;
 };
 
-/// Lowers a program whose scalar code is outlined. The result refers to its primitives and kernels,
+/// A frame that serves any number of runs. An argument keeps its value until it is set again.
+class Executable::Session {
+ public:
+  explicit Session(const Executable& executable);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  void set(std::size_t argument, Tensor value) {
+    frame_->set(executable_.arguments[argument], std::move(value), false);
+  }
+  bool run() { return executable_.run_steps(*frame_); }
+  [[nodiscard]] Tensor result(std::size_t k) const {
+    return frame_->result(executable_.results[k]);
+  }
+  /// Memory in which the next run may compute a large result: contiguous, and of its shape.
+  void offer(std::size_t k, kernels::Array memory);
+  /// Lets go of the large results, before the next run.
+  void release_results();
+
+  /// Where a small, contiguous value lies in every run; or null for any other.
+  [[nodiscard]] std::byte* place_of_argument(std::size_t i) const {
+    const Address home = executable_.homes[executable_.arguments[i]];
+    return home.block == 0 ? frame_->data(home) : nullptr;
+  }
+  [[nodiscard]] std::byte* place_of_result(std::size_t k) const {
+    const std::optional<Address>& home = executable_.small_results[k];
+    return home ? frame_->data(*home) : nullptr;
+  }
+
+ private:
+  const Executable& executable_;
+  std::unique_ptr<Frame> frame_;
+};
+
+/// Runs the passes on a program, and lowers it. The result refers to its primitives and kernels,
 /// and is null if the values are too large.
-std::unique_ptr<Executable> make_executable(const Program& program);
+std::unique_ptr<Executable> optimise(Program& program);
 
 }  // namespace xtape::detail

@@ -1,8 +1,9 @@
+#include <cassert>
 #include <cstring>
 #include <xtape/kernels/copy.hpp>
-#include <xtape/kernels/scratch_list.hpp>
 
-#include "../backends/kernel.hpp"
+#include "../program/passes.hpp"
+#include "../subprograms/repeat.hpp"
 #include "schedule.hpp"
 
 // Finds a view of some buffer for each variable, and the work that fills it.
@@ -12,34 +13,24 @@ namespace {
 using kernels::Array;
 using Origin = Schedule::Origin;
 
-/// Calls a kernel on contiguous elements, which start some bytes into a buffer.
-struct KernelCall {
-  const loops::Kernel* kernel;
-  std::vector<std::pair<BufferId, Index>> inputs;
-  std::vector<BufferId> outputs;
-
-  bool operator()(const Frame& frame) const {
-    kernels::ScratchList<const void*> from(inputs.size());
-    kernels::ScratchList<void*> to(outputs.size());
-    std::ranges::transform(inputs, from.begin(), [&](const auto& input) {
-      return frame.data(input.first) + input.second;
-    });
-    std::ranges::transform(outputs, to.begin(), [&](BufferId id) { return frame.data(id); });
-    kernel->run(from.data(), to.data());
-    return true;
-  }
-};
-
 /// Calls a primitive on views.
 struct OpaqueCall {
   const Primitive* primitive;
   std::vector<View> inputs;
   bool may_take_first;  ///< Whether the first input is a whole block that nothing else needs.
   std::vector<std::pair<BufferId, ValueType>> outputs;
+  /// Of a rolled loop, which need not keep for each step what nothing reads.
+  const Repetition* repetition;
+  std::vector<std::uint8_t> is_unused;
 
   bool operator()(Frame& frame) const {
     Results results;
-    {
+    if (repetition != nullptr) {
+      std::vector<Tensor> all;
+      std::ranges::transform(inputs, std::back_inserter(all),
+                             [&](const View& view) { return frame.array(view); });
+      results.set(repetition->run(all, is_unused));
+    } else {
       kernels::PoolVector<Operand> operands;
       operands.reserve(inputs.size());
       for (const View& view : inputs) {
@@ -57,7 +48,9 @@ struct OpaqueCall {
       return false;
     }
     for (std::size_t k = 0; k < found.size(); ++k) {
-      frame.set(outputs[k].first, std::move(found[k]), true);
+      if (is_unused[k] == 0) {
+        frame.set(outputs[k].first, std::move(found[k]), true);
+      }
     }
     return true;
   }
@@ -111,7 +104,6 @@ class Lowerer {
     const Variable y = instruction.output;
     switch (lowering.kind) {
       case Lowering::Kind::view: lower_view(instruction); break;
-      case Lowering::Kind::sum: schedule_.add_sum(define(y), view_of(inputs[0])); break;
       case Lowering::Kind::write:
         lower_write(y, inputs, *callee.primitive->changed_window(), lowering.adds);
         break;
@@ -127,17 +119,15 @@ class Lowerer {
   }
 
   void lower_kernel(const Instruction& instruction) {
-    KernelCall call{program_.callee(instruction).kernel.get(), {}, {}};
-    std::vector<BufferId> read;
+    std::vector<View> arrays;
     for (const Variable v : program_.inputs(instruction)) {
-      const View view = places_[v].strides == 0 ? view_of(v) : copied(view_of(v));
-      call.inputs.emplace_back(read.emplace_back(view.buffer),
-                               view.offset * kernels::item_size(view.dtype));
+      arrays.push_back(places_[v].strides == 0 ? view_of(v) : copied(view_of(v)));
     }
-    for (Variable y = instruction.output; call.outputs.size() < call.kernel->outputs.size(); ++y) {
-      call.outputs.push_back(define(y));
+    for (std::uint32_t k = 0; k < program_.output_count(instruction); ++k) {
+      define(instruction.output + k);
+      arrays.push_back(view_of(instruction.output + k));
     }
-    schedule_.add_task(call, read, call.outputs);
+    schedule_.add_kernel(*program_.callee(instruction).kernel, arrays);
   }
 
   void lower_loop(Variable y, std::span<const Variable> inputs, const Lowering& lowering) {
@@ -155,7 +145,7 @@ class Lowerer {
     } else {
       define(y);
     }
-    schedule_.add_loop(lowering.loop, view_of(y), views, lowering.depends_on_lanes);
+    schedule_.add_loop(lowering.loop, view_of(y), views);
   }
 
   void lower_guard(const Instruction& guard) {
@@ -202,7 +192,7 @@ class Lowerer {
     if (adds) {
       schedule_.add_loop(
           kernels::value_loop(kernels::rules::kRow<kernels::rules::kAdd>, part.dtype), part,
-          std::array{part, value}, false);
+          std::array{part, value});
     } else {
       schedule_.add_copy(part, value);
     }
@@ -227,6 +217,8 @@ class Lowerer {
     OpaqueCall call{program_.callee(instruction).primitive,
                     {},
                     is_spare(inputs) && !schedule_.buffer(places_[inputs[0]].buffer).is_small(),
+                    {},
+                    program_.lowering(instruction).repetition,
                     {}};
     std::vector<BufferId> read;
     std::vector<BufferId> written;
@@ -237,6 +229,7 @@ class Lowerer {
          ++y) {
       call.outputs.emplace_back(written.emplace_back(define(y, Origin::returned_by_task)),
                                 program_.type(y));
+      call.is_unused.push_back(last_uses_[y] == 0 ? 1 : 0);
     }
     written.insert(written.end(), call.may_take_first ? 1 : 0, read[0]);
     schedule_.add_task(std::move(call), read, written);
@@ -311,8 +304,6 @@ class Lowerer {
     const bool is_uniform = elements.node().layout == kernels::Layout::uniform;
     elements = is_uniform ? elements.view({}, {}) : elements;
     View view = fresh(elements.dtype(), elements.shape(), Origin::constant);
-    schedule_.buffer(view.buffer).is_zero =
-        handle_of(value).is_real_scalar() && handle_of(value).scalar() == 0;
     executable_.constants.emplace_back(view.buffer, kernels::contiguous(std::move(elements)));
     return is_uniform
                ? View{view.buffer, view.dtype, 0, value.shape(), Dims::filled(value.rank(), 0)}
@@ -377,12 +368,18 @@ class Lowerer {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(const Program& program) {
+std::unique_ptr<Executable> optimise(Program& program) {
+  prune(program);
+  merge(program);
+  prune(program);
   for (Variable v = 0; v < program.variable_count(); ++v) {
     if (program.type(v).size > Executable::kMostElements) {
       return nullptr;
     }
   }
+  fuse(program, loops::Target::present(false));
+  outline(program, loops::Target::present(false));
+  assert(verify(program).empty());
   auto executable = std::make_unique<Executable>();
   Lowerer(program, *executable).run();
   return executable->workspace_bytes <= std::numeric_limits<std::uint32_t>::max()

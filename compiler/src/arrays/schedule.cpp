@@ -1,16 +1,18 @@
 #include "schedule.hpp"
 
 #include <xtape/kernels/copy.hpp>
-#include <xtape/kernels/reduce.hpp>
 
 namespace xtape::detail {
 namespace {
 
 using Code = Step::Code;
 
-/// Shorter loops stay in the first cache without being fused.
-constexpr Index kLongestCall = 256;
-constexpr Index kLargestSmallBytes = kLongestCall * sizeof(double);
+constexpr Index kLargestSmallBytes = 2048;
+
+/// It names the buffer in place of the block, until the memory is planned.
+Address address_of(const View& view) {
+  return {view.buffer, static_cast<std::uint32_t>(view.offset * kernels::item_size(view.dtype))};
+}
 
 /// Hands out places in the workspace, and takes them back for reuse.
 class Workspace {
@@ -67,62 +69,67 @@ void Schedule::use(BufferId id) {
   }
 }
 
-void Schedule::before_step(std::span<const BufferId> read, std::span<const BufferId> written) {
-  if (std::ranges::any_of(read, [this](BufferId id) { return buffers_[id].is_written_by_group; }) ||
-      std::ranges::any_of(written, [this](BufferId id) {
-        return buffers_[id].is_written_by_group || buffers_[id].is_read_by_group;
-      })) {
-    close_group();
-  }
+void Schedule::add_step(Step step, std::span<const BufferId> read,
+                        std::span<const BufferId> written) {
   for (const std::span<const BufferId> list : {read, written}) {
     for (const BufferId id : list) {
       use(id);
     }
   }
+  steps_.push_back(step);
 }
 
 void Schedule::add_task(Task task, std::span<const BufferId> read,
                         std::span<const BufferId> written) {
-  before_step(read, written);
-  steps_.push_back(
-      {.code = Code::task, .number = static_cast<std::uint32_t>(executable_.tasks.size())});
+  add_step({.code = Code::task, .number = static_cast<std::uint32_t>(executable_.tasks.size())},
+           read, written);
   executable_.tasks.push_back(std::move(task));
 }
 
-void Schedule::add_call(const Pass& pass) {
-  const auto address = [](const Access& access) {
-    return Address{access.buffer, static_cast<std::uint32_t>(access.offset * access.item_bytes)};
-  };
-  LoopCall call{pass.loop,
-                static_cast<std::uint32_t>(pass.size),
-                static_cast<std::uint16_t>(pass.repeated()),
-                static_cast<std::uint16_t>(pass.input_count),
-                address(pass.operands[0]),
-                {}};
-  std::array<BufferId, kernels::kMaxLoopInputs> read{};
-  std::ranges::transform(pass.inputs(), call.inputs.begin(), address);
-  std::ranges::transform(pass.inputs(), read.begin(), &Access::buffer);
-  before_step(std::span(read).first(pass.input_count), {&pass.operands[0].buffer, 1});
-  steps_.push_back(
-      {.code = Code::loop, .number = static_cast<std::uint32_t>(executable_.loops.size())});
-  executable_.loops.push_back(call);
+void Schedule::add_kernel(const loops::Routine& kernel, std::span<const View> arrays) {
+  KernelCall call{&kernel, {}};
+  for (const View& view : arrays) {
+    call.arrays.push_back(address_of(view));
+    use(view.buffer);
+  }
+  steps_.push_back({.code = Code::kernel,
+                    .number = static_cast<std::uint32_t>(executable_.kernel_calls.size())});
+  executable_.kernel_calls.push_back(std::move(call));
 }
 
-void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs,
-                        bool depends_on_lanes) {
-  if (std::ranges::count(out.shape, 0) > 0) {
-    return;
-  }
-  const bool is_real_or_less =
-      !is_complex(out.dtype) && std::ranges::none_of(inputs, is_complex, &View::dtype);
-  if (std::optional<Pass> pass = pass_over(out, inputs); pass && is_real_or_less) {
-    pass->loop = loop;
-    for (Access& access : std::span(pass->operands).subspan(1, inputs.size())) {
-      access.is_zero = buffers_[access.buffer].is_zero;
+bool Schedule::add_call(kernels::Loop loop, const View& out, std::span<const View> inputs) {
+  const Index size = kernels::checked_size(out.shape);
+  const auto is_flat = [&](const View& view) {
+    return kernels::checked_size(view.shape) == size &&
+           view.strides == kernels::row_major_strides(view.shape);
+  };
+  LoopCall call{loop,
+                static_cast<std::uint32_t>(size),
+                0,
+                static_cast<std::uint16_t>(inputs.size()),
+                address_of(out),
+                {}};
+  std::array<BufferId, kernels::kMaxLoopInputs> read{};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (kernels::checked_size(inputs[i].shape) == 1) {
+      call.repeated |= static_cast<std::uint16_t>(1U << i);
+    } else if (!is_flat(inputs[i])) {
+      return false;
     }
-    pass->size <= kLongestCall && pass->row_length == pass->size
-        ? add_call(*pass)
-        : add_to_group(*pass, depends_on_lanes);
+    call.inputs[i] = address_of(inputs[i]);
+    read[i] = inputs[i].buffer;
+  }
+  if (!is_flat(out) || size >= kernels::kParallelSize) {
+    return false;
+  }
+  add_step({.code = Code::loop, .number = static_cast<std::uint32_t>(executable_.loops.size())},
+           std::span(read).first(inputs.size()), {&out.buffer, 1});
+  executable_.loops.push_back(call);
+  return true;
+}
+
+void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs) {
+  if (std::ranges::count(out.shape, 0) > 0 || add_call(loop, out, inputs)) {
     return;
   }
   std::vector<BufferId> read;
@@ -141,10 +148,10 @@ void Schedule::add_loop(kernels::Loop loop, const View& out, std::span<const Vie
 }
 
 void Schedule::add_copy(const View& out, const View& source) {
-  if (source.dtype != out.dtype || std::ranges::count(out.shape, 0) > 0 ||
-      pass_over(out, {&source, 1})) {
-    add_loop(kernels::cast_loop(source.dtype, out.dtype), out, {&source, 1}, false);
-  } else {
+  const kernels::Loop loop = kernels::cast_loop(source.dtype, out.dtype);
+  if (source.dtype != out.dtype || std::ranges::count(out.shape, 0) > 0) {
+    add_loop(loop, out, {&source, 1});
+  } else if (!add_call(loop, out, {&source, 1})) {
     const auto task = [out, source](const Frame& frame) {
       kernels::copy_into(frame.array(out), frame.array(source));
       return true;
@@ -153,76 +160,22 @@ void Schedule::add_copy(const View& out, const View& source) {
   }
 }
 
-void Schedule::add_sum(BufferId out, const View& source) {
-  std::optional<Pass> pass =
-      std::ranges::count(source.shape, 0) == 0 ? pass_over(source, {&source, 1}) : std::nullopt;
-  if (!pass || pass->operands[1].is_repeated) {
-    const auto task = [out, source](Frame& frame) {
-      frame.set(out, kernels::sum_to(frame.array(source), {}), true);
-      return true;
-    };
-    add_task(task, {&source.buffer, 1}, {&out, 1});
-    return;
-  }
-  pass->operands[0] = {.buffer = out};
-  if (pass->size > kLongestCall || pass->row_length != pass->size) {
-    add_to_group(*pass, false);
-    return;
-  }
-  constexpr auto kAsLoop = []<class T>() -> kernels::Loop {
-    return [](Index count, void* total, const void* const* inputs, unsigned /*repeated*/) {
-      kernels::real_loops(dtype_of<T>)
-          .folds[static_cast<std::size_t>(kernels::Reduction::sum)](count, total, inputs[0]);
-    };
-  };
-  pass->loop =
-      source.dtype == DType::float64 ? kAsLoop.operator()<double>() : kAsLoop.operator()<float>();
-  add_call(*pass);
-}
-
-void Schedule::add_to_group(const Pass& pass, bool depends_on_lanes) {
-  if (!group_.accepts(pass, depends_on_lanes)) {
-    close_group();
-  }
-  group_.add(pass, depends_on_lanes);
-  buffers_[pass.operands[0].buffer].is_written_by_group = true;
-  for (const Access& input : pass.inputs()) {
-    buffers_[input.buffer].is_read_by_group = true;
-  }
-}
-
-void Schedule::close_group() {
-  if (group_.passes().empty()) {
-    return;
-  }
-  for (const Pass& pass : group_.passes()) {
-    for (const Access& access : pass.all()) {
-      Buffer& used = buffers_[access.buffer];
-      if (used.origin == Origin::computed && used.first_step == 0 && used.last_use < now &&
-          used.size == pass.size) {
-        group_.make_internal(access.buffer);
-      } else {
-        use(access.buffer);
-      }
-      used.is_read_by_group = used.is_written_by_group = false;
-    }
-  }
-  add_task(std::exchange(group_, {}).finish(), {}, {});
-}
-
 /// Turns the buffers that a call names into their addresses.
-void Schedule::resolve(LoopCall& call) const {
+void Schedule::resolve(const Step& step) const {
   const auto to_address = [this](Address& address) {
     const Address home = executable_.homes[address.block];
     address = {home.block, home.offset + address.offset};
   };
-  to_address(call.out);
-  std::ranges::for_each(std::span(call.inputs).first(call.input_count), to_address);
+  if (step.code == Code::kernel) {
+    std::ranges::for_each(executable_.kernel_calls[step.number].arrays, to_address);
+  } else if (step.code == Code::loop) {
+    LoopCall& call = executable_.loops[step.number];
+    to_address(call.out);
+    std::ranges::for_each(std::span(call.inputs).first(call.input_count), to_address);
+  }
 }
 
 void Schedule::finish() {
-  ++now;
-  close_group();
   for (const View& result : executable_.results) {
     use(result.buffer);
   }
@@ -238,6 +191,7 @@ void Schedule::finish() {
   }
   executable_.first_changing_block = executable_.block_count;
   std::ranges::for_each(executable_.arguments, place);
+  executable_.first_computed_block = executable_.block_count;
 
   // For each step, a chain of the buffers that it is the last to use.
   std::vector<BufferId> first_dying(steps_.size() + 2, kNoVariable);
@@ -261,10 +215,7 @@ void Schedule::finish() {
     if (number > steps_.size()) {
       break;
     }
-    if (const Step& step = executable_.steps.emplace_back(steps_[number - 1]);
-        step.code == Code::loop) {
-      resolve(executable_.loops[step.number]);
-    }
+    resolve(executable_.steps.emplace_back(steps_[number - 1]));
     for (BufferId id = first_dying[number]; id != kNoVariable; id = next_dying[id]) {
       if (buffers_[id].is_small()) {
         workspace.release(buffers_[id], homes[id].offset);
@@ -272,6 +223,21 @@ void Schedule::finish() {
         executable_.steps.push_back({.code = Code::release, .number = homes[id].block});
       }
     }
+  }
+  for (const View& result : executable_.results) {
+    const Address home = homes[result.buffer];
+    const Index offset = home.offset + (result.offset * kernels::item_size(result.dtype));
+    const bool is_contiguous = result.strides == kernels::row_major_strides(result.shape);
+    const Buffer& whole = buffers_[result.buffer];
+    executable_.is_whole_block.push_back(home.block != 0 && is_contiguous &&
+                                                 whole.origin == Origin::computed &&
+                                                 whole.size == kernels::checked_size(result.shape)
+                                             ? 1
+                                             : 0);
+    executable_.small_results.push_back(
+        home.block == 0 && is_contiguous
+            ? std::optional(Address{0, static_cast<std::uint32_t>(offset)})
+            : std::nullopt);
   }
   executable_.workspace_bytes = workspace.bytes();
 }

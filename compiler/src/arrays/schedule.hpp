@@ -1,11 +1,11 @@
 #pragma once
 
-#include "fusion.hpp"
+#include "executable.hpp"
 
 namespace xtape::detail {
 
-/// Turns work on buffers into the steps of an executable. It fuses long loops, lets other work
-/// overtake them where that is safe, and in the end gives each buffer its memory.
+/// Turns work on buffers into the steps of an executable, and in the end gives each buffer its
+/// memory.
 class Schedule {
  public:
   enum class Origin : std::uint8_t { computed, returned_by_task, argument, constant };
@@ -14,9 +14,6 @@ class Schedule {
     Index size;
     DType dtype;
     Origin origin;
-    bool is_zero = false;
-    bool is_read_by_group = false;
-    bool is_written_by_group = false;
     /// The last instruction that needs it, as far as the caller has said.
     std::uint32_t last_use = 0;
     /// The first and last steps that use it, counted from 1.
@@ -36,29 +33,27 @@ class Schedule {
   /// The number of the present instruction, counted from 1.
   std::uint32_t now = 0;
 
-  void add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs,
-                bool depends_on_lanes);
+  void add_loop(kernels::Loop loop, const View& out, std::span<const View> inputs);
   /// `source` broadcasts, and does not overlap `out`.
   void add_copy(const View& out, const View& source);
-  void add_sum(BufferId out, const View& source);
+  /// The arrays are contiguous.
+  void add_kernel(const loops::Routine& kernel, std::span<const View> arrays);
   void add_task(Task task, std::span<const BufferId> read, std::span<const BufferId> written);
 
   /// Plans the memory, once the executable has its arguments, constants and results.
   void finish();
 
  private:
-  void before_step(std::span<const BufferId> read, std::span<const BufferId> written);
   void use(BufferId id);
-  void add_to_group(const Pass& pass, bool depends_on_lanes);
-  void close_group();
-  void add_call(const Pass& pass);
-  void resolve(LoopCall& call) const;
+  void add_step(Step step, std::span<const BufferId> read, std::span<const BufferId> written);
+  /// Returns false unless one call of the loop can do it all.
+  bool add_call(kernels::Loop loop, const View& out, std::span<const View> inputs);
+  void resolve(const Step& step) const;
 
   Executable& executable_;
   std::vector<Buffer> buffers_;
   std::vector<BufferId> births_;  ///< In the order of their first steps.
   std::vector<Step> steps_;       ///< Without those that allocate and release.
-  FusedGroup group_;
 };
 
 }  // namespace xtape::detail

@@ -136,12 +136,16 @@ class Batcher {
           is_varying);
       return;
     }
+    const Setting differentiating(thread_state.is_differentiating,
+                                  instruction.scalar.is_derivative);
     const Callee& callee = program_.callee(instruction);
     const Index count = std::ssize(*served_);
     Results results;
     if (callee.kernel != nullptr) {
       const MappedKernel mapped{
-          .kernel = callee.kernel, .varies = {varying.begin(), varying.end()}, .count = count};
+          .kernel = std::static_pointer_cast<const loops::Kernel>(callee.kernel),
+          .varies = {varying.begin(), varying.end()},
+          .count = count};
       results.set(apply_to_list(callee.op, mapped, inputs));
     } else if (is_batch_ && callee.primitive->arity(read.size()) != read.size()) {
       // An attached rule matters only to a tape, and `has_attached_rules` tells the caller of that.

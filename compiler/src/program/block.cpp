@@ -5,19 +5,14 @@
 #include <xtape/kernels/copy.hpp>
 
 namespace xtape::detail {
-namespace {
 
 using kernels::Array;
 using loops::Opcode;
 
-/// Whether a double stands for each element exactly, and a kernel can read and write it.
-bool fits_kernels(DType dtype) { return is_real(dtype) || dtype == DType::boolean; }
-
-}  // namespace
-
 Block::Block(const Program& program, loops::Library library)
     : program_(program),
       last_uses_(program.last_uses()),
+      library_(library),
       formulas_(made_.nest, library),
       values_(program.variable_count(), loops::kNoValue),
       is_own_(values_.size()) {
@@ -35,6 +30,7 @@ bool Block::take(const Instruction& instruction, std::uint32_t now) {
     set(instruction.output,
         formulas_.row(instruction.scalar, program_.type(instruction.output).dtype, a, b));
     ++made_.arithmetic;
+    made_.has_scalar_ops = true;
     return true;
   }
   if (instruction.is_guard()) {
@@ -46,49 +42,40 @@ bool Block::take(const Instruction& instruction, std::uint32_t now) {
     return false;
   }
   const Lowering lowering = program_.lowering(instruction);
-  if (lowering.formula != Formula::none) {
-    return take_formula(instruction, lowering);
+  switch (lowering.formula) {
+    case Formula::sum: return take_sum(instruction, lowering.axes);
+    case Formula::product: return take_product(instruction, lowering.is_flipped);
+    case Formula::algebra: return take_algebra(instruction, lowering.algebra);
+    case Formula::slope:
+    case Formula::scatter:
+    case Formula::add_rows: return false;
+    case Formula::gather:
+    case Formula::pad:
+    case Formula::none:
+      return lowering.kind == Lowering::Kind::write
+                 ? take_write(instruction, lowering.adds, now)
+                 : callee.primitive->properties().moves && take_move(instruction, lowering);
+    default: return take_formula(instruction, lowering);
   }
-  return lowering.kind == Lowering::Kind::write
-             ? take_write(instruction, lowering.adds, now)
-             : callee.primitive->properties().moves && take_move(instruction, lowering);
 }
 
-bool Block::take_formula(const Instruction& instruction, const Lowering& lowering) {
-  const std::span<const Variable> inputs = program_.inputs(instruction);
-  if (!is_scalar(instruction.output) ||
-      !fits_kernels(lowering.operand_dtype.value_or(DType::float64)) ||
-      !std::ranges::all_of(inputs, [this](Variable v) { return is_readable(v); })) {
-    return false;
-  }
-  std::array<Value, kernels::kMaxLoopInputs> x{};
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_cast = lowering.operand_dtype && i >= lowering.first_cast &&
-                         *lowering.operand_dtype != program_.type(inputs[i]).dtype;
-    x[i] =
-        is_cast ? formulas_.converted(value(inputs[i]), *lowering.operand_dtype) : value(inputs[i]);
-  }
-  set(instruction.output, formulas_.formula(lowering, program_.callee(instruction).op.name,
-                                            program_.type(instruction.output).dtype,
-                                            std::span(x).first(inputs.size())));
-  ++made_.arithmetic;
-  return true;
-}
-
-/// A kernel has no branch. It runs to its end, which is safe since it only computes.
 bool Block::take_guard(const Instruction& instruction) {
   const auto [read, expected] = instruction.fields;
   if (!is_scalar(read) || !fits_kernels(program_.type(read).dtype)) {
     return false;
   }
+  const Value found = value(read);
+  require(formulas_.operation(Opcode::same_bits, found, value(expected)));
+  ++made_.arithmetic;
+  return true;
+}
+
+/// A kernel has no branch. It runs to its end, which is safe since it only computes.
+void Block::require(Value mask) {
   if (!std::exchange(made_.has_guards, true)) {
     all_hold_ = formulas_.constant(1);
   }
-  const Value found = value(read);
-  const Value holds = formulas_.operation(Opcode::same_bits, found, value(expected));
-  all_hold_ = formulas_.operation(Opcode::select, holds, all_hold_, formulas_.constant(0));
-  ++made_.arithmetic;
-  return true;
+  all_hold_ = formulas_.operation(Opcode::select, mask, all_hold_, formulas_.constant(0));
 }
 
 bool Block::take_move(const Instruction& instruction, const Lowering& lowering) {
@@ -105,13 +92,14 @@ bool Block::take_move(const Instruction& instruction, const Lowering& lowering) 
       !std::ranges::all_of(data, [this](Variable v) { return is_readable(v); })) {
     return false;
   }
-  if (lowering.window != nullptr && is_scalar(y) && !sets(data[0])) {
+  if (lowering.kind == Lowering::Kind::view && lowering.window != nullptr && is_scalar(y) &&
+      !sets(data[0])) {
     const Dims strides = kernels::row_major_strides(program_.type(data[0]).shape);
     set(y, element(data[0], std::inner_product(strides.begin(), strides.end(),
                                                lowering.window->start.begin(), Index{0})));
     return true;
   }
-  // It belongs here if most of the elements that it touches are scalars anyway.
+  // It belongs here if the elements that it touches are few, or mostly scalars anyway.
   Index scalars = 0;
   Index others = 0;
   for (const Variable v : data) {
@@ -121,7 +109,8 @@ bool Block::take_move(const Instruction& instruction, const Lowering& lowering) 
   for (std::uint32_t k = 0; k < program_.output_count(instruction); ++k) {
     (is_scalar(y + k) ? scalars : made) += program_.type(y + k).size;
   }
-  if (scalars == 0 || std::max(others, made) > 2 * scalars ||
+  if ((scalars == 0 && lowering.kind == Lowering::Kind::view) ||
+      std::max(others, made) > std::max(2 * scalars, kTinySize) ||
       (program_.type(y).dtype == DType::float32 &&
        std::ranges::any_of(data, [&](Variable v) { return is_integer(program_.type(v).dtype); }))) {
     return false;
@@ -148,9 +137,11 @@ bool Block::take_write(const Instruction& instruction, bool adds, std::uint32_t 
   const kernels::Window& window = *program_.callee(instruction).primitive->changed_window();
   const bool is_in_place = sets(target) && last_uses_[target] == now && names_.contains(target) &&
                            names_.at(target).is_writable();
-  const Index cost = (is_in_place ? 0 : type.size) + kernels::checked_size(window.shape) - 1;
+  const bool is_tiny = type.size <= kTinySize;
+  const Index cost =
+      is_tiny ? 0 : (is_in_place ? 0 : type.size) + kernels::checked_size(window.shape) - 1;
   if (!is_real(type.dtype) || !is_readable(source) || cost > names_to_spend_ ||
-      !(sets(source) || (sets(target) && is_scalar(source)))) {
+      !(sets(source) || (sets(target) && (is_tiny || is_scalar(source))))) {
     return false;
   }
   names_to_spend_ -= cost;
@@ -187,7 +178,7 @@ const Tensor* Block::literal(Variable v) const {
 
 bool Block::is_readable(Variable v) const {
   const ValueType& type = program_.type(v);
-  return type.size < loops::kNoValue &&
+  return type.size < Index{loops::kNoValue} &&
          (fits_kernels(type.dtype) || (is_integer(type.dtype) && literal(v) != nullptr));
 }
 

@@ -7,9 +7,9 @@ namespace xtape::detail {
 
 /// Translates a stretch of a program's instructions into a nest.
 ///
-/// A scalar becomes a value. An array that is only cut into scalars or put together from them
-/// becomes an array of *names*, each of which is a value's number plus one, or 0 for a zero. An op
-/// that only moves elements is then simply run on the names.
+/// A scalar becomes a value. An array that is tiny, or only cut into scalars or put together from
+/// them, becomes an array of *names*, each of which is a value's number plus one, or 0 for a zero.
+/// An op that only moves elements is then simply run on the names.
 class Block {
  public:
   Block(const Program& program, loops::Library library);
@@ -24,7 +24,8 @@ class Block {
     std::vector<Variable> inputs;
     std::vector<Variable> outputs;  ///< Those that it sets, and that are read later.
     bool has_guards = false;        ///< Then a last result is 1 if they all hold, and else 0.
-    std::size_t arithmetic = 0;     ///< How many of the instructions did more than move elements.
+    bool has_scalar_ops = false;
+    std::size_t arithmetic = 0;  ///< How many of the instructions did more than move elements.
   };
   /// Leaves this empty.
   Finished finish(std::uint32_t now);
@@ -32,11 +33,24 @@ class Block {
  private:
   using Value = loops::Value;
 
-  bool take_formula(const Instruction& instruction, const Lowering& lowering);
   bool take_guard(const Instruction& instruction);
   bool take_move(const Instruction& instruction, const Lowering& lowering);
   bool take_write(const Instruction& instruction, bool adds, std::uint32_t now);
 
+  // These are in tiny_arrays.cpp.
+  bool take_formula(const Instruction& instruction, const Lowering& lowering);
+  bool take_sum(const Instruction& instruction, kernels::AxisSet axes);
+  bool take_product(const Instruction& instruction, std::array<bool, 2> is_flipped);
+  bool take_algebra(const Instruction& instruction, kernels::Algebra algebra);
+  /// Whether its inputs can be read, and so many operations be afforded. It then spends them.
+  bool can_spell(const Instruction& instruction, Index operations);
+  /// Broadcast to `shape`, in row-major order.
+  std::vector<Value> elements(Variable v, const Shape& shape);
+  void set_elements(Variable v, std::span<const Value> values);
+
+  /// Whether a double stands for each element exactly, and a kernel can read and write it.
+  static bool fits_kernels(DType dtype) { return is_real(dtype) || dtype == DType::boolean; }
+  void require(Value mask);
   [[nodiscard]] const Tensor* literal(Variable v) const;
   [[nodiscard]] bool is_readable(Variable v) const;
   [[nodiscard]] bool is_scalar(Variable v) const { return program_.type(v).shape.empty(); }
@@ -50,6 +64,7 @@ class Block {
   const Program& program_;
   std::vector<std::uint32_t> last_uses_;
   Finished made_;
+  loops::Library library_;
   loops::Formulas formulas_;
   std::vector<Value> values_;
   std::vector<std::uint8_t> is_own_;
@@ -57,6 +72,8 @@ class Block {
   std::unordered_map<Variable, kernels::Array> names_;
   std::unordered_map<Variable, std::uint32_t> ports_;
   Value all_hold_ = 0;
+  /// On tiny arrays. More would make the code too long for the caches, and so slower than loops.
+  Index operations_to_spend_ = 100'000;
   Index names_to_spend_ = 0;  ///< On whole arrays of which a write changes a part.
 };
 

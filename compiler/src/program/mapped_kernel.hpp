@@ -18,12 +18,12 @@ struct MappedKernel : Constant {
 
   [[nodiscard]] std::vector<Tensor> eval(std::span<Operand> x) const {
     kernels::PoolVector<kernels::Array> held;
-    kernels::PoolVector<const void*> from;
+    kernels::PoolVector<std::byte*> from;
     for (const Operand& input : x) {
       from.push_back(held.emplace_back(kernels::contiguous(peek(*input))).data());
     }
     std::vector<Tensor> results;
-    kernels::PoolVector<void*> to;
+    kernels::PoolVector<std::byte*> to;
     for (const loops::Port& port : kernel->outputs) {
       const kernels::Array y(port.dtype, kernels::joined({count}, port.shape));
       to.push_back(y.data());

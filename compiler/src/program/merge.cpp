@@ -1,3 +1,4 @@
+#include <bit>
 #include <numeric>
 
 #include "passes.hpp"
@@ -13,8 +14,7 @@ void merge(Program& program) {
   // The latest call for each hash. One that is forgotten only leaves a repeat in the program, and a
   // value from long ago would cost more to keep than to compute again.
   constexpr std::size_t kMostKnown = 4096;
-  std::vector<const Instruction*> known(
-      std::min(kMostKnown, std::bit_ceil(4 * program.instructions.size())));
+  std::unordered_map<std::uint64_t, Instruction*> known;
   for (Instruction& instruction : program.instructions) {
     const std::span<Variable> inputs = program.inputs(instruction);
     rename(inputs);
@@ -28,18 +28,25 @@ void merge(Program& program) {
       std::ranges::copy(inputs.last(outputs.size()), outputs.begin());
       continue;
     }
-    if (lowering.kind == Lowering::Kind::opaque) {
-      continue;  // It would stay anyway.
-    }
-    auto hash = std::uint64_t{reinterpret_cast<std::uintptr_t>(lowering.loop)};
-    const auto mix = [&](std::uint64_t part) { hash = (hash + part) * 0x9E3779B97F4A7C15; };
+    std::uint64_t hash = reinterpret_cast<std::uintptr_t>(lowering.loop) +
+                         static_cast<std::uint64_t>(lowering.formula);
+    const auto mix = [&](std::uint64_t part) {
+      hash = std::rotl(hash + part, 17) * 0x9E3779B97F4A7C15;
+    };
     std::ranges::for_each(inputs, mix);
     if (lowering.window != nullptr) {
       std::ranges::for_each(lowering.window->start, mix);
     }
-    const Instruction*& earlier = known[(hash >> 40U) & (known.size() - 1)];
+    if (known.size() == kMostKnown) {
+      known.clear();
+    }
+    Instruction*& earlier = known[hash];
     if (earlier != nullptr && std::ranges::equal(program.inputs(*earlier), inputs) &&
         program.callee(*earlier).primitive->equals(*callee.primitive)) {
+      // The first now meets any error of this one, and is as exact.
+      earlier->is_repeated_work &= instruction.is_repeated_work;
+      instruction.is_repeated_work = true;
+      earlier->scalar.is_derivative &= instruction.scalar.is_derivative;
       std::iota(outputs.begin(), outputs.end(), earlier->output);
     } else {
       earlier = &instruction;

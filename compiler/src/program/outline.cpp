@@ -11,8 +11,8 @@ using Piece = std::variant<Instruction, std::unique_ptr<Block::Finished>>;
 
 /// Cuts a program into blocks, and the instructions that stay as they are.
 std::vector<Piece> pieces_of(const Program& program, bool in_lanes) {
-  // A few ops on arrays of examples take less time than to move the examples into lanes.
-  constexpr std::size_t kFewestInLanes = 8;
+  // A few ops on arrays take less time than to move their elements into a kernel and out again.
+  constexpr std::size_t kFewestOnArrays = 8;
   const std::vector<Instruction>& all = program.instructions;
   Block block(program, in_lanes ? loops::Library::arrays : loops::Library::scalars);
   std::vector<Piece> pieces;
@@ -20,7 +20,7 @@ std::vector<Piece> pieces_of(const Program& program, bool in_lanes) {
   std::uint32_t first = 0;
   const auto end_block = [&](std::uint32_t end) {
     Block::Finished made = block.finish(end);
-    if (made.arithmetic >= (in_lanes ? kFewestInLanes : 1)) {
+    if (made.arithmetic >= kFewestOnArrays || (made.has_scalar_ops && !in_lanes)) {
       pieces.emplace_back(std::make_unique<Block::Finished>(std::move(made)));
       first = end;
     }
@@ -51,12 +51,9 @@ class Assembler {
  public:
   Assembler(Program& program, loops::Target target) : program_(program), target_(target) {}
 
-  void operator()(const Instruction& instruction) {
-    rename(program_.inputs(program_.instructions.emplace_back(instruction)));
-  }
+  void operator()(const Instruction& instruction) { program_.instructions.push_back(instruction); }
 
   void operator()(std::unique_ptr<Block::Finished>& block) {
-    rename(block->inputs);
     pack_captures(*block);
     std::vector<loops::Port> inputs = ports_of(block->inputs);
     std::vector<loops::Port> outputs = ports_of(block->outputs);
@@ -67,11 +64,11 @@ class Assembler {
     if (held != kNoVariable) {
       outputs.push_back({DType::float64, {}, 1});
     }
-    const std::size_t output_count = outputs.size();
     program_.instructions.push_back(
-        program_.call(std::make_shared<loops::Kernel>(std::move(block->nest), std::move(inputs),
+        program_.call("kernel",
+                      std::make_shared<loops::Kernel>(std::move(block->nest), std::move(inputs),
                                                       std::move(outputs), target_for(*block)),
-                      block->inputs, output_count));
+                      block->inputs));
     if (held != kNoVariable) {
       program_.instructions.push_back(
           {.kind = Instruction::Kind::guard, .fields = {held, program_.add_constant(1.0)}});
@@ -79,12 +76,7 @@ class Assembler {
     block.reset();
   }
 
-  void rename(std::span<Variable> variables) const {
-    for (Variable& v : variables) {
-      const auto found = renamed_.find(v);
-      v = found != renamed_.end() ? found->second : v;
-    }
-  }
+  void finish() { program_.rename(renamed_); }
 
  private:
   [[nodiscard]] std::vector<loops::Port> ports_of(std::span<const Variable> variables) const {
@@ -144,7 +136,7 @@ void outline(Program& program, loops::Target target) {
   for (Piece& piece : pieces) {
     std::visit(assembler, piece);
   }
-  assembler.rename(program.results);
+  assembler.finish();
 }
 
 }  // namespace xtape::detail

@@ -3,8 +3,8 @@
 #include "../backends/kernel.hpp"
 #include "program.hpp"
 
-// The passes over the first form, each in a file of its name. All but the last are only for a
-// program that no tape will follow.
+// The passes over the first form, each in a file of its name. `merge`, `fuse` and `outline` are
+// only for a program that no tape will follow.
 namespace xtape::detail {
 
 /// Replaces the result of an identity by its input, and that of a call by an earlier, equal one's.
@@ -12,8 +12,12 @@ namespace xtape::detail {
 void merge(Program& program);
 
 /// Drops what no result or guard needs. An op that may throw stays, as eager code would meet its
-/// error.
+/// error. What no result needs is paused, so that no tape keeps it.
 void prune(Program& program);
+
+/// Replaces ops on arrays by calls of fused loops. Scalar code moves out of their way. It is in
+/// `fusion/`.
+void fuse(Program& program, loops::Target target);
 
 /// Replaces each stretch of scalar code by a call of a kernel.
 void outline(Program& program, loops::Target target);

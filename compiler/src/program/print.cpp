@@ -1,7 +1,10 @@
+#include <sstream>
+#include <unordered_set>
 #include <xtape/detail/pointwise.hpp>
 #include <xtape/kernels/fail.hpp>
 
-#include "../backends/kernel.hpp"
+#include "../backends/routine.hpp"
+#include "../subprograms/body.hpp"
 #include "program.hpp"
 
 namespace xtape::detail {
@@ -27,12 +30,13 @@ std::string to_text(const Program& program) {
     declare(argument);
     out << "= argument\n";
   }
+  std::unordered_set<const Body*> shown;
   for (const Instruction& instruction : program.instructions) {
     for (std::uint32_t k = 0; k < program.output_count(instruction); ++k) {
       declare(instruction.output + k);
     }
     std::span<const Variable> inputs = program.inputs(instruction);
-    const loops::Kernel* kernel = nullptr;
+    const loops::Routine* kernel = nullptr;
     if (instruction.kind == Instruction::Kind::scalar) {
       out << "= " << rule_name(instruction.scalar.row);
       inputs = inputs.first(kernels::rules::All::arity(instruction.scalar.row));
@@ -45,9 +49,14 @@ std::string to_text(const Program& program) {
     out << '(';
     list(inputs);
     out << ')';
-    kernel != nullptr ? out << ", by " << kernel->back_end() << '\n'
-                            << to_text(kernel->nest(), "  ")
-                      : out << '\n';
+    out << (kernel != nullptr ? ", by " + kernel->text() : "\n");
+    if (const Body* body = program.lowering(instruction).body;
+        body != nullptr && shown.insert(body).second) {
+      std::istringstream lines(to_text(body->optimised()));
+      for (std::string line; std::getline(lines, line);) {
+        out << "  " << line << '\n';
+      }
+    }
   }
   out << "return ";
   list(program.results);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <xtape/kernels/fail.hpp>
 
+#include "../backends/routine.hpp"
+
 namespace xtape::detail {
 
 Program::~Program() {
@@ -11,6 +13,40 @@ Program::~Program() {
       std::destroy_at(each.primitive);
     }
   }
+}
+
+std::unique_ptr<Program> Program::copy() const {
+  auto other = std::make_unique<Program>();
+  other->arguments = arguments;
+  other->constants = constants;
+  other->instructions = instructions;
+  other->results = results;
+  other->has_attached_rules = has_attached_rules;
+  other->operands_ = operands_;
+  other->types_ = types_;
+  other->types_by_size_ = types_by_size_;
+  other->type_numbers_ = type_numbers_;
+  other->callees_.reserve(callees_.size());
+  for (Callee each : callees_) {
+    each.primitive = each.primitive != nullptr ? each.primitive->copy_into(other->arena_) : nullptr;
+    other->callees_.push_back(std::move(each));
+  }
+  return other;
+}
+
+std::vector<Tensor> Program::turn_captures_into_arguments() {
+  const auto first = std::ssize(arguments);
+  for (const auto& [v, value] : constants) {
+    if (const Tag id = handle_of(value).id();
+        id != 0 && (is_live(id) || thread_state.is_tracing())) {
+      arguments.push_back(v);
+    }
+  }
+  std::sort(arguments.begin() + first, arguments.end());
+  std::vector<Tensor> captures;
+  std::transform(arguments.begin() + first, arguments.end(), std::back_inserter(captures),
+                 [this](Variable v) { return std::move(constants.extract(v).mapped()); });
+  return captures;
 }
 
 Variable Program::add_variable(DType dtype, const Shape& shape) {
@@ -60,17 +96,44 @@ Instruction Program::call(const Op& op, const Primitive& primitive,
               inputs);
 }
 
-Instruction Program::call(std::shared_ptr<const loops::Kernel> kernel,
-                          std::span<const Variable> inputs, std::size_t output_count) {
-  const Op op{"kernel", SweepPolicy::none};
-  return call({op, nullptr, std::move(kernel), 0, 0, static_cast<std::uint32_t>(output_count)},
-              inputs);
+Instruction Program::call(const char* name, std::shared_ptr<const loops::Routine> kernel,
+                          std::span<const Variable> inputs) {
+  const auto output_count = static_cast<std::uint32_t>(kernel->outputs.size());
+  return call({{name, SweepPolicy::none}, nullptr, std::move(kernel), 0, 0, output_count}, inputs);
+}
+
+void Program::rename(const std::unordered_map<Variable, Variable>& renamed) {
+  const auto rename_one = [&](Variable& v) {
+    const auto found = renamed.find(v);
+    v = found != renamed.end() ? found->second : v;
+  };
+  for (Instruction& instruction : instructions) {
+    std::ranges::for_each(inputs(instruction), rename_one);
+  }
+  std::ranges::for_each(results, rename_one);
 }
 
 Lowering Program::lowering(const Instruction& instruction) const {
   return instruction.kind == Instruction::Kind::call && callee(instruction).primitive != nullptr
              ? callee(instruction).primitive->lower(type(inputs(instruction)[0]).dtype)
              : Lowering();
+}
+
+bool Program::has_form_of(const Program& other) const {
+  const auto is_same = [&](const Instruction& a, const Instruction& b) {
+    return a.kind == b.kind && a.is_paused == b.is_paused &&
+           a.has_plain_matrix == b.has_plain_matrix && a.is_repeated_work == b.is_repeated_work &&
+           a.scalar == b.scalar && a.output == b.output &&
+           std::ranges::equal(inputs(a), other.inputs(b)) &&
+           (a.kind != Instruction::Kind::call ||
+            callee(a).primitive->equals(*other.callee(b).primitive));
+  };
+  return type_numbers_ == other.type_numbers_ && types_ == other.types_ &&
+         arguments == other.arguments && results == other.results &&
+         constants.size() == other.constants.size() &&
+         std::ranges::all_of(
+             constants, [&](const auto& each) { return other.constants.contains(each.first); }) &&
+         std::ranges::equal(instructions, other.instructions, is_same);
 }
 
 bool Program::takes(std::span<const Tensor> given) const {

@@ -13,7 +13,7 @@
 namespace xtape::detail {
 
 namespace loops {
-class Kernel;
+class Routine;
 }
 
 /// The number of a value in a program. Each is set once.
@@ -25,6 +25,7 @@ struct ValueType {
   Shape shape;
   Index size;
 
+  bool operator==(const ValueType&) const = default;
   [[nodiscard]] bool describes(const Tensor& x) const {
     return x.dtype() == dtype && x.shape() == shape;
   }
@@ -38,8 +39,12 @@ struct Instruction {
   };
 
   Kind kind;
-  bool is_paused = false;  ///< Whether no tape may record it.
-  ScalarOp scalar{};
+  bool is_paused : 1 = false;  ///< Whether no tape may record it.
+  /// For a call of small algebra: whether the matrix that was traced needed no LAPACK.
+  bool has_plain_matrix : 1 = false;
+  /// Whether the same is done elsewhere too, and meets any error there.
+  bool is_repeated_work : 1 = false;
+  ScalarOp scalar{};  ///< Of a call, only `is_derivative` counts.
   std::array<Variable, 2> fields;
   Variable output = 0;  ///< The first; the others follow it.
 
@@ -47,11 +52,11 @@ struct Instruction {
 };
 static_assert(sizeof(Instruction) == 16);
 
-/// What a call runs: a primitive, or else a kernel, which is a sub-program in the second form.
+/// What a call runs: a primitive, or else a kernel, which is code of the second form.
 struct Callee {
   Op op;
   const Primitive* primitive;
-  std::shared_ptr<const loops::Kernel> kernel;
+  std::shared_ptr<const loops::Routine> kernel;
   std::uint32_t first_input;  ///< Among the program's `operands`.
   std::uint32_t input_count;
   std::uint32_t output_count;
@@ -65,14 +70,19 @@ class Program {
   Program& operator=(const Program&) = delete;
   ~Program();
 
+  [[nodiscard]] std::unique_ptr<Program> copy() const;
+
+  /// Makes the constants that a tape or a tracer follows into the last arguments, and returns them.
+  std::vector<Tensor> turn_captures_into_arguments();
+
   Variable add_variable(DType dtype, const Shape& shape);
   Variable add_variable(const Tensor& model);
   Variable add_constant(const Tensor& value);
   /// A call, whose outputs are the variables that were added last. It is not yet appended.
   Instruction call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs,
                    std::size_t output_count);
-  Instruction call(std::shared_ptr<const loops::Kernel> kernel, std::span<const Variable> inputs,
-                   std::size_t output_count);
+  Instruction call(const char* name, std::shared_ptr<const loops::Routine> kernel,
+                   std::span<const Variable> inputs);
 
   [[nodiscard]] std::size_t variable_count() const { return type_numbers_.size(); }
   [[nodiscard]] const ValueType& type(Variable v) const { return types_[type_numbers_[v]]; }
@@ -102,9 +112,13 @@ class Program {
            : instruction.is_guard()                    ? 0
                                                        : 1;
   }
+  /// Makes the instructions and the results read `renamed[v]` for each `v` that it holds.
+  void rename(const std::unordered_map<Variable, Variable>& renamed);
   /// That of a call's primitive. Anything else is opaque.
   [[nodiscard]] Lowering lowering(const Instruction& instruction) const;
 
+  /// Whether the two differ at most in the values of their constants.
+  [[nodiscard]] bool has_form_of(const Program& other) const;
   /// Whether the arguments have the dtypes and shapes of those that were traced.
   [[nodiscard]] bool takes(std::span<const Tensor> given) const;
   /// For each variable, the number of the last instruction that reads it, counted from 1. That of a
@@ -134,7 +148,8 @@ class Program {
   std::vector<std::uint32_t> type_numbers_;
 };
 
-/// A line for each instruction, and under a kernel's for each of its operations.
+/// A line for each instruction. Under the call of a kernel, and the first of a sub-program, stands
+/// its code.
 std::string to_text(const Program& program);
 
 /// What is wrong with the form, or nothing.

@@ -5,31 +5,40 @@
 namespace xtape::detail {
 
 void prune(Program& program) {
-  std::vector<std::uint8_t> is_needed(program.variable_count());
+  enum Need : std::uint8_t { kNone, kForChecks, kForResults };
+  std::vector<Need> needs(program.variable_count());
   for (const Variable result : program.results) {
-    is_needed[result] = 1;
+    needs[result] = kForResults;
   }
-  const auto may_throw = [&](const Instruction& instruction) {
+  const auto is_check = [&](const Instruction& instruction) {
+    if (instruction.kind != Instruction::Kind::call) {
+      return instruction.is_guard();
+    }
     const Lowering lowering = program.lowering(instruction);
-    return lowering.kind == Lowering::Kind::opaque && lowering.formula == Formula::none &&
-           program.callee(instruction).kernel == nullptr;
+    return lowering.kind == Lowering::Kind::opaque && lowering.formula >= Formula::algebra &&
+           program.callee(instruction).kernel == nullptr && !instruction.is_repeated_work;
   };
   std::vector<Instruction>& all = program.instructions;
   auto kept = all.end();
   for (auto next = all.end(); next != all.begin();) {
-    const Instruction instruction = *--next;
-    if (instruction.is_guard() ||
-        std::any_of(is_needed.begin() + instruction.output,
-                    is_needed.begin() + instruction.output + program.output_count(instruction),
-                    std::identity()) ||
-        (instruction.kind == Instruction::Kind::call && may_throw(instruction))) {
+    Instruction instruction = *--next;
+    Need need = kNone;
+    for (const Need each :
+         std::span(needs).subspan(instruction.output, program.output_count(instruction))) {
+      need = std::max(need, each);
+    }
+    need = need == kNone && is_check(instruction) ? kForChecks : need;
+    if (need != kNone) {
       for (const Variable input : program.inputs(instruction)) {
-        is_needed[input] = 1;
+        needs[input] = std::max(needs[input], need);
       }
+      instruction.is_paused |= need == kForChecks;
       *--kept = instruction;
     }
   }
   all.erase(all.begin(), kept);
+  std::erase_if(program.constants,
+                [&](const auto& constant) { return needs[constant.first] == kNone; });
 }
 
 }  // namespace xtape::detail

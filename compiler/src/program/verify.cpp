@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <xtape/kernels/fail.hpp>
 
-#include "../backends/kernel.hpp"
+#include "../backends/routine.hpp"
 #include "program.hpp"
 
 namespace xtape::detail {
@@ -16,7 +16,7 @@ const char* fault_in_types(const Program& program, const Instruction& instructio
                                    program.have_same_type(inputs[0], instruction.output));
     return fits && program.have_same_type(inputs[0], inputs[1]) ? nullptr : "mixes types";
   }
-  const loops::Kernel* kernel = program.callee(instruction).kernel.get();
+  const loops::Routine* kernel = program.callee(instruction).kernel.get();
   const auto fits = [&](const loops::Port& port, Variable v) {
     return port.dtype == program.type(v).dtype && port.shape == program.type(v).shape;
   };
@@ -51,7 +51,8 @@ std::string verify(const Program& program) {
     for (std::uint32_t k = 0; k < program.output_count(instruction); ++k) {
       fault = set(instruction.output + k) ? fault : "sets a variable again";
     }
-    if (fault != nullptr || (fault = fault_in_types(program, instruction)) != nullptr) {
+    fault = fault != nullptr ? fault : fault_in_types(program, instruction);
+    if (fault != nullptr) {
       return kernels::text("instruction ", number, ' ', fault);
     }
     ++number;
