@@ -10,15 +10,25 @@ has_xbyak = cpp.has_header(
 
 xbyak_macros = has_xbyak ? ['-DXTAPE_HAS_XBYAK'] : []
 
+x86 = has_xbyak ? files(
+  'src/backends/x86/selector.cpp',
+  'src/backends/x86/straight.cpp',
+  'src/backends/x86/strip.cpp',
+) : files('src/backends/x86/absent.cpp')
+
 # A long trace spends its first call here, and each later one in the interpreter.
 layers += static_library(
   'loops',
   files(
+    'src/backends/array_kernel.cpp',
     'src/backends/code.cpp',
     'src/backends/interpreter.cpp',
     'src/backends/kernel.cpp',
+    'src/backends/movers.cpp',
     'src/backends/registers.cpp',
-    'src/backends/x86.cpp',
+    'src/backends/routine.cpp',
+    'src/backends/stages.cpp',
+    'src/backends/strips.cpp',
     'src/loops/contract.cpp',
     'src/loops/evaluate.cpp',
     'src/loops/fold.cpp',
@@ -27,10 +37,12 @@ layers += static_library(
     'src/loops/number_values.cpp',
     'src/loops/print.cpp',
     'src/loops/prune.cpp',
+    'src/loops/term.cpp',
     'src/loops/verify.cpp',
     'src/loops/zero_tests.cpp',
   ),
-  cpp_args: library_args + ['-fno-math-errno'] + xbyak_macros,
+  x86,
+  cpp_args: library_args + ['-fno-math-errno', '-fopenmp-simd'],
   override_options: at_most_o2,
   include_directories: includes,
   build_by_default: false,
@@ -40,14 +52,13 @@ layers += static_library(
   'programs',
   files(
     'src/arrays/executable.cpp',
-    'src/arrays/fusion.cpp',
     'src/arrays/lower.cpp',
     'src/arrays/schedule.cpp',
-    'src/arrays/tiles.cpp',
     'src/program/block.cpp',
     'src/program/merge.cpp',
     'src/program/program.cpp',
     'src/program/prune.cpp',
+    'src/subprograms/repeat.cpp',
     'src/trace/cache.cpp',
     'src/trace/trace.cpp',
     'src/trace/traced_ids.cpp',
@@ -57,12 +68,24 @@ layers += static_library(
 )
 
 layers += static_library(
+  'fusion',
+  files('src/fusion/boxes.cpp', 'src/fusion/fuse.cpp', 'src/fusion/nodes.cpp', 'src/loops/order_loops.cpp'),
+  kwargs: upper_layer + {'override_options': at_most_o1},
+  include_directories: includes,
+)
+
+layers += static_library(
   'compiler',
   files(
     'src/program/batch.cpp',
     'src/program/outline.cpp',
     'src/program/print.cpp',
+    'src/program/tiny_arrays.cpp',
     'src/program/verify.cpp',
+    'src/subprograms/body.cpp',
+    'src/subprograms/rolled.cpp',
+    'src/subprograms/scan.cpp',
+    'src/subprograms/stretch.cpp',
     'src/trace/closed_function.cpp',
     'src/trace/vmap.cpp',
   ),

@@ -1,4 +1,3 @@
-#include <cassert>
 #include <cstdlib>
 #include <xtape/closeness.hpp>
 #include <xtape/compile.hpp>
@@ -7,7 +6,6 @@
 #include <xtape/kernels/fail.hpp>
 
 #include "../arrays/executable.hpp"
-#include "../program/passes.hpp"
 #include "budget.hpp"
 #include "trace.hpp"
 
@@ -200,13 +198,7 @@ class TraceCache {
 
   static std::shared_ptr<Entry> entry_for(Trace& found, std::span<const Tensor> arguments) {
     auto entry = std::make_shared<Entry>();
-    if (found.program) {
-      merge(*found.program);
-      prune(*found.program);
-      outline(*found.program, loops::Target::present(false));
-      assert(verify(*found.program).empty());
-      entry->executable = make_executable(*found.program);
-    }
+    entry->executable = found.program ? optimise(*found.program) : nullptr;
     if (entry->executable) {
       entry->program = std::move(found.program);
       entry->lengths = found.results.lengths;

@@ -15,14 +15,8 @@ ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
   std::unique_ptr<Program> program = std::move(found.program);
   holds_everywhere_ = !found.obstacle && !program->has_attached_rules &&
                       std::ranges::none_of(program->instructions, &Instruction::is_guard);
-  for (Variable v = 0; v < program->variable_count(); ++v) {
-    const auto constant = program->constants.find(v);
-    const Tag id = constant != program->constants.end() ? handle_of(constant->second).id() : 0;
-    if (id != 0 && (is_live(id) || thread_state.is_tracing())) {
-      program->arguments.push_back(v);
-      captures_.push_back(std::move(program->constants.extract(constant).mapped()));
-    }
-  }
+  prune(*program);
+  captures_ = program->turn_captures_into_arguments();
   program_ = std::move(program);
 }
 

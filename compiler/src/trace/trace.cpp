@@ -1,12 +1,15 @@
 #include "trace.hpp"
 
 #include <cassert>
+#include <cstring>
 #include <xtape/compile.hpp>
 #include <xtape/detail/apply.hpp>
+#include <xtape/detail/captures.hpp>
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/kernels/copy.hpp>
 
+#include "../subprograms/stretch.hpp"
 #include "traced_ids.hpp"
 
 namespace xtape::detail {
@@ -32,6 +35,16 @@ struct ConstantKey {
   };
 };
 
+/// Contiguous, and without what is only repeated by broadcasting.
+kernels::Array distinct_elements(const Tensor& x) {
+  const kernels::Array all = peek(x);
+  Shape shape = all.shape();
+  for (Index axis = 0; axis < all.rank(); ++axis) {
+    shape[axis] = all.strides()[axis] == 0 ? std::min<Index>(shape[axis], 1) : shape[axis];
+  }
+  return kernels::contiguous(all.view(shape, all.strides()));
+}
+
 std::size_t hash_of(std::span<const std::byte> bytes) {
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
@@ -39,8 +52,20 @@ std::size_t hash_of(const Shape& shape) {
   return hash_of(std::as_bytes(std::span(shape.begin(), shape.end())));
 }
 std::size_t hash_of(const Tensor& x) {
-  const kernels::Array all = kernels::contiguous(peek(x));
+  const kernels::Array all = distinct_elements(x);
   return hash_of(std::span(all.data(), all.size() * kernels::item_size(all.dtype())));
+}
+
+bool has_plain_matrix(const Primitive& primitive, const Tensor& a) {
+  if (a.rank() != 2 || a.shape(0) != a.shape(1) || a.shape(0) > kernels::kLargestSmallOrder) {
+    return false;
+  }
+  const Lowering lowering = primitive.lower(a.dtype());
+  const kernels::Array matrix = peek(a);
+  return lowering.formula == Formula::algebra &&
+         kernels::try_small(
+             lowering.algebra, matrix,
+             lowering.algebra < kernels::Algebra::inverse ? matrix : kernels::Array());
 }
 
 class ProgramTracer final : public Tracer {
@@ -69,10 +94,22 @@ class ProgramTracer final : public Tracer {
       }
       assert(verify(program()).empty());
     }
+    for (Slot slot = 0; options_.is_stretch && slot < thread_state.recording->size(); ++slot) {
+      trace_.slots.push_back(ids_.find(thread_state.recording->id_of(slot)));
+    }
   }
 
  private:
   [[nodiscard]] Program& program() const { return *trace_.program; }
+
+  /// Its variable, if it depends on the arguments.
+  Variable find(const Tensor& x) {
+    const Variable v = ids_.find(handle_of(x).id());
+    if (v != kNoVariable || !options_.is_stretch || handle_of(x).id() == 0) [[likely]] {
+      return v;
+    }
+    return program().arguments.emplace_back(define(trace_.captures.emplace_back(x)));
+  }
 
   Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
               Results& results) override {
@@ -84,31 +121,31 @@ class ProgramTracer final : public Tracer {
         note_effect("a tool within it, such as DetectAnomaly, must see the values of each op");
       }
     });
-    if (is_retired() || std::ranges::all_of(inputs, [&](const Operand& x) {
-          return ids_.find(handle_of(*x).id()) == kNoVariable;
-        })) {
+    if (is_retired() ||
+        std::ranges::all_of(inputs, [&](const Operand& x) { return find(*x) == kNoVariable; })) {
       return pass_on(op, primitive, inputs, results);
     }
     // A constant is kept first, so that the op cannot overwrite it.
     kernels::PoolVector<Variable> read(inputs.size());
     std::ranges::transform(inputs, read.begin(),
                            [&](const Operand& x) { return variable_or_constant(*x); });
+    const bool is_plain = has_plain_matrix(primitive, *inputs[0]);
     Record* record = nullptr;
     try {
       record = pass_on(op, primitive, inputs, results);
-    } catch (...) {
+    } catch (const std::exception& error) {
       trace_.is_obstacle_lasting = trace_.obstacle.has_value() && trace_.is_obstacle_lasting;
-      give_up({kernels::text("it catches an error of ", op.name), CallSite()});
+      give_up({kernels::text("it goes on after an error (", error.what(), ')'), CallSite()});
       throw;
     }
     if (!is_retired()) {
-      add_call(op, primitive, read, results.all(), record);
+      add_call(op, primitive, read, results.all(), record, is_plain);
     }
     return record;
   }
 
   void add_call(const Op& op, const Primitive& primitive, std::span<const Variable> inputs,
-                std::span<Tensor> outputs, Record* record) {
+                std::span<Tensor> outputs, Record* record, bool is_plain) {
     const bool are_saved =
         record != nullptr && (primitive.reads(tracked_inputs(*record)) & kOutputs) != 0;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -121,27 +158,43 @@ class ProgramTracer final : public Tracer {
     program().has_attached_rules |=
         policy != SweepPolicy::none && primitive.arity(inputs.size()) != inputs.size();
     const char* name = thread_state.composition != nullptr ? thread_state.composition : op.name;
-    if (departs(outputs.empty() ? 0 : hash_of(outputs[0].shape()))) {
+    if (departs((outputs.empty() ? 0 : hash_of(outputs[0].shape())) + (is_plain ? 1 : 0))) {
+      const bool is_algebra =
+          primitive.lower(program().type(inputs[0]).dtype).formula == Formula::algebra;
       trace_.departure = {
-          kernels::text("the shape of a result that depends on data has changed, in ", name),
+          kernels::text(is_algebra ? "a small matrix has become nearly singular or badly scaled"
+                                   : "the shape of a result that depends on data has changed",
+                        ", in ", name),
           CallSite()};
     }
-    append(program().call({name, policy}, primitive, inputs, outputs.size()));
+    Instruction call = program().call({name, policy}, primitive, inputs, outputs.size());
+    call.has_plain_matrix = is_plain;
+    call.is_repeated_work = is_within_pause(true);
+    call.scalar.is_derivative = thread_state.is_differentiating;
+    append(call);
+  }
+
+  [[nodiscard]] bool keeps_to_itself(const Tensor& x) override {
+    return options_.is_private && ids_.find(handle_of(x).id()) != kNoVariable;
   }
 
   void note_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y) override {
-    std::array inputs{ids_.find(handle_of(a).id()), ids_.find(handle_of(b).id())};
+    std::array inputs{find(a), find(b)};
     if (inputs[0] == kNoVariable && inputs[1] == kNoVariable) {
       return;
     }
     inputs = {inputs[0] != kNoVariable ? inputs[0] : constant(a),
               inputs[1] != kNoVariable ? inputs[1] : constant(b)};
-    append({Instruction::Kind::scalar, is_paused(), op, inputs, define(y)});
+    append({.kind = Instruction::Kind::scalar,
+            .is_paused = is_paused(),
+            .scalar = op,
+            .fields = inputs,
+            .output = define(y)});
   }
 
   void note_read(const Tensor& x) override {
     const Variable v = ids_.find(handle_of(x).id());
-    if (v == kNoVariable || v == last_guarded_) {
+    if (v == kNoVariable || v == last_guarded_ || options_.is_stretch) {
       return;
     }
     last_guarded_ = v;
@@ -150,7 +203,7 @@ class ProgramTracer final : public Tracer {
                CallSite()});
     }
     if (!is_retired()) {
-      if (departs(hash_of(x))) {
+      if (departs(hash_of(Tensor(kernels::contiguous(peek(x)))))) {
         trace_.departure = {
             kernels::text("guard ", guard_count_,
                           ": a value that the function reads or branches on has changed"),
@@ -178,6 +231,11 @@ class ProgramTracer final : public Tracer {
   std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& f,
                             const Tensor& examples) override {
     return vmap(f)(examples);
+  }
+
+  std::optional<std::vector<Tensor>> checkpoint(const ListFunction& f,
+                                                std::span<const Tensor> inputs) override {
+    return thread_state.follows_scalars ? std::nullopt : std::optional(run_stretch(f, inputs));
   }
 
   void append(const Instruction& instruction) {
@@ -231,10 +289,12 @@ class ProgramTracer final : public Tracer {
   }
 
   /// Whether the traced function has itself paused the tapes that are around it.
-  [[nodiscard]] bool is_paused() const {
+  [[nodiscard]] bool is_paused() const { return is_within_pause(false); }
+  [[nodiscard]] bool is_within_pause(bool of_checkpoint) const {
     for (const Scope* scope = thread_state.innermost_scope;
          scope != nullptr && scope != outer_scope_; scope = scope->outer()) {
-      if (scope->kind() == Scope::Kind::pause) {
+      if (scope->kind() == Scope::Kind::pause &&
+          (scope->captures() != nullptr && scope->captures()->is_of_checkpoint) == of_checkpoint) {
         return true;
       }
     }
@@ -242,16 +302,25 @@ class ProgramTracer final : public Tracer {
   }
 
   Variable variable_or_constant(const Tensor& x) {
-    const Variable v = ids_.find(handle_of(x).id());
+    const Variable v = find(x);
     return v != kNoVariable ? v : constant(x);
   }
 
   Variable constant(const Tensor& x) {
-    const auto [place, is_new] = constants_.try_emplace(ConstantKey(x));
-    if (is_new) {
-      place->second = program().add_constant(x);
+    const ConstantKey key(x);
+    if (const auto known = constants_.find(key); known != constants_.end()) {
+      return known->second;
     }
-    return place->second;
+    // A loop may make the same array at each step. One of them is enough to keep.
+    const bool is_plain_array = handle_of(x).is_array() && handle_of(x).id() == 0 && x.rank() > 0;
+    if (!is_plain_array) {
+      return constants_[key] = program().add_constant(x);
+    }
+    const auto [known, is_new] = arrays_.try_emplace(hash_of(x) + hash_of(x.shape()));
+    if (is_new || !have_same_bits(*program().constant(known->second), x)) {
+      known->second = constants_[key] = program().add_constant(x);
+    }
+    return known->second;
   }
 
   Trace& trace_;
@@ -263,9 +332,19 @@ class ProgramTracer final : public Tracer {
   const Scope* outer_scope_ = thread_state.innermost_scope;
   TracedIds ids_;
   std::unordered_map<ConstantKey, Variable, ConstantKey::Hash> constants_;
+  std::unordered_map<std::size_t, Variable> arrays_;  ///< Constants, by a hash of their elements.
 };
 
 }  // namespace
+
+bool have_same_bits(const Tensor& a, const Tensor& b) {
+  const kernels::Array first = distinct_elements(a);
+  const kernels::Array second = distinct_elements(b);
+  return a.dtype() == b.dtype() && a.shape() == b.shape() && first.shape() == second.shape() &&
+         (first.data() == second.data() ||
+          std::memcmp(first.data(), second.data(), first.size() * kernels::item_size(a.dtype())) ==
+              0);
+}
 
 Trace trace(const LeafFunction& f, std::span<const Tensor> arguments, TraceOptions options) {
   Trace found;

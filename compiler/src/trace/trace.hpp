@@ -34,15 +34,26 @@ struct Trace {
   std::vector<std::size_t> course;
   /// Where that first differs from the earlier course.
   std::optional<Explanation> departure;
+  /// Of a stretch: the arguments that it met, and the variable of each slot of the recording tape.
+  std::vector<Tensor> captures;
+  std::vector<Variable> slots;
 };
 
 struct TraceOptions {
   /// Of a trace that has failed to hold. A replay need not know where: this run will find it.
-  std::span<const std::size_t> earlier_course = {};
+  std::span<const std::size_t> earlier_course{};
   /// Whether the rest of the function runs untraced, once there is an obstacle or the trace is too
   /// large.
   bool gives_up = true;
+  /// Whether the tracers around it see only the ops that do not depend on its arguments.
+  bool is_private = false;
+  /// Whether it is of a checkpoint within another trace. Then each value with an id that it meets
+  /// becomes a further argument, and it leaves the guards to that other trace.
+  bool is_stretch = false;
 };
+
+/// It may be false for two that broadcast differently.
+bool have_same_bits(const Tensor& a, const Tensor& b);
 
 /// Runs `f`. Whatever does not depend on the arguments becomes a constant, with its id. An argument
 /// that has an id keeps it, and must be the only value with that id.

@@ -85,6 +85,9 @@ class Mapping {
     Trace first = trace(f_, one(waiting_[0]));
     Batched group;
     if (first.program && !(is_recording && first.program->has_attached_rules)) {
+      if (!thread_state.is_observed()) {
+        prune(*first.program);
+      }
       if (!is_recording && !thread_state.is_observed()) {
         merge(*first.program);
         prune(*first.program);

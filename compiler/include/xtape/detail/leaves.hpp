@@ -61,7 +61,8 @@ class LeafReader {
  private:
   template <std::same_as<SparseTensor> Sparse>
   Sparse read_parts(std::type_identity<Sparse> /*form*/) {
-    static_assert(KeepsReals && sizeof(Sparse) > 0, "vmap: return the values() of a SparseTensor");
+    static_assert(KeepsReals && std::is_class_v<Sparse>,
+                  "vmap: return the values() of a SparseTensor");
     const KnownEntries known{.canonical = leaves_.lengths[next_length_++] != 0};
     Shape shape = Dims::filled(static_cast<Index>(leaves_.lengths[next_length_++]), 0);
     for (Index& extent : shape) {

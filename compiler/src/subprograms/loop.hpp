@@ -1,0 +1,30 @@
+#pragma once
+
+#include <xtape/detail/results.hpp>
+
+namespace xtape::detail {
+
+/// What a scan runs over. A step takes the state and an element of each of `xs`, and gives the
+/// state and its outputs.
+struct Loop {
+  std::vector<Tensor> state;
+  std::vector<Tensor> xs;
+  Index steps;
+  /// Whether it starts at the last elements. An output always has the place of its step's elements.
+  bool is_reversed = false;
+  /// Whether it is a derivative of another, whose steps it runs again.
+  bool is_derived = false;
+};
+
+/// Each of these gives the last state, and then each output of all steps. There is at least one.
+
+/// Calls `step` each time.
+std::vector<Tensor> run_unrolled(const ListFunction& step, Loop loop);
+/// Traces `step` once, and runs the whole loop as one op; or else unrolled, if that trace does not
+/// stand for every step.
+std::vector<Tensor> run_rolled(const ListFunction& step, Loop loop);
+
+/// Throws ShapeError unless a step has given a state of the shapes and dtypes that it took.
+void require_same_state(std::span<const Tensor> before, std::span<const Tensor> after);
+
+}  // namespace xtape::detail

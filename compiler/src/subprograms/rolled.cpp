@@ -1,0 +1,238 @@
+#include <xtape/detail/batching.hpp>
+#include <xtape/detail/moves.hpp>
+#include <xtape/kernels/copy.hpp>
+#include <xtape/ops/conversions.hpp>
+#include <xtape/ops/creation.hpp>
+#include <xtape/ops/elementwise.hpp>
+
+#include "../program/passes.hpp"
+#include "../trace/trace.hpp"
+#include "loop.hpp"
+#include "repeat.hpp"
+
+// A loop as one primitive. Each of its rules is a rolled loop again, whose step applies that rule
+// to one step of this: so derivatives of any order stay as small as the step.
+//
+// While a tape records, the loop also gives the state that each step took. Those are outputs like
+// any other, so that higher derivatives pass through them. They are all that the sweep needs, as it
+// computes the rest of each step again.
+namespace xtape::detail {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+void append(Tensors& list, std::span<const Tensor> more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+/// Takes a list apart from its front.
+class Parts {
+ public:
+  explicit Parts(std::span<const Tensor> list) : rest_(list) {}
+
+  std::span<const Tensor> next(std::size_t count) {
+    return std::exchange(rest_, rest_.subspan(count)).first(count);
+  }
+  const Tensor& next() { return next(1)[0]; }
+  [[nodiscard]] std::span<const Tensor> rest() const { return rest_; }
+
+ private:
+  std::span<const Tensor> rest_;
+};
+
+/// Its inputs are the first state, the arrays of elements, and then the captures.
+struct Scan : Nonlinear {
+  static constexpr unsigned kReads = kAllInputs | kOutputs;
+  Repetition loop;
+
+  [[nodiscard]] std::size_t first_capture() const { return loop.state_count + loop.element_count; }
+  [[nodiscard]] Loop derived(bool is_turned) const {
+    return {.state = {},
+            .xs = {},
+            .steps = loop.steps,
+            .is_reversed = loop.is_reversed != is_turned,
+            .is_derived = true};
+  }
+
+  [[nodiscard]] Tensors eval(std::span<Operand> x) const {
+    Tensors inputs;
+    std::ranges::transform(x, std::back_inserter(inputs), &Operand::take);
+    return loop.run(inputs, {});
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const {
+    return {.body = loop.body.get(), .repetition = &loop};
+  }
+
+  /// Runs the other way. It carries the state's cotangents, and the sums of the captures'.
+  void vjp(const Call& call, std::span<Tensor> g, Sink& sink) const {
+    const std::size_t states = loop.state_count;
+    Loop back = derived(true);
+    std::vector<std::size_t> carried;  // The inputs whose gradients are the state of `back`.
+    std::vector<std::size_t> elements;
+    std::vector<std::size_t> reached;
+    append(back.xs, call.outputs().last(states));
+    append(back.xs, call.inputs().subspan(states, loop.element_count));
+    for (std::size_t k = 0; k < g.size(); ++k) {
+      if (is_floating(g[k].dtype()) && (k < states || !is_unreached(g[k]))) {
+        reached.push_back(k);
+        carried.insert(carried.end(), k < states ? 1 : 0, k);
+        (k < states ? back.state : back.xs).push_back(g[k]);
+      }
+    }
+    const std::size_t cotangents = carried.size();
+    for (std::size_t i = states; i < call.input_count(); ++i) {
+      if (const Tensor& x = call.input(i); sink.wants(i)) {
+        (i < first_capture() ? elements : carried).push_back(i);
+        back.state.insert(
+            back.state.end(), i < first_capture() ? 0 : 1,
+            kernels::uniform_zeros(kernels::promote(x.dtype(), DType::float64), x.shape()));
+      }
+    }
+    std::vector<std::size_t> sources = carried;
+    sources.insert(sources.end(), elements.begin(), elements.end());
+    const auto step = [&](std::span<const Tensor> list) {
+      Parts parts(list);
+      Tensors weights;
+      Tensors arguments;
+      append(weights, parts.next(cotangents));
+      const std::span<const Tensor> sums = parts.next(carried.size() - cotangents);
+      append(arguments, parts.next(first_capture()));
+      append(arguments, call.inputs().subspan(first_capture()));
+      append(weights, parts.rest());
+      Tensors gradients = loop.body->pull_back(arguments, sources, reached, weights);
+      for (std::size_t k = 0; k < sums.size(); ++k) {
+        gradients[cotangents + k] = sums[k] + gradients[cotangents + k];
+      }
+      return gradients;
+    };
+    Tensors found = run_rolled(step, std::move(back));
+    for (std::size_t k = 0; k < sources.size(); ++k) {
+      sink.add(sources[k], std::move(found[k]));
+    }
+  }
+
+  /// Runs the same way, and carries the state with its tangents.
+  [[nodiscard]] Tensors jvp(const Call& call, Tangents t) const {
+    const std::size_t states = loop.state_count;
+    Loop both = derived(false);
+    append(both.state, call.inputs().first(states));
+    append(both.xs, call.inputs().subspan(states, loop.element_count));
+    for (std::size_t i = 0; i < first_capture(); ++i) {
+      if (const Tensor& x = call.input(i); i < states || t[i]) {
+        (i < states ? both.state : both.xs)
+            .push_back(t[i] ? cast(*t[i], x.dtype()) : zeros_like(x));
+      }
+    }
+    const auto step = [&](std::span<const Tensor> list) {
+      Parts parts(list);
+      Tensors arguments;
+      append(arguments, parts.next(states));
+      const std::span<const Tensor> carried = parts.next(states);
+      append(arguments, parts.next(loop.element_count));
+      append(arguments, call.inputs().subspan(first_capture()));
+      std::vector<Tangent> seeds(arguments.size());
+      for (std::size_t i = 0; i < arguments.size(); ++i) {
+        if (i < states ? is_floating(arguments[i].dtype()) : t[i].has_value()) {
+          seeds[i] = i < states ? carried[i] : i < first_capture() ? parts.next() : t[i];
+        }
+      }
+      auto [results, tangents] = loop.body->push_forward(arguments, seeds);
+      results.resize(states);
+      append(results, tangents);
+      return results;
+    };
+    Tensors found = run_rolled(step, std::move(both));
+    found.erase(found.begin(), found.begin() + static_cast<std::ptrdiff_t>(states));
+    return found;
+  }
+
+  /// A loop over the mapped step.
+  [[nodiscard]] Tensors batch(const Batch& b) const {
+    const std::size_t states = loop.state_count;
+    Loop mapped{.state = {}, .xs = {}, .steps = loop.steps, .is_reversed = loop.is_reversed};
+    std::vector<std::uint8_t> varies(b.varies.begin(), b.varies.end());
+    std::fill_n(varies.begin(), states, 1);
+    for (std::size_t i = 0; i < first_capture(); ++i) {
+      i < states
+          ? mapped.state.push_back(take_spread(b, i))
+          : mapped.xs.push_back(b.varies[i] != 0 ? move_axis(b.inputs[i], 1, 0) : b.inputs[i]);
+    }
+    const auto step = [&](std::span<const Tensor> list) {
+      Tensors all(list.begin(), list.end());
+      append(all, b.inputs.subspan(first_capture()));
+      return loop.body->map(all, varies);
+    };
+    Tensors found = run_rolled(step, std::move(mapped));
+    for (std::size_t k = states; k < found.size(); ++k) {
+      found[k] = move_axis(found[k], 1, 0);
+    }
+    return found;
+  }
+};
+
+/// A trace of the first step, which no tracer around it sees. It is null if it cannot serve.
+std::unique_ptr<Program> trace_step(const ListFunction& step, const Loop& loop) {
+  Tensors first;
+  for (const Tensor& x : loop.state) {
+    first.emplace_back(peek(x));
+  }
+  for (const Tensor& x : loop.xs) {
+    const kernels::Array all = peek(x);
+    first.emplace_back(all.view(kernels::part(x.shape(), 1, x.rank()),
+                                kernels::part(all.strides(), 1, x.rank()),
+                                loop.is_reversed ? (loop.steps - 1) * all.strides()[0] : 0));
+  }
+  const ListFunction checked = [&](std::span<const Tensor> list) {
+    Tensors results = step(list);
+    require_same_state(loop.state, results);
+    return results;
+  };
+  std::unique_ptr<Program> program = trace(on_leaves(checked), first, {.is_private = true}).program;
+  // An attached rule may hold values of this one step.
+  const bool is_recorded = thread_state.recording != nullptr || thread_state.captures != nullptr;
+  return program && !(is_recorded && program->has_attached_rules) ? std::move(program) : nullptr;
+}
+
+std::optional<Tensors> try_rolled(const ListFunction& step, const Loop& loop) {
+  std::unique_ptr<Program> program = trace_step(step, loop);
+  if (!program) {
+    return std::nullopt;
+  }
+  const std::size_t result_count = program->results.size();
+  if (thread_state.recording != nullptr) {
+    program->results.insert(program->results.end(), program->arguments.begin(),
+                            program->arguments.begin() + std::ssize(loop.state));
+  }
+  if (loop.is_derived) {
+    mark_as_repeated(*program);
+  }
+  prune(*program);
+  Tensors inputs = loop.state;
+  append(inputs, loop.xs);
+  append(inputs, program->turn_captures_into_arguments());
+  const auto body = std::make_shared<Body>(std::move(program));
+  if (!body->can_run() || inputs.empty()) {
+    return std::nullopt;
+  }
+  Tensors results = apply_to_list(
+      {"scan", SweepPolicy::fallible},
+      Scan{.loop = {body, loop.state.size(), loop.xs.size(), loop.steps, loop.is_reversed}},
+      inputs);
+  results.resize(result_count);
+  return results;
+}
+
+}  // namespace
+
+std::vector<Tensor> run_rolled(const ListFunction& step, Loop loop) {
+  try {
+    if (std::optional<Tensors> results =
+            thread_state.follows_scalars ? std::nullopt : try_rolled(step, loop)) {
+      return *std::move(results);
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): if it is the step's own, it is thrown again.
+  }
+  return run_unrolled(step, std::move(loop));
+}
+
+}  // namespace xtape::detail

@@ -1,0 +1,148 @@
+#include <cmath>
+#include <xtape/checkpoint.hpp>
+#include <xtape/detail/moves.hpp>
+#include <xtape/ops/creation.hpp>
+#include <xtape/ops/joins.hpp>
+#include <xtape/ops/layout.hpp>
+#include <xtape/scan.hpp>
+
+#include "loop.hpp"
+
+namespace xtape::detail {
+namespace {
+
+/// Rolled where a program is being made. Other tracers, and patterns, need to see each op.
+std::vector<Tensor> run_loop(const ListFunction& step, Loop loop) {
+  const TapeStorage* tape = thread_state.recording;
+  const bool rolls = loop.steps > 1 && thread_state.is_tracing() && !thread_state.follows_scalars &&
+                     (tape == nullptr || !tape->needs_every_op);
+  return (rolls ? run_rolled : run_unrolled)(step, std::move(loop));
+}
+
+/// A loop over stretches of about √steps, each of which is a checkpoint. A rolled loop keeps only
+/// its states anyway, and so needs no more.
+std::vector<Tensor> run_in_stretches(ListFunction step, Loop loop) {
+  const std::size_t state_size = loop.state.size();
+  const auto length = static_cast<Index>(std::ceil(std::sqrt(loop.steps)));
+  const auto shared = std::make_shared<ListFunction>(std::move(step));
+  std::vector<std::vector<Tensor>> outputs;
+  // The steps that are left over make one shorter stretch.
+  for (Index first = 0; first < loop.steps;) {
+    const Index each = std::min(length, loop.steps - first);
+    const Index count = (loop.steps - first) / each;
+    const ListFunction stretch = [shared, state_size, each](std::span<const Tensor> list) {
+      const auto elements = list.begin() + static_cast<std::ptrdiff_t>(state_size);
+      return run_loop(*shared, {{list.begin(), elements}, {elements, list.end()}, each});
+    };
+    Loop outer{std::move(loop.state), {}, count};
+    for (const Tensor& x : loop.xs) {
+      outer.xs.push_back(reshape(read_along(x, 0, first, count * each),
+                                 kernels::spliced(x.shape(), 0, 1, {count, each})));
+    }
+    loop.state =
+        run_loop([&](std::span<const Tensor> list) { return run_checkpoint(stretch, list); },
+                 std::move(outer));
+    outputs.resize(loop.state.size() - state_size);
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      const Tensor& y = loop.state[state_size + k];
+      outputs[k].push_back(reshape(y, kernels::spliced(y.shape(), 0, 2, {count * each})));
+    }
+    loop.state.resize(state_size);
+    first += count * each;
+  }
+  for (const std::vector<Tensor>& parts : outputs) {
+    loop.state.push_back(parts.size() == 1 ? parts[0] : concat(parts));
+  }
+  return std::move(loop.state);
+}
+
+}  // namespace
+
+void require_same_state(std::span<const Tensor> before, std::span<const Tensor> after) {
+  for (std::size_t k = 0; k < before.size(); ++k) {
+    if (after[k].shape() != before[k].shape() || after[k].dtype() != before[k].dtype()) {
+      kernels::fail<ShapeError>("scan: a step turned part ", k, " of the state from ",
+                                before[k].dtype(), before[k].shape(), " into ", after[k].dtype(),
+                                after[k].shape());
+    }
+  }
+}
+
+std::vector<Tensor> run_unrolled(const ListFunction& step, Loop loop) {
+  std::vector<std::vector<Tensor>> elements;
+  for (const Tensor& x : loop.xs) {
+    elements.push_back(unpack(x));
+  }
+  const std::size_t state_size = loop.state.size();
+  std::vector<Tensor> list = std::move(loop.state);
+  std::vector<std::vector<Tensor>> outputs;
+  for (Index i = 0; i < loop.steps; ++i) {
+    const Index place = loop.is_reversed ? loop.steps - 1 - i : i;
+    for (std::vector<Tensor>& each : elements) {
+      list.push_back(std::move(each[place]));
+    }
+    std::vector<Tensor> next = step(list);
+    require_same_state(std::span(list).first(state_size), next);
+    list = std::move(next);
+    if (i == 0 && list.size() > state_size) {
+      const kernels::OpName name("scan");
+      kernels::require_memory(std::min(loop.steps, Index{1} << 56) * sizeof(Tensor));
+      outputs.assign(list.size() - state_size, std::vector<Tensor>(loop.steps));
+    }
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      outputs[k][place] = std::move(list[state_size + k]);
+    }
+    list.resize(state_size);
+  }
+  const kernels::OpName name("scan");
+  for (const std::vector<Tensor>& each : outputs) {
+    list.push_back(pack(each));
+  }
+  return list;
+}
+
+std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::vector<Tensor> xs,
+                             Index steps, ScanOptions options) {
+  if (steps < 0) {
+    kernels::fail<ShapeError>("scan: steps is ", steps, ", but must not be negative");
+  }
+  Loop loop{std::move(state), std::move(xs), steps};
+  if (steps == 0) {
+    return std::move(loop.state);
+  }
+  return options.checkpoint && thread_state.recording != nullptr
+             ? run_in_stretches(std::move(step), std::move(loop))
+             : run_loop(step, std::move(loop));
+}
+
+Index count_scan_steps(const Tensor& xs) {
+  if (xs.rank() == 0) {
+    kernels::fail<ShapeError>("scan: xs has shape [], and so no first axis to run along");
+  }
+  return xs.shape()[0];
+}
+
+std::vector<Tensor> ScanForm::joined(std::vector<Tensor> state, Leaves outputs) {
+  if (state.size() != state_size_) {
+    kernels::fail<ShapeError>("scan: a step turned ", state_size_, " tensors into ", state.size());
+  }
+  if (!lengths_) {
+    lengths_ = std::move(outputs.lengths);
+  } else if (*lengths_ != outputs.lengths) {
+    kernels::fail<ShapeError>("scan: two steps give different numbers of outputs");
+  }
+  std::ranges::move(outputs.tensors, std::back_inserter(state));
+  return state;
+}
+
+Leaves ScanForm::take_outputs(std::vector<Tensor>& all, Leaves model) const {
+  if (!lengths_) {
+    std::ranges::fill(model.tensors, zeros({0}));
+    return model;
+  }
+  Leaves outputs{{all.begin() + static_cast<std::ptrdiff_t>(state_size_), all.end()}, *lengths_};
+  all.resize(state_size_);
+  return outputs;
+}
+
+}  // namespace xtape::detail

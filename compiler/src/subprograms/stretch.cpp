@@ -1,0 +1,282 @@
+#include "stretch.hpp"
+
+#include <deque>
+#include <xtape/detail/batching.hpp>
+#include <xtape/detail/captures.hpp>
+#include <xtape/detail/linearisation.hpp>
+#include <xtape/real.hpp>
+
+#include "../program/passes.hpp"
+#include "../trace/trace.hpp"
+#include "body.hpp"
+
+// A checkpoint as one primitive, which calls a sub-program. Its rules run that again, and never the
+// user's function.
+//
+// The function runs once, on a tape that is then dropped, and is traced as it does. The traces
+// around it see its ops too. They need those only for their guards, and for any value that escapes,
+// and `prune` drops the rest.
+namespace xtape::detail {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+Tensors as_subprogram(const ListFunction& f, std::span<const Tensor> inputs);
+
+struct Stretch : Nonlinear {
+  static constexpr unsigned kReads = kAllInputs;
+  std::shared_ptr<const Body> body;
+
+  bool operator==(const Stretch&) const = default;
+  [[nodiscard]] Tensors eval(std::span<Operand> x) const {
+    Tensors inputs;
+    std::ranges::transform(x, std::back_inserter(inputs), &Operand::take);
+    return body->call(inputs);
+  }
+  [[nodiscard]] Lowering lower(DType /*given*/) const { return {.body = body.get()}; }
+
+  void vjp(const Call& call, std::span<Tensor> g, Sink& sink) const {
+    std::vector<std::size_t> sources;
+    std::vector<std::size_t> targets;
+    Tensors all(call.inputs().begin(), call.inputs().end());
+    for (std::size_t i = 0; i < call.input_count(); ++i) {
+      sources.insert(sources.end(), sink.wants(i) ? 1 : 0, i);
+    }
+    for (std::size_t k = 0; k < g.size(); ++k) {
+      if (is_floating(g[k].dtype()) && !is_unreached(g[k])) {
+        targets.push_back(k);
+        all.push_back(g[k]);
+      }
+    }
+    if (targets.empty()) {
+      return;
+    }
+    const auto gradients = [&](std::span<const Tensor> list) {
+      return body->pull_back(list.first(call.input_count()), sources, targets,
+                             list.subspan(call.input_count()));
+    };
+    Tensors found = thread_state.is_tracing() ? as_subprogram(gradients, all) : gradients(all);
+    for (std::size_t k = 0; k < sources.size(); ++k) {
+      sink.add(sources[k], std::move(found[k]));
+    }
+  }
+
+  [[nodiscard]] Tensors jvp(const Call& call, Tangents t) const {
+    return body->push_forward(call.inputs(), t).second;
+  }
+
+  [[nodiscard]] Tensors batch(const Batch& b) const {
+    return as_subprogram([&](std::span<const Tensor> list) { return body->map(list, b.varies); },
+                         b.inputs);
+  }
+};
+
+/// A body that was made of late, with those of its constants that have become its last arguments.
+struct Recent {
+  std::weak_ptr<const Body> body;
+  std::vector<Variable> lifted;
+};
+
+/// Makes constants into arguments, and returns them.
+Tensors lift(Program& program, std::span<const Variable> constants) {
+  Tensors values;
+  for (const Variable v : constants) {
+    program.arguments.push_back(v);
+    values.push_back(std::move(program.constants.extract(v).mapped()));
+  }
+  return values;
+}
+
+/// The body for a program. Stretches of one form share theirs, and the constants in which they
+/// differ are appended to `inputs`.
+std::shared_ptr<const Body> body_for(std::unique_ptr<Program> program, Tensors& inputs) {
+  constexpr std::size_t kMostRecent = 16;
+  thread_local std::deque<Recent> recent;
+  std::vector<Variable> lifted;
+  const auto is_constant = [&](Variable v) { return program->constants.contains(v); };
+  for (const Recent& known : recent) {
+    std::shared_ptr<const Body> body = known.body.lock();
+    if (!body || !body->suits_present_target() || !std::ranges::all_of(known.lifted, is_constant)) {
+      continue;
+    }
+    Tensors values = lift(*program, known.lifted);
+    if (!program->has_form_of(body->traced())) {
+      for (std::size_t k = 0; k < values.size(); ++k) {
+        program->constants.emplace(known.lifted[k], std::move(values[k]));
+        program->arguments.pop_back();
+      }
+      continue;
+    }
+    std::ranges::move(values, std::back_inserter(inputs));
+    for (const auto& [v, value] : program->constants) {
+      lifted.insert(lifted.end(), have_same_bits(value, *body->traced().constant(v)) ? 0 : 1, v);
+    }
+    if (lifted.empty()) {
+      return body;
+    }
+    std::ranges::move(lift(*program, lifted), std::back_inserter(inputs));
+    lifted.insert(lifted.begin(), known.lifted.begin(), known.lifted.end());
+    break;
+  }
+  auto body = std::make_shared<const Body>(std::move(program));
+  recent.push_front({body, std::move(lifted)});
+  recent.resize(std::min(recent.size(), kMostRecent));
+  return body;
+}
+
+Tensors call_body(const std::shared_ptr<const Body>& body, std::span<const Tensor> inputs) {
+  return body->can_run() && !inputs.empty() && !body->traced().results.empty()
+             ? apply_to_list({"checkpoint", SweepPolicy::fallible}, Stretch{.body = body}, inputs)
+             : body->step(inputs);
+}
+
+/// For a rule, which uses nothing but its inputs, and has no side effects.
+Tensors as_subprogram(const ListFunction& f, std::span<const Tensor> inputs) {
+  Tensors all;
+  std::ranges::transform(inputs, std::back_inserter(all),
+                         [](const Tensor& x) { return Tensor(peek(x)); });
+  std::unique_ptr<Program> program = thread_state.follows_scalars
+                                         ? nullptr
+                                         : trace(on_leaves(f), all, {.is_private = true}).program;
+  if (!program || program->has_attached_rules ||
+      std::ranges::any_of(program->instructions, &Instruction::is_guard)) {
+    return f(inputs);
+  }
+  all.assign(inputs.begin(), inputs.end());
+  mark_as_repeated(*program);
+  prune(*program);
+  const std::shared_ptr<const Body> body = body_for(std::move(program), all);
+  return call_body(body, all);
+}
+
+/// The one run of a checkpoint's function.
+struct FirstRun {
+  Trace found;
+  Tag first_id = 0;
+  std::map<Tag, TapeStorage::DroppedIds> dropped;  ///< By checkpoints within it.
+  /// For each capture of the trace: what stands for it on the caller's tape, and with what factor.
+  using Origin = std::pair<Tag, std::optional<double>>;
+  std::vector<Origin> origins;
+
+  FirstRun(const ListFunction& f, std::span<const Tensor> inputs) {
+    Captures captures;
+    captures.is_of_checkpoint = true;
+    const Scope pause(Scope::Kind::pause, &captures);
+    const Linearisation linear;
+    TapeStorage& own = linear.storage();
+    own.imports_captures = true;
+    found = trace(on_leaves([&](std::span<const Tensor> /*none*/) { return f(inputs); }), {},
+                  {.gives_up = false, .is_stretch = true});
+    first_id = own.base;
+    dropped = std::move(own.dropped_ids);
+    std::unordered_map<Slot, Tag> imported;
+    for (const Tensor& x : captures.tensors()) {
+      imported[own.imported(handle_of(x).id())] = handle_of(x).id();
+    }
+    imported.erase(0);
+    for (const Tensor& x : found.captures) {
+      Origin& origin = origins.emplace_back(handle_of(x).id(), std::nullopt);
+      if (own.holds(origin.first)) {
+        found.slots[own.slot_of(origin.first)] = kNoVariable;  // It needs no reviving.
+        origin = origin_of(own, own.slot_of(origin.first), imported).value_or(origin);
+      }
+    }
+  }
+
+  /// Of a slot that no op made. So it is an alias, or a `Real` that shared a slot, or else a leaf.
+  static std::optional<Origin> origin_of(const TapeStorage& own, Slot slot,
+                                         const std::unordered_map<Slot, Tag>& imported) {
+    std::optional<double> factor;
+    while (slot != 0 && !imported.contains(slot)) {
+      const Entry& entry = own.entry(slot);
+      if (own.aliased_by(slot) != 0) {
+        slot = own.aliased_by(slot);
+      } else {
+        factor = entry.is_flat() ? std::optional(entry.partials[0]) : std::nullopt;
+        slot = entry.is_flat() ? entry.first() : 0;
+      }
+    }
+    return slot != 0 ? std::optional(Origin(imported.at(slot), factor)) : std::nullopt;
+  }
+
+  /// Call it on the caller's tape.
+  [[nodiscard]] Tensors arguments() const {
+    Tensors all = found.captures;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const auto [id, factor] = origins[i];
+      Handle& handle = handle_of(all[i]);
+      handle.set_id(factor ? handle_of_real({.value = handle.as_double,
+                                             .factor = *factor,
+                                             .id = id | RealParts::kShared})
+                                 .id()
+                           : id);
+    }
+    return all;
+  }
+};
+
+/// Gives the values that have escaped a stretch their gradients, by running it again on the tape.
+class Reviver {
+ public:
+  Reviver(std::shared_ptr<const Program> program, Tensors arguments, FirstRun& run)
+      : program_(std::move(program)),
+        arguments_(std::move(arguments)),
+        first_id_(run.first_id),
+        slots_(std::move(run.found.slots)) {}
+
+  Tensor operator()(const Tensor& x) {
+    const Variable wanted = slots_[(handle_of(x).id() - first_id_) / kIdStep];
+    if (wanted == kNoVariable) {
+      return x;
+    }
+    if (values_.empty()) {
+      const std::unique_ptr<Program> all = program_->copy();
+      all->results.clear();
+      std::ranges::copy_if(slots_, std::back_inserter(all->results),
+                           [](Variable v) { return v != kNoVariable; });
+      Tensors found = batch(*all, arguments_, std::nullopt).results;
+      for (std::size_t k = 0; k < found.size(); ++k) {
+        values_.emplace(all->results[k], std::move(found[k]));
+      }
+    }
+    return values_.at(wanted);
+  }
+
+ private:
+  std::shared_ptr<const Program> program_;
+  Tensors arguments_;
+  Tag first_id_;
+  std::vector<Variable> slots_;
+  std::unordered_map<Variable, Tensor> values_;
+};
+
+}  // namespace
+
+std::vector<Tensor> run_stretch(const ListFunction& f, std::span<const Tensor> inputs) {
+  FirstRun run(f, inputs);
+  TapeStorage& storage = *thread_state.recording;
+  storage.dropped_ids.merge(run.dropped);
+  Tensors arguments = run.arguments();
+  std::unique_ptr<Program> program = std::move(run.found.program);
+  const std::size_t result_count = program->results.size();
+  std::ranges::copy_if(run.found.slots, std::back_inserter(program->results),
+                       [](Variable v) { return v != kNoVariable; });
+  prune(*program);
+  program->results.resize(result_count);
+
+  // An attached rule may hold values of this one run, so its ops go on the tape as they are.
+  std::shared_ptr<const Program> shared;
+  std::shared_ptr<const Body> body;
+  if (program->has_attached_rules || run.found.obstacle) {
+    shared = std::move(program);
+  } else {
+    body = body_for(std::move(program), arguments);
+    shared = {body, &body->traced()};
+  }
+  const Tag end = run.first_id + (run.found.slots.size() * kIdStep);
+  storage.dropped_ids[end] = {
+      .first = run.first_id, .causes = {}, .revive = Reviver(shared, arguments, run)};
+  return body ? call_body(body, arguments) : batch(*shared, arguments, std::nullopt).results;
+}
+
+}  // namespace xtape::detail
