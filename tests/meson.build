@@ -46,17 +46,20 @@ programs = {
     'gradfns/writes.cpp',
     'kernels/accuracy.cpp',
     'kernels/arrays.cpp',
-    'kernels/chains.cpp',
     'tape/registry.cpp',
     'tape/tensor.cpp',
     'tape/xtensor.cpp',
   ),
   'compiler': files(
     'compiler/back_ends.cpp',
+    'compiler/checkpoints.cpp',
     'compiler/compile.cpp',
+    'compiler/fusion.cpp',
     'compiler/loop_passes.cpp',
     'compiler/program_passes.cpp',
     'compiler/scalar_code.cpp',
+    'compiler/scan.cpp',
+    'compiler/small_algebra.cpp',
     'compiler/traces.cpp',
     'compiler/vmap.cpp',
   ),
@@ -129,6 +132,16 @@ scalar_programs = executable(
   build_by_default: false,
 )
 test('scalar_programs', scalar_programs, args: ['10000'], suite: 'library', timeout: 300)
+
+array_programs = executable(
+  'array_programs',
+  'trust/array_programs.cpp',
+  dependencies: xtape_dep,
+  link_with: op_table,
+  override_options: quick,
+  build_by_default: false,
+)
+test('array_programs', array_programs, args: ['3000'], suite: 'library', timeout: 600)
 
 test(
   'hard_problems',

@@ -7,6 +7,7 @@ examples = {
   'gradient_test': [],
   'hamiltonian_sampler': [],
   'heat_inverse': [],
+  'kalman_fit': [],
   'kinetics_fit': [files('../../docs/examples/kinetics.csv'), meson.current_build_dir() / 'rates.npy'],
   'logistic_newton': [],
   'microbenchmark': ['--benchmark_min_time=1x'],

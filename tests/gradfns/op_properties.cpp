@@ -14,13 +14,15 @@ bool has_gradient(const OpRow& row) {
   return std::ranges::find(kOps, row.name, &OpInfo::name)->has_gradient;
 }
 
-/// Calls `test` for each op with ordinary, empty and lowest-rank arguments.
+/// Calls `test` for each op with ordinary, empty and lowest-rank arguments, and after eight draws
+/// with wide ones.
 void for_each_call(int draws,
                    const std::function<void(const OpRow&, const Arguments&, Random&)>& test) {
   using enum Random::Shapes;
   for (std::uint64_t seed = 0; const OpRow& row : op_table()) {
     for (int k = 0; k < draws; ++k) {
-      Random random(++seed, std::array{ordinary, empty, lowest_rank, ordinary}[k % 4]);
+      Random random(++seed,
+                    k < 8 ? std::array{ordinary, empty, lowest_rank, ordinary}[k % 4] : wide);
       const Arguments arguments = row.draw(random);
       INFO(row.code << ", seed " << seed << "; " << declarations_of(arguments));
       test(row, arguments, random);
@@ -229,7 +231,8 @@ TEST_CASE("each op's Jacobian and Hessian are the same sparse, dense and compile
 TEST_CASE("each op and its gradient are the same compiled and under vmap, on new inputs") {
   std::size_t calls = 0;
   std::size_t replays = 0;
-  for_each_call(8, [&](const OpRow& row, const Arguments& drawn, Random& random) {
+  std::size_t fused = 0;
+  for_each_call(12, [&](const OpRow& row, const Arguments& drawn, Random& random) {
     const Arguments arguments = random.coin() ? drawn : with_floating(drawn, cast<float>);
     // A mask says which inputs depend on the argument.
     const auto mask = static_cast<unsigned>(random.between(1, 8));
@@ -262,9 +265,12 @@ TEST_CASE("each op and its gradient are the same compiled and under vmap, on new
     // That op reads the numbers that it is given, and so its trace holds for those alone.
     CHECK((compiled.stats().replays == 2 || row.name == "to_sparse"));
     calls += 2;
+    fused += compiled.program().find("= loop(") != std::string::npos ? 2 : 0;
     replays += compiled.stats().replays;
   });
-  std::cout << replays << " of " << calls << " calls after the first were replays\n";
+  std::cout << replays << " of " << calls << " calls after the first were replays, " << fused
+            << " with fused loops\n";
+  CHECK(fused > calls / 8);  // A third of the draws are wide, and some ops have no loop form.
 }
 
 TEST_CASE("an op that is registered as having no gradient records nothing") {

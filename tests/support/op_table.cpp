@@ -32,6 +32,10 @@ Shape Random::full_shape(Index lowest_rank, Index highest_rank) {
        left > 0; --left) {
     result.push_back(between(1, 3));
   }
+  if (shapes_ == Shapes::wide && !result.empty()) {
+    const Index axis = between(0, result.rank() - 1);
+    result[axis] = between(17, 37);
+  }
   return result;
 }
 

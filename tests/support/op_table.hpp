@@ -30,7 +30,12 @@ struct Arguments {
 /// no more than one of them may draw.
 class Random {
  public:
-  enum class Shapes : std::uint8_t { ordinary, empty, lowest_rank };
+  enum class Shapes : std::uint8_t {
+    ordinary,
+    empty,
+    lowest_rank,
+    wide,  ///< One axis is long enough for fused loops, and leaves a part of a register over.
+  };
 
   explicit Random(std::uint64_t seed, Shapes shapes = Shapes::ordinary)
       : engine_(seed), shapes_(shapes) {}
