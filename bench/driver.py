@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from chart import draw
-from measure import Results, check, measure, ratio_of
+from measure import Results, check, measure, peer_of, ratio_of
 from targets import TARGETS
 
 PEERS = ["cppad", "cppad_replay", "libtorch", "native"]
@@ -50,9 +50,9 @@ def print_ratios(results: Results) -> None:
             if (ratio := ratio_of(results, workload, beside)) is not None:
                 goal = goals.get(beside, 0)
                 verdict = f" ({goal:.3g}{', MISSED' if ratio < goal else ''})" if goal else ""
-                # What a first call keeps matters as much as how long it takes.
-                memory = row[beside]["peak_megabytes"] if beside in row else 0
-                shown = f" in {memory:.0f} MB" if memory and workload.startswith("first_") else ""
+                peer = peer_of(results, workload, beside)
+                memory = peer["peak_megabytes"] if peer else 0
+                shown = f" in {memory:.0f} MB" if memory >= 10 else ""
                 cells.append(f"{ratio:.3g}× {beside}{shown}{verdict}")
         figures = f"{own['microseconds']:12.2f}{own['peak_megabytes']:6.0f}"
         print(f"{workload:32}{figures}  {'; '.join(cells)}".rstrip())
@@ -94,7 +94,7 @@ def main() -> None:
         print_change("since the saved results", results, earlier)
     if options.scaling:
         # Sizes that are already huge, that are fixed, or that count threads are left out.
-        fixed = r"/(10000000|1|2)$|real_|arm|untaped_|trajectory_"
+        fixed = r"/(10000000|1|2)$|real_|arm|untaped_|trajectory_|mixture|lennard_jones|wave"
         names = [name for name in results if not re.search(fixed, name)]
         larger = measure(
             {"xtape": workers["xtape"]},

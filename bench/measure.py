@@ -24,10 +24,17 @@ Worker = list[Path]
 """A command."""
 
 
+def peer_of(results: Results, workload: str, library: str) -> Measurement | None:
+    """A scan has the peers of the same workload as a loop, and a compiled one those by hand too."""
+    as_loop = workload.replace("_scan/", "/")
+    by_hand = as_loop.removeprefix("compiled_") if library in ("hand", "fused") else as_loop
+    return results.get(by_hand, {}).get(library)
+
+
 def ratio_of(results: Results, workload: str, beside: str) -> float | None:
     """How many times as fast xtape is as a peer, or as another workload, if both were run."""
     row = results.get(workload, {})
-    other = row.get(beside) or results.get(beside, {}).get("xtape")
+    other = peer_of(results, workload, beside) or results.get(beside, {}).get("xtape")
     return other["microseconds"] / row["xtape"]["microseconds"] if row and other else None
 
 
@@ -80,8 +87,11 @@ def measure(
             for library in (library for library in workers if workload in offered[library]):
                 run = run_once(workers[library], workload, threads, scale, timing)
                 best[library] = min(best.get(library, run), run, key=lambda m: m["microseconds"])
+                expected = results.get(workload.replace("_scan/", "/")) or best
                 tolerance = 1e-3 if workload.startswith("mlp") else 1e-9  # mlp is float32.
-                if not math.isclose(run["checksum"], best["xtape"]["checksum"], rel_tol=tolerance):
+                if not math.isclose(
+                    run["checksum"], expected["xtape"]["checksum"], rel_tol=tolerance
+                ):
                     sys.exit(f"{workload}: the gradients of xtape and {library} differ: {best}")
     return results
 

@@ -6,6 +6,7 @@ executable(
   'workers/xtape_higher.cpp',
   'workers/xtape_large.cpp',
   'workers/xtape_reals.cpp',
+  'workers/xtape_simulations.cpp',
   cpp_args: shared_path,
   dependencies: [xtape_dep, google_benchmark],
   # Together they would pass the compiler's limit on inlining, which no user's file does.

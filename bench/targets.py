@@ -31,13 +31,20 @@ COMPILED_SCALARS = {
 }
 GENERATED_C = ["real_arm/120", "real_cholesky/40", "arm_jacobian/120", "arm_hessian/120"]
 COMPILED = {
-    "elementwise/100": 2,
-    "elementwise/1000000": 2.5,
+    "elementwise/100": 2.5,
+    "elementwise/1000000": 2,
     "small_vector/1000": 5,
     "heat_1d/500": 3,
     "heat_2d/100": 2.5,
     "hierarchical/10": 5,
     "hessian/100": 12,
+}
+HEAT = ["heat_1d/500", "heat_1d_scan/500", "heat_2d/100", "heat_2d_scan/100"]
+BESIDE_JAX = {
+    **dict.fromkeys([*COMPILED, *HEAT, "dense_hessian/100", "mapped_mixture/1650"], 1),
+    **dict.fromkeys(["lennard_jones/2000", "lennard_jones_scan/2000"], 1),
+    **dict.fromkeys(["wave/1000", "wave_scan/1000"], 2),
+    "kalman/5000": 10,
 }
 NUMERICS = ["svd", "qr", "lstsq", "pinv", "expm", "complex_solve", "convolve", "roll", "diff"]
 NUMERICS += ["sort", "top_k", "cumprod", "einsum", "segment_sum", "variance"]
@@ -65,7 +72,14 @@ TARGETS: list[tuple[str, str, float]] = [
     ("trajectory_jacobian/4", "trajectory_gradient/4", 1 / 3),
     ("peaks_jacobian/10000", "peaks_value/10000", 1 / 6),
     *((f"compiled_{name}", name, goal) for name, goal in COMPILED.items()),
-    *((f"compiled_{name}", "jax", 1) for name in COMPILED),
+    *((f"compiled_{name}", "jax", goal) for name, goal in BESIDE_JAX.items()),
+    *((f"compiled_{name}", "fused", 1 / 1.5) for name in HEAT),
+    ("compiled_small_vector/1000", "fused", 1 / 2.5),
+    ("compiled_mapped_mixture/1650", "double_mixture/1650", 1 / 3),
+    ("first_kalman/5000", "kalman/5000", 1 / 2),
+    ("untracked_cube/10000", "untracked_two_products/10000", 1),
+    ("untracked_complex_abs/10000", "untracked_abs_by_formula/10000", 1),
+    ("untracked_interp/1000000", "untracked_interp/100", 1 / 2),
     *((f"compiled_real_{name}", "cppad_replay", 1.5) for name in FOR_DOUBLE),
     *((f"compiled_real_{name}", f"real_{name}", goal) for name, goal in COMPILED_SCALARS.items()),
     *((f"compiled_{name}", "casadi", 0.7) for name in GENERATED_C),

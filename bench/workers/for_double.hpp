@@ -97,40 +97,59 @@ T minor_of(const std::vector<T>& a, int row, unsigned columns) {
   return sum;
 }
 
-/// Each component has a weight, a mean, the logarithms of its precisions and a triangle of
-/// couplings.
+/// A Gaussian mixture. Each component has a weight, a mean, the logarithms of its precisions and a
+/// triangle of couplings.
 template <class T>
-T gaussian_mixture(const std::vector<T>& p) {
-  constexpr int kDimensions = 10;
-  constexpr int kComponents = 25;
-  static const Vector kPoints = wave(Index{200} * kDimensions, 1);
-  const std::size_t stride = p.size() / kComponents;
-  std::vector<T> precisions;
-  std::vector<T> offsets;
-  for (int c = 0; c < kComponents; ++c) {
-    T& offset = offsets.emplace_back(p[c * stride]);
-    for (int i = 0; i < kDimensions; ++i) {
-      offset += p[(c * stride) + 1 + kDimensions + i];
-      precisions.push_back(exp(p[(c * stride) + 1 + kDimensions + i]));
+class Mixture {
+ public:
+  static constexpr int kDimensions = 10;
+  static constexpr int kComponents = 25;
+  static constexpr Index kPoints = 200;
+
+  explicit Mixture(const std::vector<T>& p) : p_(p), stride_(p.size() / kComponents) {
+    for (int c = 0; c < kComponents; ++c) {
+      T& offset = offsets_.emplace_back(p[c * stride_]);
+      for (int i = 0; i < kDimensions; ++i) {
+        offset += p[(c * stride_) + 1 + kDimensions + i];
+        precisions_.push_back(exp(p[(c * stride_) + 1 + kDimensions + i]));
+      }
     }
   }
-  T sum = 0;
-  std::vector<T> terms(kComponents);
-  std::array<T, kDimensions> centred;
-  for (std::size_t point = 0; point < kPoints.size(); point += kDimensions) {
+
+  /// For each component, the logarithm of its density.
+  template <class Coordinate>
+  void terms_at(const Coordinate* point, std::vector<T>& terms) const {
+    std::array<T, kDimensions> centred;
     for (int c = 0; c < kComponents; ++c) {
-      const T* coupling = &p[(c * stride) + 1 + kDimensions + kDimensions];
+      const T* coupling = &p_[(c * stride_) + 1 + kDimensions + kDimensions];
       T length = 0;
       for (int i = 0; i < kDimensions; ++i) {
-        centred[i] = kPoints[point + i] - p[(c * stride) + 1 + i];
-        T scaled = precisions[(c * kDimensions) + i] * centred[i];
+        centred[i] = point[i] - p_[(c * stride_) + 1 + i];
+        T scaled = precisions_[(c * kDimensions) + i] * centred[i];
         for (int j = 0; j < i; ++j) {
           scaled += *coupling++ * centred[j];
         }
         length += scaled * scaled;
       }
-      terms[c] = offsets[c] - (0.5 * length);
+      terms[c] = offsets_[c] - (0.5 * length);
     }
+  }
+
+ private:
+  const std::vector<T>& p_;
+  std::size_t stride_;
+  std::vector<T> precisions_;
+  std::vector<T> offsets_;
+};
+
+template <class T>
+T gaussian_mixture(const std::vector<T>& p) {
+  static const Vector kPoints = wave(Mixture<T>::kPoints * Mixture<T>::kDimensions, 1);
+  const Mixture<T> mixture(p);
+  T sum = 0;
+  std::vector<T> terms(Mixture<T>::kComponents);
+  for (std::size_t point = 0; point < kPoints.size(); point += Mixture<T>::kDimensions) {
+    mixture.terms_at(&kPoints[point], terms);
     sum += log_sum_exp(terms);
   }
   return sum;

@@ -1,6 +1,7 @@
 """The compiled workloads in JAX's `jit`, on one core. It takes the options of a worker."""
 
 import os
+import resource
 import time
 from collections.abc import Callable
 from functools import partial
@@ -78,36 +79,136 @@ def hessian(n: int) -> Workload:
     return lambda x: (None, [jax.hessian(f)(x)]), [wave(0, n)]
 
 
-SIZES = {
-    elementwise: [100, 10_000, 1_000_000],
-    small_vector: [1000],
-    heat_1d: [500],
-    heat_2d: [100],
-    hierarchical: [10],
-    hessian: [100],
+def dense_hessian(n: int) -> Workload:
+    def f(x: Array) -> Array:
+        return jnp.sum(jax.nn.softplus((wave(1, n, n) - 0.5) @ x))
+
+    return lambda x: (None, [jax.hessian(f)(x)]), [wave(0, n)]
+
+
+def mapped_mixture(size: int) -> Workload:
+    rows, columns = numpy.tril_indices(10, -1)
+
+    def f(flat: Array) -> Array:
+        p = flat.reshape(25, -1)
+        logs = p[:, 11:21]
+        factors = jax.vmap(jnp.diag)(jnp.exp(logs)).at[:, rows, columns].set(p[:, 21:])
+        scaled = jnp.einsum("cij,ncj->nci", factors, wave(1, 200, 1, 10) - p[:, 1:11])
+        terms = p[:, 0] + logs.sum(1) - 0.5 * jnp.square(scaled).sum(2)
+        return jax.nn.logsumexp(terms, 1).sum()
+
+    return with_gradients(f, numpy.fmod(1000 * wave(0, size), 1))
+
+
+def kalman(steps: int) -> Workload:
+    def f(p: Array) -> Array:
+        move = jnp.diag(jnp.array([1, 1, jnp.tanh(p[0]), jnp.tanh(p[0])])) + 0.1 * jnp.eye(4, k=2)
+        q, r, h = jnp.diag(jnp.exp(p[1:5])), jnp.diag(jnp.exp(p[5:])), jnp.eye(2, 4)
+
+        def step(known: Any, y: Array) -> Any:
+            x, spread = move @ known[0], move @ known[1] @ move.T + q
+            miss, hp = y - h @ x, h @ spread
+            s = hp @ h.T + r
+            gain = jnp.linalg.solve(s, hp).T
+            surprise = jnp.linalg.slogdet(s)[1] + miss @ jnp.linalg.solve(s, miss)
+            return (x + gain @ miss, spread - gain @ hp), surprise
+
+        return -0.5 * lax.scan(step, (jnp.zeros(4), jnp.eye(4)), wave(1, steps, 2))[1].sum()
+
+    return with_gradients(f, wave(0, 7))
+
+
+def checkpointed(step: Callable[[Any], Any], state: Any, steps: int) -> Any:
+    """It keeps the states between stretches, and within one stretch those between steps."""
+
+    def repeated(f: Callable[[Any], Any], count: int) -> Callable[[Any], Any]:
+        return lambda first: lax.scan(
+            jax.checkpoint(lambda given, _: (f(given), None), prevent_cse=False), first, None, count
+        )[0]
+
+    return repeated(repeated(step, 40), steps // 40)(state)
+
+
+def lennard_jones(steps: int) -> Workload:
+    box = (256 / 0.8) ** (1 / 3)
+    sites = numpy.indices((8, 8, 8)).reshape(3, -1).T
+    places = sites[sites.sum(1) % 2 == 0] * box / 8
+    apart = places[:, None] - places
+    distances = numpy.linalg.norm(apart - box * numpy.round(apart / box), axis=2)
+    first, second = numpy.nonzero(numpy.triu(distances < 3.1, 1))
+
+    def energy(x: Array, p: Array) -> Array:
+        d = x[first] - x[second]
+        r2 = jnp.square(d - box * jnp.round(d / box)).sum(1)
+        s6 = (jnp.square(p[1]) / r2) ** 3
+        return jnp.where(r2 < 6.25, 4 * p[0] * (s6 * s6 - s6) * jnp.square(1 - r2 / 6.25), 0).sum()
+
+    def f(p: Array) -> Array:
+        def step(state: Any) -> Any:
+            v = state[1] - 0.002 * jax.grad(energy)(state[0], p)
+            return state[0] + 0.002 * v, v
+
+        return jnp.square(checkpointed(step, (places, wave(0, 256, 3) - 0.5), steps)[1]).mean()
+
+    return with_gradients(f, numpy.ones(2))
+
+
+def wave_field(steps: int) -> Workload:
+    def f(speed2: Array) -> Array:
+        def step(state: Any) -> Any:
+            before, now, total = state
+            wide = jnp.pad(now, 1)
+            around = wide[:-2, 1:-1] + wide[2:, 1:-1] + wide[1:-1, :-2] + wide[1:-1, 2:]
+            after = 2 * now - before + speed2 * (around - 4 * now)
+            return now, after, total + jnp.square(after[25]).sum()
+
+        return checkpointed(step, (wave(0, 256, 256), wave(0, 256, 256), 0.0), steps)[2]
+
+    return with_gradients(f, 0.15 + wave(1, 256, 256) / 10)
+
+
+# JAX has one way to write a long loop, which is the peer of both of xtape's.
+WORKLOADS = {
+    "elementwise": (elementwise, [100, 10_000, 1_000_000]),
+    "small_vector": (small_vector, [1000]),
+    "heat_1d": (heat_1d, [500]),
+    "heat_2d": (heat_2d, [100]),
+    "hierarchical": (hierarchical, [10]),
+    "hessian": (hessian, [100]),
+    "dense_hessian": (dense_hessian, [100]),
+    "mapped_mixture": (mapped_mixture, [1650]),
+    "kalman": (kalman, [5000]),
+    "lennard_jones": (lennard_jones, [2000]),
+    "wave": (wave_field, [1000]),
 }
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def timed(prepare: Callable[[int], Workload], size: int) -> dict[str, Any]:
+    jax.jit(jnp.sin)(1.0).block_until_ready()  # The runtime itself is not counted.
+    idle_megabytes = peak_megabytes()
     workload = prepare(size)
     compiled = jax.jit(workload[0])
     inputs = [[jnp.asarray(x * scale) for x in workload[1]] for scale in (1, 1 + 2**-30)]
     numbers = numpy.concatenate([numpy.ravel(g) for g in compiled(*inputs[0])[1]])
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 1:
         start, calls = time.perf_counter(), 0
         while time.perf_counter() - start < 0.05:
             compiled(*inputs[calls % 2])[1][0].block_until_ready()
             calls += 1
         times.append((time.perf_counter() - start) / calls)
-    return report(min(times), numbers)
+    return report(min(times), numbers) | {"peak_megabytes": peak_megabytes() - idle_megabytes}
 
 
 if __name__ == "__main__":
     serve(
         {
-            f"compiled_{prepare.__name__}/{size}": partial(timed, prepare, size)
-            for prepare, sizes in SIZES.items()
+            f"compiled_{name}/{size}": partial(timed, prepare, size)
+            for name, (prepare, sizes) in WORKLOADS.items()
             for size in sizes
         }
     )

@@ -89,26 +89,6 @@ void add_array_workloads() {
                          const Tensor& b) { return sum(tanh((x * w) + b) * exp(-square(x))); },
                       data({n}, 0), data({n}, 1), data({n}, 2));
   });
-  add_both_ways("heat_1d", {500}, [](Index steps) {
-    const auto heat = [=](Tensor u, const Tensor& k) {
-      for (Index i = 0; i < steps; ++i) {
-        u.at(range(1, -1)) += k * (u(range(2, 1000)) - (2.0 * u(range(1, -1))) + u(range(0, -2)));
-      }
-      return sum(square(u));
-    };
-    return std::tuple(heat, data({1000}, 0), data({998}, 1) / 4);
-  });
-  add_both_ways("heat_2d", {100}, [](Index steps) {
-    const auto heat = [=](Tensor u, const Tensor& k) {
-      const auto in = range(1, -1);
-      for (Index i = 0; i < steps; ++i) {
-        u.at(in, in) += k * (u(range(2, 128), in) + u(range(0, -2), in) + u(in, range(2, 128)) +
-                             u(in, range(0, -2)) - (4.0 * u(in, in)));
-      }
-      return sum(square(u));
-    };
-    return std::tuple(heat, data({128, 128}, 0), data({126, 126}, 1) / 4);
-  });
   add("sparse_add", {100'000, 1'000'000, 10'000'000}, numbers, [](Index n) {
     const auto patterns = sparse_patterns(n);
     const auto sparse = [&](int side) {
@@ -172,6 +152,26 @@ void add_array_ops() {
 void add_other_workloads() {
   add("untracked_mul", {10'000}, numbers,
       [](Index n) { return [a = data({n}, 0), b = data({n}, 1)] { return a * b; }; });
+  add("untracked_cube", {10'000}, numbers,
+      [](Index n) { return [x = data({n}, 0)] { return pow(x, 3); }; });
+  add("untracked_two_products", {10'000}, numbers,
+      [](Index n) { return [x = data({n}, 0)] { return x * x * x; }; });
+  add("untracked_complex_abs", {10'000}, numbers,
+      [](Index n) { return [z = make_complex(data({n}, 0), data({n}, 1))] { return abs(z); }; });
+  add("untracked_abs_by_formula", {10'000}, numbers, [](Index n) {
+    return [z = make_complex(data({n}, 0), data({n}, 1))] {
+      return sqrt(square(real(z)) + square(imag(z)));
+    };
+  });
+  add("untracked_interp", {100, 1'000'000}, numbers, [](Index n) {
+    return [knots = xtape::linspace(0, 1, n), values = data({n}, 0)] {
+      return interp(Tensor(0.3), knots, values);
+    };
+  });
+  add("small_solve", {2}, numbers, [](Index n) {
+    return op_step([](const Tensor& a, const Tensor& b) { return solve(a, b); },
+                   data({n, n}, 0) + xtape::eye(n), data({n}, 1));
+  });
   add("untracked_exp", {10'000}, numbers,
       [](Index n) { return [a = data({n}, 0)] { return exp(a); }; });
   add("untracked_tanh", {10'000}, numbers,
@@ -245,6 +245,7 @@ void add_other_workloads() {
 int main(int argc, char** argv) {
   bench::add_scalar_workloads();
   bench::add_array_workloads();
+  bench::add_simulations();
   bench::add_array_ops();
   bench::add_other_workloads();
   bench::add_op_families();

@@ -101,6 +101,12 @@ void add_higher_derivatives() {
       [=](Index n) { return [=, x = data({n}, 0)] { return hessian(x); }; });
   add("compiled_hessian", {100}, numbers,
       [=](Index n) { return compiled_step(hessian, data({n}, 0)); });
+  add("compiled_dense_hessian", {100}, numbers, [](Index n) {
+    const auto coupled = [a = data({n, n}, 1) - 0.5](const Tensor& x) {
+      return sum(softplus(matmul(a, x)));
+    };
+    return compiled_step(xtape::hessian(coupled), data({n}, 0));
+  });
   add("first_call", {1000}, numbers, [](Index steps) {
     return [steps, x = data({8}, 0)] {
       return xtape::compile(xtape::grad([&](const Tensor& y, const Tensor& a, const Tensor& b) {

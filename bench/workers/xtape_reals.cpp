@@ -63,6 +63,39 @@ void add_barrier_paths() {
   });
 }
 
+/// One point is written for `double`, and mapped.
+void add_mapped_mixture() {
+  using Mixture = for_double::Mixture<Real>;
+  constexpr Index kSize = 1650;
+  const auto likelihood = [points =
+                               data({Mixture::kPoints, Mixture::kDimensions}, 1)](const Reals& p) {
+    const Mixture mixture(p);
+    return sum(xtape::vmap([&](const Reals& point) {
+      Reals terms(Mixture::kComponents);
+      mixture.terms_at(point.data(), terms);
+      // With `fmax`, points whose largest terms differ still share one program.
+      const Real largest = std::accumulate(terms.begin(), terms.end(), terms[0],
+                                           [](const Real& a, const Real& b) { return fmax(a, b); });
+      Real total = 0;
+      for (const Real& term : terms) {
+        total += exp(term - largest);
+      }
+      return largest + log(total);
+    })(points));
+  };
+  add(
+      "compiled_mapped_mixture", {kSize}, [](const auto& both) { return numbers(both.second); },
+      [=](Index /*scaled*/) {
+        return compiled_step(xtape::value_and_grad(likelihood),
+                             Tensor(for_double::start_of(kSize)));
+      });
+  add(
+      "double_mixture", {kSize}, [](double y) { return Vector{y}; },
+      [](Index /*scaled*/) {
+        return [p = for_double::start_of(kSize)] { return for_double::gaussian_mixture(p); };
+      });
+}
+
 }  // namespace
 
 void add_workloads_on_reals() {
@@ -93,6 +126,7 @@ void add_workloads_on_reals() {
       });
   add_arms();
   add_barrier_paths();
+  add_mapped_mixture();
 
   const auto seen = [](const Reals& x) {
     const std::array<Real, 2> pixel = project(x.data(), &x[6]);

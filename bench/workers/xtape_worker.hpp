@@ -62,13 +62,10 @@ auto compiled_step(const F& f, const T&... x) {
   };
 }
 
-/// Registers a function's value and gradient, as `name` and as `compiled_name`. `prepare(size)`
-/// gives a tuple of the function and its arguments.
+/// Registers a function's value and gradient, as `compiled_name`. `prepare(size)` gives a tuple of
+/// the function and its arguments.
 template <class Prepare>
-void add_both_ways(const std::string& name, const std::vector<Index>& sizes, Prepare prepare) {
-  add(name, sizes, numbers, [=](Index n) {
-    return std::apply([](const auto&... all) { return gradient_step(all...); }, prepare(n));
-  });
+void add_compiled(const std::string& name, const std::vector<Index>& sizes, Prepare prepare) {
   add(
       "compiled_" + name, sizes, [](const auto& both) { return numbers(both.second); },
       [=](Index n) {
@@ -80,6 +77,16 @@ void add_both_ways(const std::string& name, const std::vector<Index>& sizes, Pre
       });
 }
 
+/// The same, and eagerly as `name`.
+template <class Prepare>
+void add_both_ways(const std::string& name, const std::vector<Index>& sizes, Prepare prepare) {
+  add(name, sizes, numbers, [=](Index n) {
+    return std::apply([](const auto&... all) { return gradient_step(all...); }, prepare(n));
+  });
+  add_compiled(name, sizes, prepare);
+}
+
+void add_simulations();
 void add_op_families();
 void add_workloads_on_reals();
 void add_higher_derivatives();
