@@ -12,6 +12,8 @@ layers += static_library(
     'src/tape_storage.cpp',
     'src/tensor.cpp',
     'src/tracer.cpp',
+    'src/call_site.cpp',
+    'src/ties.cpp',
     'src/unrecorded.cpp',
     'src/user_op.cpp',
   ),

@@ -1,4 +1,5 @@
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/scratch_list.hpp>
@@ -263,6 +264,11 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
         "gradient: a target depends on a gradient whose sweep was not recorded; "
         "for higher derivatives, open a Tape around the one that is swept first");
   }
+}
+
+std::vector<std::string> Tape::ties() const {
+  detail::tell_tracers_of_effect("it asks a Tape for its ties");
+  return scope_.ties ? scope_.ties->describe() : std::vector<std::string>();
 }
 
 TapeStats Tape::stats() const {

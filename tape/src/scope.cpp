@@ -3,6 +3,7 @@
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/detail/tracer.hpp>
 
 namespace xtape::detail {

@@ -80,6 +80,13 @@ void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tenso
   outwards([&](Tracer& tracer) { tracer.note_scalar(op, a, b, y); }, {&a, &b});
 }
 
+void tell_tracers_of_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
+                                const CallSite* site) {
+  if (thread_state.is_tracing()) {
+    thread_state.innermost_tracer->note_comparison(a, b, is_tracked, site);
+  }
+}
+
 void tell_tracers_of_effect(const char* what) {
   outwards([&](Tracer& tracer) { tracer.note_effect(what); });
 }

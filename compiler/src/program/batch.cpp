@@ -4,9 +4,12 @@
 #include <xtape/detail/moves.hpp>
 #include <xtape/detail/pointwise.hpp>
 #include <xtape/detail/scope.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/gathers.hpp>
 #include <xtape/ops/joins.hpp>
+#include <xtape/ops/logic.hpp>
+#include <xtape/ops/reductions.hpp>
 
 #include "mapped_kernel.hpp"
 #include "passes.hpp"
@@ -38,7 +41,9 @@ class Batcher {
   Batched run() {
     for (const Instruction& instruction : program_.instructions) {
       ++now_;
-      instruction.is_guard() ? guard(instruction) : call(instruction);
+      instruction.is_guard()                              ? guard(instruction)
+      : instruction.kind == Instruction::Kind::comparison ? look_for_ties(instruction)
+                                                          : call(instruction);
       if (served_->empty()) {
         return {};
       }
@@ -106,6 +111,20 @@ class Batcher {
     }
     if (last_uses_[read] == now_) {
       values_[read] = {};
+    }
+  }
+
+  void look_for_ties(const Instruction& instruction) {
+    const Tensor a = get(instruction.fields[0]);
+    const Tensor b = get(instruction.fields[1]);
+    const std::array is_tracked{(instruction.scalar.row & 1U) != 0,
+                                (instruction.scalar.row & 2U) != 0};
+    const CallSite& site = program_.sites[instruction.output];
+    tell_tracers_of_comparison(a, b, is_tracked, &site);
+    const Tensor left = peek(a);
+    const Tensor right = peek(b);
+    if (any(left == right || (left == 0 && is_tracked[0]) || (right == 0 && is_tracked[1]))) {
+      note_tie(site);
     }
   }
 

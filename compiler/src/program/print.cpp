@@ -40,8 +40,8 @@ std::string to_text(const Program& program) {
     if (instruction.kind == Instruction::Kind::scalar) {
       out << "= " << rule_name(instruction.scalar.row);
       inputs = inputs.first(kernels::rules::All::arity(instruction.scalar.row));
-    } else if (instruction.is_guard()) {
-      out << "guard";
+    } else if (instruction.kind != Instruction::Kind::call) {
+      out << (instruction.is_guard() ? "guard" : "comparison");
     } else {
       out << "= " << program.callee(instruction).op.name;
       kernel = program.callee(instruction).kernel.get();

@@ -7,6 +7,7 @@
 #include <string>
 #include <unordered_map>
 #include <vector>
+#include <xtape/detail/call_site.hpp>
 #include <xtape/detail/primitive.hpp>
 
 // The compiler's first form: what a function did to tensors, in order.
@@ -36,6 +37,9 @@ struct Instruction {
     scalar,  ///< A `ScalarOp` on its two fields.
     call,    ///< Its first field is the number of a `Callee`.
     guard,   ///< What follows holds only if its two fields have the same bits.
+    /// Its two fields were compared, and a tape wants to know of ties. `output` is the number of
+    /// the site, and `scalar.row` has a bit for each field that is tracked.
+    comparison,
   };
 
   Kind kind;
@@ -108,9 +112,9 @@ class Program {
                                               callee(instruction).input_count);
   }
   [[nodiscard]] std::uint32_t output_count(const Instruction& instruction) const {
-    return instruction.kind == Instruction::Kind::call ? callee(instruction).output_count
-           : instruction.is_guard()                    ? 0
-                                                       : 1;
+    return instruction.kind == Instruction::Kind::call     ? callee(instruction).output_count
+           : instruction.kind == Instruction::Kind::scalar ? 1
+                                                           : 0;
   }
   /// Makes the instructions and the results read `renamed[v]` for each `v` that it holds.
   void rename(const std::unordered_map<Variable, Variable>& renamed);
@@ -134,6 +138,7 @@ class Program {
   std::unordered_map<Variable, Tensor> constants;
   std::vector<Instruction> instructions;
   std::vector<Variable> results;
+  std::vector<CallSite> sites;  ///< Of the comparisons.
   /// Whether a tape around the trace would have recorded a rule that may hold values of its own.
   bool has_attached_rules = false;
 

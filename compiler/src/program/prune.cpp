@@ -12,7 +12,7 @@ void prune(Program& program) {
   }
   const auto is_check = [&](const Instruction& instruction) {
     if (instruction.kind != Instruction::Kind::call) {
-      return instruction.is_guard();
+      return instruction.kind != Instruction::Kind::scalar;
     }
     const Lowering lowering = program.lowering(instruction);
     return lowering.kind == Lowering::Kind::opaque && lowering.formula >= Formula::algebra &&
@@ -23,9 +23,8 @@ void prune(Program& program) {
   for (auto next = all.end(); next != all.begin();) {
     Instruction instruction = *--next;
     Need need = kNone;
-    for (const Need each :
-         std::span(needs).subspan(instruction.output, program.output_count(instruction))) {
-      need = std::max(need, each);
+    for (std::uint32_t k = 0; k < program.output_count(instruction); ++k) {
+      need = std::max(need, needs[instruction.output + k]);
     }
     need = need == kNone && is_check(instruction) ? kForChecks : need;
     if (need != kNone) {

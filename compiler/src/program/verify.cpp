@@ -9,6 +9,9 @@ namespace {
 
 const char* fault_in_types(const Program& program, const Instruction& instruction) {
   const std::span<const Variable> inputs = program.inputs(instruction);
+  if (instruction.kind == Instruction::Kind::comparison) {
+    return instruction.output < program.sites.size() ? nullptr : "has no site";
+  }
   if (instruction.kind != Instruction::Kind::call) {
     const ValueType& type = program.type(inputs[0]);
     const bool fits =

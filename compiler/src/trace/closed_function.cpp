@@ -9,8 +9,11 @@ namespace xtape::detail {
 ClosedFunction::ClosedFunction(const Function& f, const Tensor& x) {
   Trace found = [&] {
     // With this around them, the function's own tapes keep what higher derivatives need.
-    const Tape enclosing;
-    return trace(to_leaf_function<1>(f), std::array{detached(x)}, {.gives_up = false});
+    // It watches the argument, so that whatever adapts to derivatives knows that they are wanted.
+    Tape enclosing;
+    const std::array argument{detached(x)};
+    enclosing.watch(argument);
+    return trace(to_leaf_function<1>(f), argument, {.gives_up = false});
   }();
   std::unique_ptr<Program> program = std::move(found.program);
   holds_everywhere_ = !found.obstacle && !program->has_attached_rules &&

@@ -8,6 +8,7 @@
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/kernels/copy.hpp>
+#include <xtape/ops/logic.hpp>
 
 #include "../subprograms/stretch.hpp"
 #include "traced_ids.hpp"
@@ -213,6 +214,24 @@ class ProgramTracer final : public Tracer {
       Tensor value = x;
       handle_of(value).set_id(0);
       append({.kind = Instruction::Kind::guard, .fields = {v, constant(value)}});
+    }
+  }
+
+  void note_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
+                       const CallSite* site) override {
+    if (thread_state.tie_watch != nullptr) {
+      // What the function does next depends on whether this is a tie.
+      const kernels::OpName within_op("tie");
+      tell_tracers_of_read(a == b || (a == 0 && is_tracked[0]) || (b == 0 && is_tracked[1]));
+    } else if (options_.keeps_comparisons && (find(a) != kNoVariable || find(b) != kNoVariable)) {
+      program().sites.push_back(site != nullptr ? *site : CallSite());
+      append({.kind = Instruction::Kind::comparison,
+              .scalar = {.row = static_cast<std::uint8_t>((is_tracked[0] ? 1 : 0) +
+                                                          (is_tracked[1] ? 2 : 0))},
+              .fields = {variable_or_constant(a), variable_or_constant(b)},
+              .output = static_cast<Variable>(program().sites.size() - 1)});
+    } else if (outer() != nullptr && !keeps_to_itself(a) && !keeps_to_itself(b)) {
+      outer()->note_comparison(a, b, is_tracked, site);
     }
   }
 

@@ -50,6 +50,8 @@ struct TraceOptions {
   /// Whether it is of a checkpoint within another trace. Then each value with an id that it meets
   /// becomes a further argument, and it leaves the guards to that other trace.
   bool is_stretch = false;
+  /// Whether it keeps comparisons, so that the tape around it can learn of each example's ties.
+  bool keeps_comparisons = false;
 };
 
 /// It may be false for two that broadcast differently.

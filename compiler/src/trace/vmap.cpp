@@ -82,7 +82,8 @@ class Mapping {
   /// Returns false if no group can be served.
   bool serve_group() {
     const bool is_recording = thread_state.recording != nullptr || thread_state.captures != nullptr;
-    Trace first = trace(f_, one(waiting_[0]));
+    Trace first =
+        trace(f_, one(waiting_[0]), {.keeps_comparisons = thread_state.recording != nullptr});
     Batched group;
     if (first.program && !(is_recording && first.program->has_attached_rules)) {
       if (!thread_state.is_observed()) {

@@ -49,7 +49,8 @@ class HasCorrectGradient : public detail::DiagnosingMatcher<> {
   }
 
   [[nodiscard]] std::string describe() const override {
-    return kernels::text("has a correct gradient\n", report_);
+    return kernels::text(report_.passed ? "has a correct gradient\n" : "FAILS the gradient check\n",
+                         report_);
   }
 
  private:

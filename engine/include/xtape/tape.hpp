@@ -99,6 +99,11 @@ class Tape {
   /// The size of the tape. After the last sweep, it is what the tape held then.
   [[nodiscard]] TapeStats stats() const;
 
+  /// Up to eight places, as "file:line", at which a tracked `Real` or scalar tensor was compared
+  /// while it equalled the other side, or was zero. Code often takes a shortcut there, which loses
+  /// the derivative: see `across_ties`.
+  [[nodiscard]] std::vector<std::string> ties() const;
+
   /// The recorded ops, with their names and shapes, in Graphviz's DOT language.
   [[nodiscard]] std::string to_dot() const;
 

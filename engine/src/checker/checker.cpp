@@ -137,7 +137,11 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
     report.worst.push_back(describe(problem, c));
   }
   if (report.verdict == Verdict::wrong) {
-    report.explanation = find_pattern(problem, comparisons, worst[0].argument);
+    const std::vector<std::string> ties = problem.ties();
+    report.explanation =
+        ties.empty() ? find_pattern(problem, comparisons, worst[0].argument)
+                     : "a comparison is tied at " + ties[0] +
+                           "; if the code takes a shortcut there, wrap the function in across_ties";
   } else if (report.verdict == Verdict::inconclusive) {
     report.explanation =
         "the differences do not settle: the function is noisy, jumps, or is not finite nearby";

@@ -21,7 +21,10 @@ Verdict Comparison::verdict(double steepest) const {
   // Where the function is flat, no derivative gives a scale, and the function's own size must.
   const double size = std::max(noise / std::numeric_limits<double>::epsilon(), numeric.variation);
   const bool is_flat = std::abs(analytic) * scale <= 1e-6 && doubt <= 1e-9 * size;
-  const bool is_sharp = doubt <= std::max(1e-3, 100 * accuracy) * steepest || is_flat;
+  // Differences of a function that only meets a tolerance are good to about its square root.
+  const double sharpness =
+      std::max({1e-3, 100 * accuracy, std::min(0.3, 100 * std::sqrt(inexactness))});
+  const bool is_sharp = doubt <= sharpness * steepest || is_flat;
   if (!std::isfinite(numeric.value) || (!is_sharp && (agrees() || !std::isfinite(analytic)))) {
     return Verdict::inconclusive;
   }
@@ -73,7 +76,8 @@ std::vector<Comparison> compare_jacobian(const Problem& problem) {
                                .numeric = slope,
                                .scale = scale,
                                .noise = noise[j],
-                               .accuracy = problem.gradient_accuracy()});
+                               .accuracy = problem.gradient_accuracy(),
+                               .inexactness = rows[j].inexactness});
         ++j;
       }
       confirm(std::span(comparisons).last(noise.size()), column);

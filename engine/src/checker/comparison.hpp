@@ -22,6 +22,7 @@ struct Comparison {
   double accuracy = 0;  ///< The relative error that `analytic` may have.
   /// The least weight with which any one derivative enters.
   double least_weight = 1;
+  double inexactness = 0;  ///< As in `Pullback`.
 
   [[nodiscard]] double tolerance() const;
   [[nodiscard]] bool agrees() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <xtape/derivatives.hpp>
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/primitive.hpp>
 #include <xtape/kernels/copy.hpp>
@@ -30,6 +31,8 @@ class RoundingMeter final : public Observer {
  public:
   double take() { return std::exchange(noise_, 0); }
 
+  double inexactness = 0;
+
  private:
   void after_forward(const ForwardEvent& event) override {
     if (event.record != nullptr) {
@@ -45,6 +48,8 @@ class RoundingMeter final : public Observer {
       const double effect = event.primitive.properties().rounds_as_whole
                                 ? 4 * norm(cotangents[i]).item() * norm(outputs[i]).item()
                                 : norm(mul_no_nan(cotangents[i], outputs[i])).item();
+      inexactness = std::max(
+          inexactness, event.primitive.properties().relative_error * std::sqrt(outputs[i].size()));
       noise_ = std::isfinite(effect) ? std::hypot(noise_, epsilon * effect) : noise_;
     }
   }
@@ -165,7 +170,9 @@ std::vector<Pullback> Problem::pull_back_at(const std::vector<Tensor>& models,
   std::vector<Pullback> pullbacks;
   for (const Tensor& cotangent : cotangents) {
     std::vector<Tensor> gradients = tape.gradient({result}, sources, {cotangent});
-    pullbacks.push_back({.gradients = std::move(gradients), .noise = meter.take()});
+    pullbacks.push_back({.gradients = std::move(gradients),
+                         .noise = meter.take(),
+                         .inexactness = meter.inexactness});
   }
   return pullbacks;
 }
@@ -188,6 +195,14 @@ std::vector<Pullback> Problem::pull_back(const std::vector<Tensor>& cotangents) 
     }
   }
   return wide;
+}
+
+std::vector<std::string> Problem::ties() const {
+  Tape tape;
+  std::vector<Tensor> arguments = inputs_;
+  watch_aliases(tape, arguments);
+  static_cast<void>(call(arguments));
+  return tape.ties();
 }
 
 Dims Problem::coordinates(std::size_t argument, Index element) const {

@@ -17,6 +17,8 @@ Tensor scales_of(const Tensor& flat);
 struct Pullback {
   std::vector<Tensor> gradients;  ///< Flat, and empty for an argument that is not floating.
   double noise = 0;               ///< The rounding error of the weighted sum of the results.
+  /// The largest relative error of an op that only meets a tolerance, as `solve_ode` does.
+  double inexactness = 0;
 };
 
 /// A user's function at one point, seen as a map from flat arguments to one flat result.
@@ -50,6 +52,8 @@ class Problem {
                                             double first_step = kFirstStep) const;
 
   [[nodiscard]] std::vector<Pullback> pull_back(const std::vector<Tensor>& cotangents) const;
+  /// The places of the ties at this point.
+  [[nodiscard]] std::vector<std::string> ties() const;
 
   /// The coordinates of a flat element of an argument, and their name.
   [[nodiscard]] Dims coordinates(std::size_t argument, Index element) const;

@@ -22,7 +22,8 @@ class Projector {
         gradient_(pullback.gradients[argument]),
         scales_(scales_of(problem.point(argument))),
         noise_(pullback.noise +
-               (std::numeric_limits<double>::epsilon() * norm(weights * problem.value()).item())) {}
+               (std::numeric_limits<double>::epsilon() * norm(weights * problem.value()).item())),
+        inexactness_(pullback.inexactness) {}
 
   void compare(std::uint64_t seed, std::vector<Comparison>& comparisons) const {
     if (const Tensor broken = !isfinite(gradient_); any(broken)) {
@@ -63,7 +64,8 @@ class Projector {
             .noise = noise_,
             // The gradient's rounding errors are independent, and so mostly cancel in the sum.
             .accuracy = problem_.gradient_accuracy() / std::pow(gradient_.size(), 0.25),
-            .least_weight = least_of(direction) * least_of(weights_)};
+            .least_weight = least_of(direction) * least_of(weights_),
+            .inexactness = inexactness_};
   }
 
   [[nodiscard]] Comparison at_element(Index i) const {
@@ -78,7 +80,8 @@ class Projector {
                       .numeric = estimate(kFirstStep)[0],
                       .scale = scale,
                       .noise = noise_,
-                      .accuracy = problem_.gradient_accuracy()};
+                      .accuracy = problem_.gradient_accuracy(),
+                      .inexactness = inexactness_};
     confirm({&result, 1}, estimate);
     return result;
   }
@@ -144,6 +147,7 @@ class Projector {
   Tensor gradient_;
   Tensor scales_;
   double noise_;
+  double inexactness_;
 };
 
 }  // namespace

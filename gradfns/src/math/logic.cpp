@@ -1,4 +1,5 @@
 #include <array>
+#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/logic.hpp>
 #include <xtape/kernels/loops.hpp>
 #include <xtape/ops/conversions.hpp>
@@ -116,6 +117,15 @@ struct Where : Nonlinear {
 }  // namespace
 
 Tensor detail::relate_arrays(Relation relation, Operand a, Operand b) {
+  const auto is_number = [](const Tensor& x) { return x.rank() == 0 && !is_complex(x.dtype()); };
+  if (relation < Relation::logical_and && thread_state.recording != nullptr && is_number(*a) &&
+      is_number(*b)) {
+    const auto side = [](const Tensor& x) {
+      return Compared{*kernels::cast(peek(x), DType::float64).data<double>(), 1, handle_of(x).id(),
+                      &x};
+    };
+    note_comparison(side(*a), side(*b), __builtin_return_address(0));
+  }
   const DType dtype = relation >= Relation::logical_and ? DType::boolean : common_dtype(a, b);
   return apply(kRelations[static_cast<std::size_t>(relation)],
                Relate{.relation = relation, .dtype = dtype}, *a, *b);

@@ -1,6 +1,7 @@
 #pragma once
 
 // All of xtape but the conversions to and from xtensor, whose headers take seconds to compile.
+#include <xtape/across_ties.hpp>
 #include <xtape/anomaly.hpp>
 #include <xtape/checker.hpp>
 #include <xtape/checkpoint.hpp>

@@ -72,6 +72,37 @@ XTAPE_INLINE constexpr auto ask(F question, const RealParts& a, const RealParts&
   return question(a.value, b.value);
 }
 
+/// Looks into a comparison that may be a tie, or be traced. It takes its arguments one by one, so
+/// that the caller can keep them in registers.
+void note_compared(double a, double a_factor, Tag a_id, double b, double b_factor, Tag b_id);
+
+/// False for most comparisons that are no tie, in few instructions.
+XTAPE_INLINE bool may_tie(double a, Tag a_id, double b, Tag b_id) {
+  const auto unless_constant = [](double x, Tag id) {
+    return __builtin_constant_p(id) && id == 0 ? 1 : x;
+  };
+  return !__builtin_islessgreater((a - b) * unless_constant(a, a_id) * unless_constant(b, b_id),
+                                  0.0);
+}
+
+XTAPE_INLINE bool is_tie(double a, Tag a_id, double b, Tag b_id) {
+  return (a_id | b_id) != 0 && (a == b || (a_id != 0 && a == 0) || (b_id != 0 && b == 0));
+}
+
+/// As `ask`, for a comparison.
+template <class F>
+XTAPE_INLINE constexpr bool compare(F comparison, const RealParts& a, const RealParts& b) {
+  if (!std::is_constant_evaluated() && !(__builtin_constant_p(a.id | b.id) && (a.id | b.id) == 0) &&
+      (tracer_count.load(std::memory_order_relaxed) != 0 || may_tie(a.value, a.id, b.value, b.id)))
+      [[unlikely]] {
+    if (may_be_traced(a.id | b.id) || is_tie(a.value, a.id, b.value, b.id)) {
+      note_compared(a.value, a.factor, a.id, b.value, b.factor, b.id);
+    }
+    return ask(comparison, a, b);
+  }
+  return comparison(a.value, b.value);
+}
+
 /// Whether no tape or tracer, of any thread, and no observer has an interest in these ids.
 inline bool are_idle(Tag a, Tag b) {
   return thread_state.innermost_scope == nullptr && !thread_state.is_followed && !is_live(a) &&
@@ -172,7 +203,7 @@ class detail::cmath::Real {
   }
   template <class Comparison>
   XTAPE_INLINE static constexpr bool is(const Real& a, const Real& b) {
-    return detail::ask(Comparison(), a.parts_, b.parts_);
+    return detail::compare(Comparison(), a.parts_, b.parts_);
   }
 
   /// The number alone. The tape cannot follow it.

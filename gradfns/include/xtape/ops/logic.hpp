@@ -47,6 +47,10 @@ XTAPE_INLINE Tensor relate(Relation relation, A&& a, B&& b) {
     const Handle y = scalar_handle(b);
     if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_followed &&
         !may_be_traced(x.tag | y.tag)) [[likely]] {
+      if (relation < Relation::logical_and && may_tie(x.as_double, x.tag, y.as_double, y.tag) &&
+          is_tie(x.as_double, x.tag, y.as_double, y.tag)) [[unlikely]] {
+        note_compared(x.as_double, 1, x.tag, y.as_double, 1, y.tag);
+      }
       return is_related(relation, x.as_double, y.as_double);
     }
     if (x.tag == kInlineInteger && y.tag == kInlineInteger && !thread_state.is_followed) {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <xtape/detail/thread_state.hpp>
 
 namespace xtape::detail {
+
+class Ties;
 
 /// One link in a thread's stack of tapes and pauses. The innermost that still counts decides
 /// whether ops are recorded, and in which storage.
@@ -34,6 +37,8 @@ class Scope {
 
   /// Makes a tape count no longer. The last to leave a storage closes it.
   void retire(Kind kind) noexcept;
+
+  std::unique_ptr<Ties> ties;  ///< Of a tape; null until there is one.
 
  private:
   Kind kind_;

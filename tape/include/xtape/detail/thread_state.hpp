@@ -9,6 +9,7 @@ class Captures;
 class Observer;
 class Scope;
 class TapeStorage;
+class TieWatch;
 class Tracer;
 
 /// Holds no id and has no room, and so is never written.
@@ -39,6 +40,7 @@ struct ThreadState {
   Scope* innermost_scope = nullptr;
   Observer* innermost_observer = nullptr;
   Tracer* innermost_tracer = nullptr;
+  TieWatch* tie_watch = nullptr;
 
   [[nodiscard]] bool is_observed() const { return innermost_observer != nullptr; }
   [[nodiscard]] bool is_tracing() const { return innermost_tracer != nullptr; }

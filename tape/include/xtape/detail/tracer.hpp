@@ -11,6 +11,7 @@
 
 namespace xtape::detail {
 
+class CallSite;
 class Primitive;
 class Results;
 
@@ -38,6 +39,9 @@ class Tracer {
                            Tensor& /*y*/) {}
   /// Code that is not an op has read the elements of `x`.
   virtual void note_read(const Tensor& /*x*/) {}
+  /// Two values were compared, of which a tape tracks one at least. `site` is where, if not here.
+  virtual void note_comparison(const Tensor& /*a*/, const Tensor& /*b*/,
+                               std::array<bool, 2> /*is_tracked*/, const CallSite* /*site*/) {}
   /// Whether the tracers around this one are to hear nothing of what is done with `x`.
   [[nodiscard]] virtual bool keeps_to_itself(const Tensor& /*x*/) { return false; }
   /// A value has been given a second id.
@@ -84,6 +88,8 @@ class Tracer {
 void tell_tracers_of_read(const Tensor& x);
 void tell_tracers_of_alias(Tag known, Tag alias);
 void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y);
+void tell_tracers_of_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
+                                const CallSite* site);
 void tell_tracers_of_effect(const char* what);
 
 /// Gives a value a new id, which stays the same value to any tracer.

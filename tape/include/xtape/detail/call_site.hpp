@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string>
+#include <vector>
 
 namespace xtape::detail {
 
@@ -14,6 +16,7 @@ class CallSite {
 
   /// "file:line" of the innermost call from the user's code, or what stands in the way.
   [[nodiscard]] std::string describe() const;
+  [[nodiscard]] static std::vector<std::string> describe(std::span<const CallSite> sites);
 
  private:
   std::array<void*, 24> addresses_{};

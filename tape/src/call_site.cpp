@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <sstream>
 #include <string_view>
 #include <vector>
@@ -60,33 +61,48 @@ struct Frame {
   }
 };
 
-/// The functions at a return address, from the innermost that was inlined there.
-std::vector<Frame> frames_at(void* address) {
-  Dl_info info;
-  link_map* module = nullptr;
-  if (dladdr1(address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) {
-    return {};
+/// The functions at each return address, from the innermost that was inlined there.
+using Frames = std::map<void*, std::vector<Frame>>;
+
+/// addr2line takes seconds to read a large program, so it runs once for each.
+void look_up(Frames& frames) {
+  std::map<link_map*, std::vector<void*>> modules;
+  for (const auto& [address, unknown] : frames) {
+    Dl_info info;
+    link_map* module = nullptr;
+    if (dladdr1(address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) != 0) {
+      modules[module].push_back(address);
+    }
   }
-  const std::string file =
-      *module->l_name != '\0' ? module->l_name : kernels::text("/proc/", getpid(), "/exe");
-  const std::uintptr_t call = reinterpret_cast<std::uintptr_t>(address) - module->l_addr - 1;
-  std::istringstream lines(
-      output_of({"addr2line", "-f", "-i", "-e", file, kernels::text(std::hex, call)}));
-  std::vector<Frame> frames;
-  for (Frame frame; std::getline(lines, frame.symbol) && std::getline(lines, frame.line);) {
-    frames.push_back({frame.symbol, frame.line.substr(0, frame.line.find(" (discriminator"))});
+  for (const auto& [module, addresses] : modules) {
+    std::vector<std::string> command{
+        "addr2line",
+        "-a",
+        "-f",
+        "-i",
+        "-e",
+        *module->l_name != '\0' ? module->l_name : kernels::text("/proc/", getpid(), "/exe")};
+    for (void* address : addresses) {
+      command.push_back(
+          kernels::text(std::hex, reinterpret_cast<std::uintptr_t>(address) - module->l_addr - 1));
+    }
+    std::istringstream lines(output_of(command));
+    std::size_t count = 0;
+    for (Frame frame; std::getline(lines, frame.symbol);) {
+      if (frame.symbol.starts_with("0x")) {
+        ++count;
+      } else if (std::getline(lines, frame.line) && count > 0 && count <= addresses.size()) {
+        frames[addresses[count - 1]].push_back(
+            {frame.symbol, frame.line.substr(0, frame.line.find(" (discriminator"))});
+      }
+    }
   }
-  return frames;
 }
 
-}  // namespace
-
-CallSite::CallSite() : depth_(backtrace(addresses_.data(), static_cast<int>(addresses_.size()))) {}
-
-std::string CallSite::describe() const {
+std::string users_line(std::span<void* const> addresses, const Frames& known) {
   bool in_library = false;  // A sanitizer may put frames of its own before the library's.
-  for (int i = 0; i < depth_; ++i) {
-    const std::vector<Frame> frames = frames_at(addresses_[i]);
+  for (void* address : addresses) {
+    const std::vector<Frame>& frames = known.at(address);
     if (frames.empty()) {
       return "an unknown line (addr2line, of binutils, is not on the path)";
     }
@@ -102,5 +118,26 @@ std::string CallSite::describe() const {
   }
   return "an unknown line (compile with -g)";
 }
+
+}  // namespace
+
+CallSite::CallSite() : depth_(backtrace(addresses_.data(), static_cast<int>(addresses_.size()))) {}
+
+std::vector<std::string> CallSite::describe(std::span<const CallSite> sites) {
+  Frames frames;
+  for (const CallSite& site : sites) {
+    for (void* address : std::span(site.addresses_).first(site.depth_)) {
+      frames.try_emplace(address);
+    }
+  }
+  look_up(frames);
+  std::vector<std::string> lines;
+  for (const CallSite& site : sites) {
+    lines.push_back(users_line(std::span(site.addresses_).first(site.depth_), frames));
+  }
+  return lines;
+}
+
+std::string CallSite::describe() const { return describe({this, 1})[0]; }
 
 }  // namespace xtape::detail
