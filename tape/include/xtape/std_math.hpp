@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <xtape/real_math.hpp>
+#include <xtape/real_complex.hpp>
 
 // For code that writes `std::exp(x)` or `std::max(x, 0.0)`. A template sees only the qualified
 // names that were declared before it, so include this first. It adds to namespace std, which the
@@ -64,6 +64,7 @@ using xtape::detail::cmath::modf;
 using xtape::detail::cmath::nearbyint;
 using xtape::detail::cmath::nextafter;
 using xtape::detail::cmath::nexttoward;
+using xtape::detail::cmath::polar;
 using xtape::detail::cmath::pow;
 using xtape::detail::cmath::remainder;
 using xtape::detail::cmath::remquo;

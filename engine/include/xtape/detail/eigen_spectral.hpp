@@ -59,6 +59,10 @@ class RealSvd {
     options_ = options;
     a_ = matrix_tensor(a);
     const Eigen::MatrixXd plain = to_eigen<double>(a_);
+    if (!plain.allFinite()) {
+      return refuse_input();
+    }
+    info_ = Eigen::Success;
     const bool is_full = (options & (Eigen::ComputeFullU | Eigen::ComputeFullV)) != 0;
     const auto [model_u, model_v] = is_full
                                         ? bases<Eigen::ComputeFullU | Eigen::ComputeFullV>(plain)
@@ -86,10 +90,14 @@ class RealSvd {
   }
   [[nodiscard]] Eigen::Index rows() const { return a_.shape(0); }
   [[nodiscard]] Eigen::Index cols() const { return a_.shape(1); }
-  [[nodiscard]] Eigen::ComputationInfo info() const { return Eigen::Success; }
+  [[nodiscard]] Eigen::ComputationInfo info() const { return info_; }
 
   RealSvd& setThreshold(const Real& threshold) {
     threshold_ = threshold.value();
+    return *this;
+  }
+  RealSvd& setThreshold(Eigen::Default_t /*default*/) {
+    threshold_.reset();
     return *this;
   }
   [[nodiscard]] Real threshold() const {
@@ -109,6 +117,26 @@ class RealSvd {
   }
 
  private:
+  RealSvd& refuse_input() {
+    const Eigen::Index count = std::min(rows(), cols());
+    const Real unknown = std::numeric_limits<Real>::quiet_NaN();
+    info_ = Eigen::InvalidInput;
+    values_ = SingularValuesType::Constant(count, unknown);
+    u_.setConstant(
+        rows(),
+        MatrixUType::ColsAtCompileTime != Eigen::Dynamic || (options_ & Eigen::ComputeFullU) != 0
+            ? rows()
+            : count,
+        unknown);
+    v_.setConstant(
+        cols(),
+        MatrixVType::ColsAtCompileTime != Eigen::Dynamic || (options_ & Eigen::ComputeFullV) != 0
+            ? cols()
+            : count,
+        unknown);
+    return *this;
+  }
+
   template <int Wanted>
   static std::pair<Eigen::MatrixXd, Eigen::MatrixXd> bases(const Eigen::MatrixXd& a) {
 #if EIGEN_VERSION_AT_LEAST(3, 4, 90)
@@ -127,6 +155,12 @@ class RealSvd {
       return to_eigen<Real>(thin);
     }
     Tensor rest = to_tensor(Eigen::MatrixXd(model.rightCols(thin.shape(0) - thin.shape(1))));
+    // Below full rank the model's thin columns may span another space than these.
+    if (const Tensor known = stop_gradient(thin);
+        max(abs(matmul(known, rest, {.transpose_a = true}))) > 1e-10) {
+      const Tensor basis = qr(pad(known, {{0, 0}, {0, rest.shape(1)}})).q;
+      rest = slice(basis, {0, thin.shape(1)}, rest.shape());
+    }
     if (rest.shape(1) == 1) {
       rest -= matmul(thin, matmul(thin, rest, {.transpose_a = true}));
       rest /= norm(rest);
@@ -139,6 +173,7 @@ class RealSvd {
   }
 
   unsigned options_ = Options;
+  Eigen::ComputationInfo info_ = Eigen::Success;
   std::optional<double> threshold_;
   Tensor a_;
   SingularValuesType values_;
