@@ -1,5 +1,7 @@
 #include <cblas.h>
 
+#include <algorithm>
+#include <numeric>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/matmul.hpp>
 #include <xtape/kernels/plain_loop.hpp>
@@ -10,10 +12,28 @@
 namespace xtape::kernels {
 namespace {
 
-/// Adds a stretch of the convolution of two lines to `y`, by BLAS calls along the longer two of the
+/// y += factor x. BLAS would skip a factor of zero, and so lose a NaN.
+template <class T>
+void add_multiple(int count, T factor, const T* x, T* y) {
+  if constexpr (std::same_as<T, double>) {
+    if (factor != 0) {
+      cblas_daxpy(count, factor, x, 1, y, 1);
+      return;
+    }
+  }
+  std::transform(x, x + count, y, y,
+                 [factor](T term, T sum) { return plus(sum, times(factor, term)); });
+}
+
+double dot_of(int count, const double* a, const double* b) { return cblas_ddot(count, a, 1, b, 1); }
+Index dot_of(int count, const Index* a, const Index* b) {
+  return std::inner_product(a, a + count, b, Index{0}, plus<Index>, times<Index>);
+}
+
+/// Adds a stretch of the convolution of two lines to `y`, by loops along the longer two of the
 /// three. `b` is the shorter, and is given backwards.
-void add_convolution(std::span<const double> a, std::span<const double> b_reversed, Index offset,
-                     std::span<double> y) {
+template <class T>
+void add_convolution(std::span<T> a, std::span<T> b_reversed, Index offset, std::span<T> y) {
   const Index taps = std::ssize(b_reversed);
   // y[i] gains b_reversed[k] a[i + k + shift].
   const Index shift = offset - taps + 1;
@@ -23,25 +43,21 @@ void add_convolution(std::span<const double> a, std::span<const double> b_revers
     const Index first = std::max<Index>(0, -(outer + shift));
     const auto count = static_cast<int>(std::min(length, std::ssize(a) - outer - shift) - first);
     if (count > 0 && is_by_taps) {
-      cblas_daxpy(count, b_reversed[outer], &a[first + outer + shift], 1, &y[first], 1);
+      add_multiple(count, b_reversed[outer], &a[first + outer + shift], &y[first]);
     } else if (count > 0) {
-      y[outer] += cblas_ddot(count, &b_reversed[first], 1, &a[first + outer + shift], 1);
+      y[outer] = plus(y[outer], dot_of(count, &b_reversed[first], &a[first + outer + shift]));
     }
   }
 }
 
-}  // namespace
-
-Array convolve(const Array& a, const Array& b, const Dims& offset, const Shape& shape) {
-  if (b.shape()[1] > a.shape()[1]) {
-    return convolve(b, a, offset, shape);
-  }
+template <class T>
+Array convolve_as(const Array& a, const Array& b, const Dims& offset, const Shape& shape) {
   blas_extent(std::max(a.shape()[1], shape[1]));
-  Array y = zeros(DType::float64, shape);
-  const Array first = contiguous(cast(a, DType::float64));
-  const Array second = contiguous(cast(reverse(b, AxisSet({1}, b.shape())), DType::float64));
+  Array y = zeros(dtype_of<T>, shape);
+  const Array first = contiguous(cast(a, dtype_of<T>));
+  const Array second = contiguous(cast(reverse(b, AxisSet({1}, b.shape())), dtype_of<T>));
   const auto row = [](const Array& x, Index i) {
-    return x.elements<double>().subspan(i * x.shape()[1], x.shape()[1]);
+    return x.elements<T>().subspan(i * x.shape()[1], x.shape()[1]);
   };
   const BlasTurn turn;
   for (Index i = 0; i < shape[0]; ++i) {
@@ -52,6 +68,16 @@ Array convolve(const Array& a, const Array& b, const Dims& offset, const Shape& 
     }
   }
   return y;
+}
+
+}  // namespace
+
+Array convolve(const Array& a, const Array& b, const Dims& offset, const Shape& shape) {
+  if (b.shape()[1] > a.shape()[1]) {
+    return convolve(b, a, offset, shape);
+  }
+  return (is_floating(promote(a.dtype(), b.dtype())) ? convolve_as<double>
+                                                     : convolve_as<Index>)(a, b, offset, shape);
 }
 
 Array recur(const Array& factors, const Array& terms) {

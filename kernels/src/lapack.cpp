@@ -113,12 +113,12 @@ void check(int info, const Array& a, Index i, const char* fault) {
   }
 }
 
-/// LAPACK counts a workspace of about 2n² numbers in 32 bits.
-Array within_workspace(const Array& a) {
-  constexpr Index kLargestOrder = 32'766;
-  if (a.size() > 0 && std::min(a.shape()[a.rank() - 2], a.shape().back()) > kLargestOrder) {
+/// LAPACK counts a workspace of about `squares` n² numbers in 32 bits.
+Array within_workspace(const Array& a, int squares) {
+  const Index largest = squares == 2 ? 32'766 : squares == 3 ? 26'753 : 23'169;
+  if (a.size() > 0 && std::min(a.shape()[a.rank() - 2], a.shape().back()) > largest) {
     fail<ShapeError>("a matrix of shape ", a.shape(),
-                     " is too large to decompose: the limit of its order is ", kLargestOrder);
+                     " is too large to decompose: the limit of its order is ", largest);
   }
   return a;
 }
@@ -221,7 +221,7 @@ Array cholesky(const Array& a) {
 
 Eigensystem eigh(const Array& a) {
   return in_double_precision(a, [&]<class T>() {
-    const ColumnMajor<T> vectors(finite(within_workspace(a)));
+    const ColumnMajor<T> vectors(finite(within_workspace(a, 2)));
     vectors.symmetrise();
     const int n = vectors.rows;
     const Array values(DType::float64, part(a.shape(), 0, a.rank() - 1));
@@ -260,7 +260,9 @@ std::array<Array, 2> qr(const Array& a) {
 }
 
 SingularValues svd(const Array& a) {
-  const ColumnMajor<double> work(finite(within_workspace(a)));
+  // LAPACK first takes the QR factors of a long matrix.
+  const auto [shorter, longer] = std::minmax({a.shape()[a.rank() - 2], a.shape().back()});
+  const ColumnMajor<double> work(finite(within_workspace(a, longer >= shorter * 11 / 6 ? 4 : 3)));
   const int m = work.rows;
   const int n = work.columns;
   const int k = std::min(m, n);

@@ -16,6 +16,11 @@ constexpr int kMaxThreads = 1024;
 /// OpenMP's own setting belongs to one thread; this one holds for all. Zero until it is set.
 constinit std::atomic<int> chosen_threads = 0;
 
+/// The child of a fork would wait for ever for OpenMP's threads, which only the parent has. So they
+/// end before the fork, even if it was the user's own loop that started them.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
 }  // namespace
 
 void set_num_threads(int count) {
@@ -40,10 +45,6 @@ void kernels::run_pieces(Index count, Index piece, PieceFunction function, const
     }
     return;
   }
-  // The child of a fork would wait for ever for OpenMP's threads, which only the parent has. So
-  // they end before the fork, and each process starts its own when it needs them.
-  [[maybe_unused]] static const int kForkHandler =
-      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #pragma omp parallel for schedule(static) num_threads(threads)
   for (Index first = 0; first < count; first += piece) {
     run(first);

@@ -13,7 +13,6 @@ namespace {
 
 using Sparse = Eigen::SparseMatrix<double>;
 using Vector = Eigen::VectorXd;
-using Ldlt = Eigen::SimplicialLDLT<Sparse>;
 
 int sparse_extent(Index count) {
   if (count > std::numeric_limits<int>::max()) {
@@ -22,6 +21,46 @@ int sparse_extent(Index count) {
   }
   return static_cast<int>(count);
 }
+
+}  // namespace
+
+/// Eigen's ordering, which also refuses a matrix whose factor Eigen could not count in an `int`.
+struct CheckedOrdering {
+  using Permutation = Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, int>;
+  static constexpr Index kLargestThatFits = 65'535;  ///< Even if it fills up.
+
+  template <class Matrix>
+  void operator()(const Matrix& matrix, Permutation& order) const {
+    Eigen::AMDOrdering<int>()(matrix, order);
+    if (matrix.rows() > kLargestThatFits) {
+      count_entries(matrix, order);
+    }
+  }
+
+  /// A row of the factor has the columns on the paths up the elimination tree from its own entries.
+  static void count_entries(const Sparse& symmetric, const Permutation& order) {
+    const Permutation place = order.inverse();
+    std::vector<int> parents(symmetric.rows(), -1);
+    std::vector<int> met_by(symmetric.rows(), -1);
+    Index entries = 0;
+    for (int row = 0; row < symmetric.rows(); ++row) {
+      for (Sparse::InnerIterator it(symmetric, order.indices()[row]); it; ++it) {
+        for (int k = place.indices()[it.row()]; k < row && std::exchange(met_by[k], row) != row;
+             k = parents[k]) {
+          parents[k] = parents[k] < 0 ? row : parents[k];
+          ++entries;
+        }
+      }
+      if (entries >= std::numeric_limits<int>::max()) {
+        fail<ShapeError>("the factors of a sparse matrix of order ", symmetric.rows(),
+                         " would have more than 2^31 - 1 entries; take iterative_solve");
+      }
+    }
+  }
+};
+using Ldlt = Eigen::SimplicialLDLT<Sparse, Eigen::Lower, CheckedOrdering>;
+
+namespace {
 
 template <class Solve>
 Array solve_columns(const Array& b, const Solve& solve) {
@@ -70,6 +109,9 @@ struct SparseFactors::State {
   Vector column_scale;
   std::optional<Ldlt> ldlt;
   std::optional<Eigen::SparseLU<Sparse>> lu;
+  /// These two are kept only if some row is full.
+  Sparse matrix;
+  Vector pivot_scale;
 
   /// Ruiz's scaling, by powers of two. It keeps a symmetric matrix so, and mere units from passing
   /// for singularity.
@@ -100,11 +142,40 @@ struct SparseFactors::State {
     }
   }
 
+  /// A pivot in a full row would fill all that follows. So such rows are scaled down until they are
+  /// chosen only for want of any other, and each solution is refined.
+  bool factorise_with_pivots(const Sparse& a) {
+    if (a.rows() > CheckedOrdering::kLargestThatFits) {
+      CheckedOrdering::Permutation unused;
+      CheckedOrdering()(Sparse(a.cwiseAbs() + Sparse(a.transpose()).cwiseAbs()), unused);
+    }
+    Vector lengths = Vector::Zero(a.rows());
+    std::for_each_n(a.innerIndexPtr(), a.nonZeros(), [&](int row) { ++lengths[row]; });
+    const double longest = 100 + (10 * std::sqrt(static_cast<double>(a.rows())));
+    if (lengths.maxCoeff() <= longest) {
+      return lu.emplace(a).info() == Eigen::Success;
+    }
+    matrix = a;
+    pivot_scale =
+        lengths.unaryExpr([=](double length) { return length > longest ? 0x1p-30 : 1.0; });
+    return lu.emplace(Sparse(pivot_scale.asDiagonal() * a)).info() == Eigen::Success;
+  }
+
   Vector solve_scaled(const Vector& b, bool transposed) {
     if (ldlt) {
       return ldlt->solve(b);
     }
-    return !lu ? b : transposed ? Vector(lu->transpose().solve(b)) : Vector(lu->solve(b));
+    if (!lu || pivot_scale.size() == 0) {
+      return !lu ? b : transposed ? Vector(lu->transpose().solve(b)) : Vector(lu->solve(b));
+    }
+    constexpr int kSolves = 3;
+    Vector x = Vector::Zero(b.size());
+    for (int i = 0; i < kSolves; ++i) {
+      const Vector rest = b - (transposed ? Vector(matrix.transpose() * x) : Vector(matrix * x));
+      x += transposed ? Vector(pivot_scale.cwiseProduct(Vector(lu->transpose().solve(rest))))
+                      : Vector(lu->solve(pivot_scale.cwiseProduct(rest)));
+    }
+    return x;
   }
 };
 
@@ -130,6 +201,11 @@ SparseFactors::SparseFactors(const Array& indices, const Array& values, Index or
   }
   Sparse a(order, order);
   a.setFromTriplets(entries.begin(), entries.end());
+  // Eigen's LU never ends on a matrix with too few entries.
+  if (a.nonZeros() < order) {
+    fail<NumericsError>("the matrix of shape ", shape, " is singular: it has only ", a.nonZeros(),
+                        " distinct entries");
+  }
   state_->equilibrate(a);
   const auto has_one_sign = [](const Vector& v) {
     return (v.array() > 0).all() || (v.array() < 0).all();
@@ -141,7 +217,7 @@ SparseFactors::SparseFactors(const Array& indices, const Array& values, Index or
       state_->ldlt.reset();
     }
   }
-  if (!state_->ldlt && state_->lu.emplace(a).info() != Eigen::Success) {
+  if (!state_->ldlt && !state_->factorise_with_pivots(a)) {
     fail<NumericsError>("the matrix of shape ", shape, " is singular");
   }
   const double growth = growth_of(order, [this](const Vector& b, bool transposed) {

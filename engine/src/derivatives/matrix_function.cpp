@@ -1,6 +1,6 @@
 #include <xtape/derivatives.hpp>
+#include <xtape/detail/limited_order.hpp>
 #include <xtape/detail/moves.hpp>
-#include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
@@ -34,28 +34,6 @@ struct DividedDifferences {
   bool are_resolved;  ///< Whether the gaps are wide enough to divide by.
 };
 
-/// The identity, for a value of which only the first derivative is right.
-struct FirstOrderOnly : detail::Nonlinear {
-  static constexpr auto kBatching = detail::Batching::broadcasts;
-  static constexpr unsigned kReads = detail::kInput0;
-
-  static Tensor eval(const Tensor& x) { return x; }
-  /// Adds a zero that depends on the value, and that refuses to be differentiated.
-  static Tensor marked(const detail::Call& call, const Tensor& derivative) {
-    Tensor zero = zeros({}, derivative.dtype());
-    detail::mark_unrecorded(
-        {&zero, 1}, call.input(),
-        "matrix_function: it has no second derivative where eigenvalues are equal or nearly so");
-    return derivative + zero;
-  }
-  static void vjp(const detail::Call& call, const Tensor& g, detail::Sink& sink) {
-    sink.add(0, marked(call, g));
-  }
-  static Tensor jvp(const detail::Call& call, detail::Tangents t) {
-    return marked(call, t[0].value_or(Tensor()));
-  }
-};
-
 }  // namespace
 
 Tensor matrix_function(Operand a, const Function& f) {
@@ -72,7 +50,7 @@ Tensor matrix_function(Operand a, const Function& f) {
     return y;
   };
   const auto assembled = [](const Tensor& vectors, const Tensor& values) {
-    return matmul(vectors * expand_dims(values, -2), vectors, {.transpose_b = true});
+    return matmul(vectors * expand_dims(values, -2), conj(vectors), {.transpose_b = true});
   };
   if (detail::thread_state.recording == nullptr || a->size() == 0) {
     return assembled(v, mapped(w));
@@ -89,11 +67,14 @@ Tensor matrix_function(Operand a, const Function& f) {
   }
   // Taylor's series to first order in a change of `a` that is zero, but carries its derivative.
   const Tensor change = *a - stop_gradient(*a);
-  const Tensor turned = matmul(fixed_v, matmul(change, fixed_v), {.transpose_a = true});
-  const Tensor symmetric = (turned + detail::swap_last_axes(turned)) / 2;
-  const Tensor linear = matmul(matmul(fixed_v, mul_no_nan(symmetric, differences.slopes)), fixed_v,
-                               {.transpose_b = true});
-  return detail::apply({"matrix_function"}, FirstOrderOnly(), assembled(fixed_v, values) + linear);
+  const Tensor turned = matmul(conj(fixed_v), matmul(change, fixed_v), {.transpose_a = true});
+  const Tensor symmetric = (turned + conj(detail::swap_last_axes(turned))) / 2;
+  const Tensor linear = matmul(matmul(fixed_v, mul_no_nan(symmetric, differences.slopes)),
+                               conj(fixed_v), {.transpose_b = true});
+  const Tensor y = assembled(fixed_v, values) + linear;
+  return y + detail::refuse_beyond(1, y,
+                                   "matrix_function: it has no second derivative where eigenvalues "
+                                   "are equal or nearly so");
 }
 
 }  // namespace xtape

@@ -49,6 +49,8 @@ class ColumnSets {
     return both;
   }
 
+  [[nodiscard]] Index least_size(Index id) const { return sets_[id].size; }
+
   /// The columns, in no order.
   std::span<const Index> list(Index id) {
     if (sets_[id].unlisted > 0) {
@@ -340,15 +342,24 @@ std::optional<Pattern> find_pattern(const Linearisation& f, Index most_entries, 
   pattern.column_count = f.sources[0].size();
   ColumnSets sets(pattern.column_count, longest_row);
   const kernels::Array names = Propagation(f, sets).run();
+  constexpr std::size_t kBytesForEachEntry = 64;
+  // What is known without listing any set may already be too much.
+  Index at_least = 0;
+  for (const double name : names.elements<double>()) {
+    at_least += sets.least_size(static_cast<Index>(name));
+  }
+  if (at_least > most_entries) {
+    return std::nullopt;
+  }
+  kernels::require_memory(at_least * kBytesForEachEntry);
   for (const double name : names.elements<double>()) {
     if (pattern.starts.emplace_back(pattern.starts.back() +
                                     std::ssize(sets.list(static_cast<Index>(name)))) >
         most_entries) {
       return std::nullopt;
     }
+    kernels::require_memory(pattern.starts.back() * kBytesForEachEntry);
   }
-  constexpr std::size_t kBytesForEachEntry = 64;
-  kernels::require_memory(pattern.starts.back() * kBytesForEachEntry);
   pattern.columns.reserve(pattern.starts.back());
   for (const double name : names.elements<double>()) {
     const std::span<const Index> row = sets.list(static_cast<Index>(name));

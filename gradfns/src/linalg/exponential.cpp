@@ -10,7 +10,7 @@ namespace {
 
 XTAPE_SHARED_OP(kExpm, "expm", fallible);
 
-/// The diagonal Padé approximant of degree 13.
+/// The diagonal Padé approximant of degree 13, less the identity.
 Tensor pade_exponential(const Tensor& a) {
   constexpr int kDegree = 13;
   std::array<double, kDegree + 1> c{1};
@@ -29,7 +29,7 @@ Tensor pade_exponential(const Tensor& a) {
   };
   const Tensor odd = matmul(a, half(1));
   const Tensor even = half(0);
-  return solve(even - odd, even + odd);
+  return solve(even - odd, 2 * odd);
 }
 
 /// For each matrix, how often it must be halved. The norms of powers say that better than its own.
@@ -59,11 +59,19 @@ Tensor expm(Operand a) {
     }
     const Tensor wide = cast(*a, kernels::promote(dtype, DType::float64));
     const Tensor halvings = compute(kExpm, halvings_of, wide);
-    Tensor y = pade_exponential(wide * pow(0.5, halvings));
+    // The power is `units + rest`. A diagonal element near 1 keeps that 1 apart, or else the
+    // squarings would magnify the rounding of a slow mode beside a fast one.
+    Tensor units = eye(a->shape(-1));
+    Tensor rest = pade_exponential(wide * pow(0.5, halvings));
     for (auto left = max(halvings).item<int>(); left > 0; --left) {
-      y = a->rank() == 2 ? matmul(y, y) : where(halvings >= left, matmul(y, y), y);
+      const Tensor given_up = where(real(rest) < -0.5, units, 0.0);
+      units = units - given_up;
+      rest += given_up;
+      const Tensor squared =
+          matmul(rest, rest) + ((sum(units, -1, keepdims) + sum(units, -2, keepdims)) * rest);
+      rest = a->rank() == 2 ? squared : where(halvings >= left, squared, rest);
     }
-    return cast(y, dtype);
+    return cast(units + rest, dtype);
   };
   return compose(kExpm, body, *a);
 }

@@ -119,7 +119,13 @@ class Einsum {
   }
 
   Tensor run() {
+    // Integers among floating operands must not overflow in a product of their own.
+    DType dtype = terms_[0].x.dtype();
+    for (const Labelled& term : terms_) {
+      dtype = kernels::promote(dtype, term.x.dtype());
+    }
     for (Labelled& term : terms_) {
+      term.x = cast(term.x, dtype);
       term.x = shape_of(term.labels) == term.x.shape()
                    ? term.x
                    : broadcast_to(term.x, shape_of(term.labels));

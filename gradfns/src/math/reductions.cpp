@@ -52,8 +52,12 @@ Tensor product_of_others(const Tensor& x) {
   const Window rest = Window::along(x.shape(), 0, half, count - half);
   detail::write_window(back, Window::along(back.shape(), 0, 0, count - half),
                        detail::read_window(x, rest));
-  const Tensor outside = product_of_others(front * back);
-  const Tensor all = concat({outside * back, outside * front});
+  // A zero wins over a partial product that has overflowed.
+  const auto times = [](const Tensor& a, const Tensor& b) {
+    return detail::elementwise<kernels::rules::kGatedProduct>(a, b);
+  };
+  const Tensor outside = product_of_others(times(front, back));
+  const Tensor all = concat({times(outside, back), times(outside, front)});
   return detail::read_window(all, Window::along(all.shape(), 0, 0, count));
 }
 

@@ -9,6 +9,7 @@ namespace xtape {
 namespace {
 
 XTAPE_SHARED_OP(kConvolve, "convolve", plain);
+XTAPE_SHARED_OP(kDirectConvolve, "direct_convolve", plain);
 
 /// The block of `shape` that starts at `offset` in a matrix, which is zero beyond its ends.
 Tensor block_of(const Tensor& x, const Dims& offset, const Shape& shape) {
@@ -28,15 +29,21 @@ struct Convolve : Nonlinear {
   Dims offset;
   Shape shape;
   std::array<Shape, 2> given;
+  bool is_direct = false;  ///< Whatever its size.
 
   bool operator==(const Convolve&) const = default;
   static unsigned reads(unsigned tracked) { return detail::other_factors(tracked); }
 
   [[nodiscard]] Tensor eval(const Tensor& a, const Tensor& b) const {
-    // From about this many terms for each element, transforms are quicker.
+    // The error of a transform goes with the largest element, so it is taken only where it gains
+    // much.
+    constexpr double kMostDirectProducts = 1e9;
     constexpr Index kMostDirectTerms = 2000;
     const DType dtype = kernels::promote(a.dtype(), b.dtype());
-    if (std::min({a.size(), b.size(), kernels::checked_size(shape)}) <= kMostDirectTerms ||
+    std::array sizes{a.size(), b.size(), kernels::checked_size(shape)};
+    std::ranges::sort(sizes);
+    if (is_direct || sizes[0] <= kMostDirectTerms ||
+        static_cast<double>(sizes[0]) * static_cast<double>(sizes[1]) <= kMostDirectProducts ||
         !is_floating(dtype) || !isfinite(sum(a) + sum(b))) {
       return kernels::cast(kernels::convolve(value_of(a), value_of(b), offset, shape), dtype);
     }
@@ -54,10 +61,11 @@ struct Convolve : Nonlinear {
   void vjp(const Call& call, const Tensor& g, Sink& sink) const {
     for (std::size_t i = 0; i < 2; ++i) {
       if (const Shape& other = given[1 - i]; sink.wants(i)) {
-        sink.add(i, apply(kConvolve,
+        sink.add(i, apply(call.op(),
                           Convolve{.offset = {other[0] - 1 - offset[0], other[1] - 1 - offset[1]},
                                    .shape = given[i],
-                                   .given = {shape, other}},
+                                   .given = {shape, other},
+                                   .is_direct = is_direct},
                           g, reverse(call.input(1 - i))));
       }
     }
@@ -100,9 +108,7 @@ Convolve convolution_of(const Shape& a, const Shape& b, Convolution mode, bool a
   return p;
 }
 
-}  // namespace
-
-Tensor convolve(Operand a, Operand b, Convolution mode) {
+Tensor convolved(const Op& op, const Operand& a, const Operand& b, Convolution mode) {
   const auto body = [&] {
     if (a->rank() != b->rank() || a->rank() < 1 || a->rank() > 2 || a->size() == 0 ||
         b->size() == 0) {
@@ -119,15 +125,24 @@ Tensor convolve(Operand a, Operand b, Convolution mode) {
       fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(),
                        ", so neither lies within the other");
     }
-    const auto of = [p = convolution_of(u.shape(), v.shape(), mode, are_vectors)](
-                        const Tensor& x, const Tensor& y) { return apply(kConvolve, p, x, y); };
+    Convolve p = convolution_of(u.shape(), v.shape(), mode, are_vectors);
+    p.is_direct = &op == &kDirectConvolve;
+    const auto of = [&](const Tensor& x, const Tensor& y) { return apply(op, p, x, y); };
     const Tensor y = is_complex(u.dtype()) || is_complex(v.dtype())
                          ? make_complex(of(real(u), real(v)) - of(imag(u), imag(v)),
                                         of(real(u), imag(v)) + of(imag(u), real(v)))
                          : of(u, v);
     return are_vectors ? squeeze(y, 0) : y;
   };
-  return compose(kConvolve, body, *a, *b);
+  return compose(op, body, *a, *b);
+}
+
+}  // namespace
+
+Tensor convolve(Operand a, Operand b, Convolution mode) { return convolved(kConvolve, a, b, mode); }
+
+Tensor direct_convolve(Operand a, Operand b, Convolution mode) {
+  return convolved(kDirectConvolve, a, b, mode);
 }
 
 }  // namespace xtape

@@ -64,11 +64,18 @@ struct SvdFactors {
 /// singular values have no derivative, and asking for one throws NumericsError.
 SvdFactors svd(Operand a);
 
-/// The pseudo-inverse. Singular values up to `cutoff` times the largest count as zero, and the
-/// derivative is that among matrices of the same rank.
-Tensor pinv(Operand a, double cutoff = 1e-15);
+namespace detail {
+/// Stands for a cutoff that depends on the matrix.
+inline constexpr double kDefaultCutoff = -0x1.234p-1000;
+}  // namespace detail
 
-/// The shortest x that minimises |a x - b|, for a vector or matrices `b`.
+/// The pseudo-inverse. Singular values up to `cutoff` times the largest count as zero, and the
+/// derivative is that among matrices of the same rank. By default that is what rounding could make:
+/// 2⁻⁵² times the larger extent, or for float32 2⁻²³ times the root of the smaller.
+Tensor pinv(Operand a, double cutoff = detail::kDefaultCutoff);
+
+/// The shortest x that minimises |a x - b|, for a vector or matrices `b`, with `pinv`'s default
+/// cutoff.
 Tensor lstsq(Operand a, Operand b);
 
 }  // namespace xtape

@@ -11,7 +11,7 @@ inline constexpr Index kLongestTransform = Index{1} << 29;
 Array fourier(const Array& x, bool is_inverse);
 
 /// The block of `shape` that starts at `offset` in the full convolution of two real matrices, which
-/// is zero beyond its ends. It is float64.
+/// is zero beyond its ends. It is float64, or int64 if neither is floating.
 Array convolve(const Array& a, const Array& b, const Dims& offset, const Shape& shape);
 
 /// yᵢ = factorsᵢ yᵢ₋₁ + termsᵢ along the last axis, from y₀ = terms₀. They have one shape and
