@@ -38,6 +38,10 @@ Function Slopes::inverted() const {
       };
 }
 
+Slopes Slopes::finite_part() const {
+  return is_finite() ? *this : with(where(isfinite(values_), values_, 0.0));
+}
+
 Slopes Slopes::magnitudes() const { return with(abs(values_)); }
 
 Tensor Slopes::column_lengths() const {
@@ -50,6 +54,20 @@ Slopes Slopes::scaled(Index axis, const Tensor& factors) const {
     return with(values_ * expand_dims(factors, 1 - axis));
   }
   return with(values_ * take(factors, {unpack(sparse_->indices(), 1)[axis]}));
+}
+
+Slopes Slopes::with_unit_rows(const Tensor& is_chosen) const {
+  const auto count = sum(is_chosen).item<Index>();
+  if (count == 0) {
+    return *this;
+  }
+  const Tensor columns = slice(argsort(cast<Index>(!is_chosen)), {0}, {count});
+  if (!sparse_) {
+    return Slopes(concat({values_, one_hot(columns, is_chosen.size())}));
+  }
+  const Index rows = sparse_->shape()[0];
+  return Slopes(SparseTensor(concat({sparse_->indices(), pack({rows + arange(count), columns}, 1)}),
+                             concat({values_, ones({count})}), {rows + count, is_chosen.size()}));
 }
 
 Slopes SlopeFinder::at(const Tensor& x) {

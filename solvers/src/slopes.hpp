@@ -21,10 +21,14 @@ class Slopes {
   /// The same for many right-hand sides to come, unrecorded.
   [[nodiscard]] Function inverted() const;
 
+  /// With zeros for the entries that are not finite.
+  [[nodiscard]] Slopes finite_part() const;
   [[nodiscard]] Slopes magnitudes() const;
   [[nodiscard]] Tensor column_lengths() const;
   /// With each row, for axis 0, or each column times its factor.
   [[nodiscard]] Slopes scaled(Index axis, const Tensor& factors) const;
+  /// With a further row for each chosen column, which is 1 there and else 0.
+  [[nodiscard]] Slopes with_unit_rows(const Tensor& is_chosen) const;
 
  private:
   [[nodiscard]] Slopes with(Tensor values) const;

@@ -151,10 +151,13 @@ std::vector<Tangent> dense_vjp(const TapeStorage& storage, const Record& record,
 }
 
 std::vector<Tensor> transposed_vjp(const TapeStorage& storage, const Record& record,
-                                   std::span<const Tangent> tangents) {
+                                   std::span<const Tangent> tangents, Index most_rows) {
   const Pairing pairing(storage, record, tangents);
   std::optional<std::vector<Tensor>> columns =
       pairing.size > 2 ? by_differentiating(pairing) : std::nullopt;
+  if (!columns && pairing.size > most_rows) {
+    return {};
+  }
   if (!columns) {
     columns = by_rows(pairing, tangents.size() / record.inputs.size());
   }

@@ -60,8 +60,10 @@ class ForwardSweep {
 };
 
 /// The tangents of a record whose primitive has no `jvp`, found from its `vjp`. `tangents` has
-/// those of all inputs for one direction after another, and so has the result for the outputs.
+/// those of all inputs for one direction after another, and so has the result for the outputs. It
+/// is empty if it would take more than `most_rows` calls.
 std::vector<Tensor> transposed_vjp(const TapeStorage& storage, const Record& record,
-                                   std::span<const Tangent> tangents);
+                                   std::span<const Tangent> tangents,
+                                   Index most_rows = std::numeric_limits<Index>::max());
 
 }  // namespace xtape::detail

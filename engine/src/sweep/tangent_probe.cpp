@@ -2,7 +2,9 @@
 #include <xtape/ops.hpp>
 #include <xtape/tape.hpp>
 
+#include "dense_vjp.hpp"
 #include "flat.hpp"
+#include "forward.hpp"
 
 namespace xtape::detail {
 namespace {
@@ -12,28 +14,37 @@ double arbitrary(Slot slot) {
   return 1 + (static_cast<double>(slot * slot * 2'654'435'761U) * 0x1p-32);
 }
 
+/// The tangents of a record that has only a `vjp`. A large one with no better way to find them
+/// would take a call for each element; Jᵀt then stands in for Jt, as it grows at the same rates.
+std::vector<Tensor> tangents_by_vjp(const TapeStorage& storage, const Record& record,
+                                    std::span<const Tangent> given) {
+  constexpr Index kMostRows = 64;
+  std::vector<Tensor> found = transposed_vjp(storage, record, given, kMostRows);
+  const Entry& output = storage.entry(record.first_output);
+  for (std::size_t i = 0; i < given.size() && found.empty() && record.output_count == 1; ++i) {
+    if (const Tangent& t = given[i]; t && output.has_shape(t->shape())) {
+      found.push_back(dense_vjp(storage, record, {cast(*t, output.dtype())})[i].value_or(Tensor()));
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
-TangentProbe::TangentProbe(const Tensor& pinned, const Tensor& tangent)
-    : pinned_(pinned.shape() == tangent.shape() && storage_.holds(handle_of(pinned).id())
-                  ? slot_of(&storage_, pinned)
-                  : 0,
-              tangent) {}
-
-double TangentProbe::number(Slot slot) {
+double TangentProbe::Level::number(Slot slot) {
   if (slot >= first_) {
-    return numbers_[slot - first_];
+    return slot - first_ < numbers_.size() ? numbers_[slot - first_] : 0;
   }
   return slot == 0 ? 0 : slot == pinned_.first ? pinned_.second.item() : arbitrary(slot);
 }
 
-Tangent TangentProbe::tangent(Slot slot) {
+Tangent TangentProbe::Level::tangent(Slot slot) {
+  if (const auto found = tensors_.find(slot); found != tensors_.end()) {
+    return found->second;
+  }
   const Entry& entry = storage_.entry(slot);
   if (entry.is_real_scalar()) {
     return number(slot) != 0 ? Tangent(number(slot)) : std::nullopt;
-  }
-  if (const auto found = arrays_.find(slot); found != arrays_.end()) {
-    return found->second;
   }
   if (slot == pinned_.first) {
     return pinned_.second;
@@ -41,18 +52,38 @@ Tangent TangentProbe::tangent(Slot slot) {
   if ((slot >= first_ && !entry.is_leaf()) || !is_floating(entry.dtype())) {
     return std::nullopt;
   }
-  return arrays_[slot] = cast(random_uniform(entry.shape(), slot, 1, 2), entry.dtype());
+  return tensors_[slot] = cast(random_uniform(entry.shape(), slot, 1, 2), entry.dtype());
 }
 
-void TangentProbe::set(Slot slot, const Tensor& value) {
-  if (const Entry& entry = storage_.entry(slot); entry.is_real_scalar()) {
-    numbers_[slot - first_] = real(value).item();
+void TangentProbe::Level::set(Slot slot, const Tensor& value) {
+  const Entry& entry = storage_.entry(slot);
+  if (entry.is_real_scalar()) {
+    const double number = real(value).item();
+    numbers_[slot - first_] = std::isfinite(number) ? number : 0;
+    if (is_recorded_ && std::isfinite(number)) {
+      tensors_[slot] = cast<double>(real(value));
+    }
   } else {
-    arrays_[slot] = broadcast_to(cast(value, entry.dtype()), entry.shape());
+    const bool is_finite = isfinite(sum(detached(value))).item<bool>();
+    tensors_[slot] =
+        broadcast_to(cast(is_finite ? value : where(isfinite(value), value, 0.0F), entry.dtype()),
+                     entry.shape());
   }
 }
 
-void TangentProbe::pass(const Record& record) {
+void TangentProbe::Level::pass_flat(Slot slot) {
+  const Entry& entry = storage_.entry(slot);
+  if (is_recorded_) {
+    set(slot, through_flat(storage_, slot, 0, tangent(entry.first()).value_or(0.0)) +
+                  through_flat(storage_, slot, 1, tangent(entry.second()).value_or(0.0)));
+    return;
+  }
+  const double total = through_flat(entry, 0, number(entry.first())) +
+                       through_flat(entry, 1, number(entry.second()));
+  numbers_[slot - first_] = std::isfinite(total) ? total : 0;
+}
+
+void TangentProbe::Level::pass(const Record& record) {
   kernels::PoolVector<Tangent> given(record.inputs.size());
   std::ranges::transform(record.inputs, given.begin(), [this](Slot slot) { return tangent(slot); });
   if (record.op.policy == SweepPolicy::collective ||
@@ -61,56 +92,82 @@ void TangentProbe::pass(const Record& record) {
   }
   try {
     Results results;
-    if (record.primitive->jvp(Call(storage_, record), given, results)) {
-      for (Slot slot = record.first_output; const Tensor& y : results.all()) {
-        set(slot++, y);
-      }
+    if (!record.primitive->jvp(Call(storage_, record), given, results)) {
+      results.set(tangents_by_vjp(storage_, record, given));
+    }
+    for (Slot slot = record.first_output; const Tensor& y : results.all()) {
+      set(slot++, y);
     }
   } catch (const Error&) {
     return;  // A sweep that needs the rule will say so.
   }
 }
 
-void TangentProbe::catch_up() {
-  auto slot = static_cast<Slot>(first_ + numbers_.size());
-  if (slot == storage_.size()) {
-    return;
+void TangentProbe::Level::sweep_from(Slot slot) {
+  const Slot end = storage_.size();
+  numbers_.resize(end - first_);
+  std::optional<NoGrad> pause;
+  if (!is_recorded_) {
+    pause.emplace();
   }
-  const NoGrad pause;
-  numbers_.resize(storage_.size() - first_);
-  for (; slot < storage_.size(); ++slot) {
+  for (; slot < end; ++slot) {
     const Entry& entry = storage_.entry(slot);
-    double& own = numbers_[slot - first_];
     if (entry.is_leaf()) {
-      own = arbitrary(slot);
+      numbers_[slot - first_] = arbitrary(slot);
     } else if (entry.is_flat()) {
-      own = through_flat(entry, 0, number(entry.first())) +
-            through_flat(entry, 1, number(entry.second()));
+      pass_flat(slot);
     } else if (const Record* record = entry.record()) {
       pass(*record);
     } else if (const Tangent whole = entry.is_element() ? tangent(entry.first()) : std::nullopt) {
-      own = (whole->rank() == 1 ? *whole : reshape(*whole, {-1}))(entry.offset).item();
+      set(slot, (whole->rank() == 1 ? *whole : reshape(*whole, {-1}))(entry.offset));
     }
   }
 }
 
-Tensor TangentProbe::tangent_of(const Tensor& x) {
-  const Slot slot = slot_of(&storage_, x);
-  catch_up();
-  return tangent(slot).value_or(zeros_like(x));
+void TangentProbe::Level::forget_before(Slot slot) {
+  std::erase_if(tensors_, [&](const auto& each) {
+    return each.first >= first_ && each.first < slot && !storage_.entry(each.first).is_leaf();
+  });
 }
 
-double TangentProbe::tangent_of(const Real& x) {
+TangentProbe::TangentProbe(const Tensor& pinned, const Tensor& tangent) {
+  const bool is_pinned =
+      pinned.shape() == tangent.shape() && storage_.holds(handle_of(pinned).id());
+  for (int order = 1; order <= storage_.depth; ++order) {
+    levels_.emplace_back(order < storage_.depth,
+                         std::pair(is_pinned ? slot_of(&storage_, pinned) : 0, tangent));
+  }
+}
+
+void TangentProbe::catch_up() {
+  if (next_ != storage_.size()) {
+    std::ranges::for_each(levels_, [this](Level& level) { level.sweep_from(next_); });
+    next_ = storage_.size();
+  }
+}
+
+Tensor TangentProbe::tangent_of(const Tensor& x, int order) {
+  Slot slot = slot_of(&storage_, x);
+  catch_up();
+  Tangent found;
+  for (Level& level : std::span(levels_).first(order)) {
+    found = slot != 0 ? level.tangent(slot) : std::nullopt;
+    slot = found ? slot_of(&storage_, *found) : 0;
+  }
+  return found ? detached(*found) : zeros_like(x);
+}
+
+double TangentProbe::tangent_of(const Real& x, int order) {
+  if (order > 1) {
+    return tangent_of(Tensor(x), order).item();
+  }
   const Tag id = x.parts().id & ~RealParts::kShared;
   catch_up();
-  return storage_.holds(id) ? x.parts().factor * number(storage_.slot_of(id)) : 0;
+  return storage_.holds(id) ? x.parts().factor * levels_[0].number(storage_.slot_of(id)) : 0;
 }
 
 void TangentProbe::forget_old_arrays() {
-  std::erase_if(arrays_, [this](const auto& entry) {
-    return entry.first >= first_ && entry.first < marks_[1] &&
-           !storage_.entry(entry.first).is_leaf();
-  });
+  std::ranges::for_each(levels_, [this](Level& level) { level.forget_before(marks_[1]); });
   marks_ = {storage_.size(), marks_[0]};
 }
 

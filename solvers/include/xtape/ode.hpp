@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <vector>
 #include <xtape/operand.hpp>
@@ -22,15 +23,18 @@ struct OdeOptions {
   double rtol = 1e-8;
   double atol = 1e-10;
   Index max_steps = 1'000'000;
+  /// No step is longer. Where nothing changes, steps grow until they can leap over a pulse.
+  double max_step = std::numeric_limits<double>::infinity();
 };
 
 namespace detail {
 
-/// The right-hand side of an equation: on tensors, and also on `Real`s if that is how it was
+/// A function of the time and the state: on tensors, and also on `Real`s if that is how it was
 /// written.
 struct OdeSystem {
   std::function<std::vector<Real>(double, const std::vector<Real>&)> of_reals;
   std::function<Tensor(const Tensor&, const Tensor&)> of_tensors;
+  bool takes_plain_time = false;  ///< A `double`, which the tape cannot follow.
 };
 
 /// Calls `f` with the time as whichever of these it takes.
@@ -45,10 +49,69 @@ decltype(auto) call_at(F& f, const Time& t, const State& y) {
   }
 }
 
+template <class F>
+OdeSystem as_system(F f) {
+  const auto shared = std::make_shared<F>(std::move(f));
+  OdeSystem system;
+  if constexpr (std::invocable<F&, const Tensor&, const Tensor&> ||
+                std::invocable<F&, double, const Tensor&>) {
+    system.takes_plain_time = !std::invocable<F&, const Tensor&, const Tensor&>;
+    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor {
+      return call_at(*shared, t, y);
+    };
+  } else {
+    system.takes_plain_time = !std::invocable<F&, const Real&, const std::vector<Real>&>;
+    system.of_reals = [shared](double t, const std::vector<Real>& y) -> std::vector<Real> {
+      auto found = call_at(*shared, Real(t), y);
+      if constexpr (std::convertible_to<decltype(found), Real>) {
+        return {found};
+      } else {
+        return found;
+      }
+    };
+    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor {
+      return call_at(*shared, Real(t), reals(y));
+    };
+  }
+  return system;
+}
+
 Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times,
                  const OdeOptions& options);
 
+/// Argument-dependent lookup does not search here, so a user's own function meets no rival.
+namespace unassociated {
+
+/// Where `solve_to_event` has stopped.
+struct EventResult {
+  Tensor time;
+  Tensor state;
+  bool found = false;  ///< Whether that was at an event, and not at the end.
+};
+
+}  // namespace unassociated
+
+unassociated::EventResult integrate_to_event(const OdeSystem& system, const OdeSystem& event,
+                                             const Tensor& y0, const Tensor& span,
+                                             const OdeOptions& options);
+
+namespace unassociated {
+
+/// Solves as `solve_ode` does, from `span(0)` until the scalar `event(t, y)` first changes sign, or
+/// else until `span(1)`. A zero at the start is no event. `event` takes the forms that `f` takes.
+/// The time and the state are differentiable in all that either function captures; `f` must not
+/// itself jump at the event.
+template <class F, class Event>
+EventResult solve_to_event(F f, Event event, Operand y0, Operand span,
+                           const OdeOptions& options = {}) {
+  return integrate_to_event(as_system(std::move(f)), as_system(std::move(event)), *y0, *span,
+                            options);
+}
+
+}  // namespace unassociated
 }  // namespace detail
+
+using namespace detail::unassociated;
 
 /// The solution of y′ = f(t, y) from `y0` at `times(0)`, at each of `times`, packed along a new
 /// first axis. `times` is a vector that never turns back. `f` takes and gives either tensors, or a
@@ -57,25 +120,10 @@ Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times,
 ///
 /// It is differentiable in `y0`, `times` and what `f` captures. A long run is checkpointed, so if
 /// `f` branches, what it captures must outlive the sweep. A blow-up or too many steps throw
-/// NumericsError.
+/// NumericsError. Where `f` jumps at a place that moves, the sweep throws TapeError.
 template <class F>
 Tensor solve_ode(F f, Operand y0, Operand times, const OdeOptions& options = {}) {
-  const auto shared = std::make_shared<F>(std::move(f));
-  detail::OdeSystem system;
-  if constexpr (std::invocable<F&, const Tensor&, const Tensor&> ||
-                std::invocable<F&, double, const Tensor&>) {
-    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor {
-      return detail::call_at(*shared, t, y);
-    };
-  } else {
-    system.of_reals = [shared](double t, const std::vector<Real>& y) -> std::vector<Real> {
-      return detail::call_at(*shared, Real(t), y);
-    };
-    system.of_tensors = [shared](const Tensor& t, const Tensor& y) -> Tensor {
-      return detail::call_at(*shared, Real(t), reals(y));
-    };
-  }
-  return detail::integrate(system, *y0, *times, options);
+  return detail::integrate(detail::as_system(std::move(f)), *y0, *times, options);
 }
 
 }  // namespace xtape

@@ -63,14 +63,14 @@ void combine(Reals& sum, const Reals& y, double h, const Weights& weights,
   }
 }
 
-void numbers_in(const Tensor& x, TangentProbe* probe, std::vector<double>& numbers) {
-  copy_numbers(probe != nullptr ? probe->tangent_of(x) : x, numbers);
+void numbers_in(const Tensor& x, TangentProbe* probe, int order, std::vector<double>& numbers) {
+  copy_numbers(probe != nullptr ? probe->tangent_of(x, order) : x, numbers);
 }
 
-void numbers_in(const Reals& x, TangentProbe* probe, std::vector<double>& numbers) {
+void numbers_in(const Reals& x, TangentProbe* probe, int order, std::vector<double>& numbers) {
   numbers.resize(x.size());
-  std::ranges::transform(x, numbers.begin(), [probe](const Real& each) {
-    return probe != nullptr ? probe->tangent_of(each) : each.value();
+  std::ranges::transform(x, numbers.begin(), [=](const Real& each) {
+    return probe != nullptr ? probe->tangent_of(each, order) : each.value();
   });
 }
 
@@ -84,7 +84,7 @@ class DormandPrince final : public Stepper {
   [[nodiscard]] int error_order() const override { return 5; }
   [[nodiscard]] Tensor state() const override { return y_; }
 
-  bool attempt(double t, double h) override {
+  bool attempt(double t, double h, bool /*interpolates*/) override {
     h_ = h;
     for (std::size_t stage = 1; stage < kStages; ++stage) {
       combine(end_, y_, h, kTableau[stage], k_);
@@ -93,16 +93,22 @@ class DormandPrince final : public Stepper {
     return true;
   }
 
-  void estimate(TangentProbe* probe, Estimate& found) const override {
-    numbers_in(end_, probe, found.end);
+  void estimate(TangentProbe* probe, int order, Estimate& found) const override {
+    numbers_in(end_, probe, order, found.end);
     found.error.assign(found.end.size(), 0);
     for (std::size_t j = 0; j < kStages; ++j) {
-      numbers_in(k_[j], probe, scratch_);
+      numbers_in(k_[j], probe, order, scratch_);
       std::ranges::transform(found.error, scratch_, found.error.begin(),
                              [weight = h_ * kErrorWeights[j]](double sum, double term) {
                                return sum + (weight * term);
                              });
     }
+  }
+
+  [[nodiscard]] Tensor state_at(double fraction) const override {
+    State found;
+    combine(found, y_, h_, weights_at(fraction), k_);
+    return found;
   }
 
   void keep_output(double fraction) override {

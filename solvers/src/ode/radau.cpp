@@ -37,6 +37,16 @@ Tensor collocation_weights(double s) {
   return weights;
 }
 
+/// Their derivatives, away from the nodes.
+Tensor collocation_slopes(double s) {
+  double of_all = 1 / s;
+  for (const double node : kRadauNodes) {
+    of_all += 1 / (s - node);
+  }
+  return collocation_weights(s) *
+         (of_all - (1 / (s - Tensor{kRadauNodes[0], kRadauNodes[1], kRadauNodes[2]})));
+}
+
 /// I - [wᵢⱼ Jⱼ].
 Slopes identity_less(const Tensor& weights, std::span<const Slopes> jacobians, Index n) {
   const Index size = std::ssize(jacobians) * n;
@@ -94,7 +104,7 @@ class Radau final : public Stepper {
   [[nodiscard]] int error_order() const override { return 4; }
   [[nodiscard]] Tensor state() const override { return y_; }
 
-  bool attempt(double t, double h) override {
+  bool attempt(double t, double h, bool interpolates) override {
     t_ = t;
     h_ = h;
     if (!solve_stages()) {
@@ -104,21 +114,36 @@ class Radau final : public Stepper {
       attach_derivatives();
     }
     end_ = at(z_(2));
-    error_ = (h * kRadauGamma * slope_) +
-             dot(kRadauGamma / 3 * Tensor{-13 - (7 * kRootSix), -13 + (7 * kRootSix), -1.0}, z_);
+    errors_ = {(h * kRadauGamma * slope_) +
+               dot(kRadauGamma / 3 * Tensor{-13 - (7 * kRootSix), -13 + (7 * kRootSix), -1.0}, z_)};
+    if (interpolates) {
+      // The end of a stiff step is right however long it is. The polynomial is only as good as it
+      // meets the equation between its nodes.
+      constexpr double kBetween = 0.4;
+      const Tensor slope = system_.of_tensors(t + (kBetween * h), state_at(kBetween));
+      errors_.push_back(kRadauGamma * (dot(collocation_slopes(kBetween), z_) - (h * slope)));
+    }
     return true;
   }
 
-  void estimate(TangentProbe* probe, Estimate& found) const override {
-    copy_numbers(probe != nullptr ? probe->tangent_of(end_) : end_, found.end);
-    const Tensor raw = probe != nullptr ? probe->tangent_of(error_) : error_;
-    const NoGrad pause;
-    copy_numbers(filter_(raw), found.error);
+  void estimate(TangentProbe* probe, int order, Estimate& found) const override {
+    const auto wanted = [&](const Tensor& x) {
+      return probe != nullptr ? probe->tangent_of(x, order) : x;
+    };
+    copy_numbers(wanted(end_), found.end);
+    Tensor largest = 0.0;
+    for (const Tensor& error : errors_) {
+      const Tensor raw = wanted(error);
+      const NoGrad pause;
+      largest = maximum(largest, abs(filter_(raw)));
+    }
+    copy_numbers(largest, found.error);
   }
 
-  void keep_output(double fraction) override {
-    outputs_.push_back(at(dot(collocation_weights(fraction), z_)));
+  [[nodiscard]] Tensor state_at(double fraction) const override {
+    return at(dot(collocation_weights(fraction), z_));
   }
+  void keep_output(double fraction) override { outputs_.push_back(state_at(fraction)); }
 
   void accept() override {
     y_ = end_;
@@ -160,7 +185,9 @@ class Radau final : public Stepper {
   bool solve_stages() {
     constexpr int kMostIterations = 8;
     const NoGrad pause;
-    const Slopes& jacobian = jacobian_ ? *jacobian_ : jacobian_.emplace(jacobian_at(t_, y_));
+    // The iteration needs only a rough Jacobian, so it can do without an infinite entry.
+    const Slopes& jacobian =
+        jacobian_ ? *jacobian_ : jacobian_.emplace(jacobian_at(t_, y_).finite_part());
     const Function solve =
         identity_less(h_ * tableau_, std::array{jacobian, jacobian, jacobian}, y_.size())
             .inverted();
@@ -227,7 +254,7 @@ class Radau final : public Stepper {
   Tensor slope_;
   Tensor z_;
   Tensor end_;
-  Tensor error_;
+  std::vector<Tensor> errors_;
   double t_ = 0;
   double h_ = 0;
   std::optional<std::pair<Tensor, double>> last_;  ///< The stages and the length of the last step.

@@ -24,10 +24,12 @@ class Stepper {
   [[nodiscard]] virtual Tensor state() const = 0;
 
   /// Tries a step from the state, which is at time `t`. Returns false if the method has failed.
-  virtual bool attempt(double t, double h) = 0;
-  /// Of that step's values; or with a probe, of its tangents.
-  virtual void estimate(TangentProbe* probe, Estimate& found) const = 0;
-  /// Keeps the solution at this fraction of that step.
+  /// `interpolates` tells whether the solution is wanted within the step.
+  virtual bool attempt(double t, double h, bool interpolates) = 0;
+  /// Of that step's values; or with a probe, of its derivatives of an order.
+  virtual void estimate(TangentProbe* probe, int order, Estimate& found) const = 0;
+  /// The solution at this fraction of that step.
+  [[nodiscard]] virtual Tensor state_at(double fraction) const = 0;
   virtual void keep_output(double fraction) = 0;
   virtual void accept() = 0;
 
@@ -39,7 +41,9 @@ std::unique_ptr<Stepper> make_explicit_stepper(const OdeSystem& system, double t
 std::unique_ptr<Stepper> make_stiff_stepper(const OdeSystem& system, double t, const Tensor& y,
                                             const OdeOptions& options);
 
-/// One explicit step, whose start and length may be tracked.
+/// One explicit step, whose start and length may be tracked. If its length is zero, it has the
+/// exact solution's derivatives in that length, up to the order of the method.
+inline constexpr int kExplicitOrder = 5;
 Tensor explicit_step(const OdeSystem& system, const Tensor& t, const Tensor& y, const Tensor& h);
 
 void copy_numbers(const Tensor& x, std::vector<double>& numbers);

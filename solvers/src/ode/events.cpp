@@ -1,0 +1,204 @@
+#include <cmath>
+#include <xtape/derivatives.hpp>
+#include <xtape/detail/limited_order.hpp>
+#include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/unrecorded.hpp>
+#include <xtape/kernels/fail.hpp>
+#include <xtape/ops.hpp>
+
+#include "jumps.hpp"
+#include "stretch.hpp"
+
+// An unrecorded run finds the time of the event, and a second one is recorded up to that fixed
+// time. The time then gets its derivatives from Newton's method on a further step whose length is
+// zero: each iteration makes one more order right.
+namespace xtape::detail {
+namespace {
+
+using kernels::fail;
+
+/// The user's event function, on the problem's times and flat states.
+class Event {
+ public:
+  Event(const OdeSystem& event, const OdeProblem& problem) : event_(event), problem_(problem) {}
+
+  Tensor operator()(const Tensor& t, const Tensor& y) const {
+    const Tensor value = event_.of_tensors(
+        problem_.origin + t, event_.of_reals ? cast<double>(y) : reshape(y, problem_.shape));
+    if (value.size() != 1) {
+      fail<ShapeError>("solve_to_event: event gives shape ", value.shape(),
+                       ", but must give one number");
+    }
+    if (!is_real(value.dtype())) {
+      fail<TypeError>("solve_to_event: event gives ", value.dtype(),
+                      ", but must give a real number that changes sign");
+    }
+    return cast<double>(reshape(value, {}));
+  }
+
+  [[nodiscard]] double number(double t, const Tensor& y) const {
+    const double value = (*this)(t, y).item();
+    if (std::isnan(value)) {
+      fail<NumericsError>("solve_to_event: event gives NaN at t = ", problem_.origin + t);
+    }
+    return value;
+  }
+
+  /// The slope in the time that the tape cannot see, as the function takes a `double`.
+  [[nodiscard]] double hidden_slope(double t, const Tensor& y) const {
+    const NoGrad pause;
+    const double far = problem_.origin + t + (1e-5 * (t - problem_.times.front()));
+    const double h = far - problem_.origin - t;
+    return event_.takes_plain_time && h != 0 ? (number(t + h, y) - number(t - h, y)) / (2 * h) : 0;
+  }
+
+ private:
+  const OdeSystem& event_;
+  const OdeProblem& problem_;
+};
+
+/// The event's value at a fraction of a step.
+struct Sample {
+  double at;
+  double value;
+};
+
+/// The first fraction after `a` and up to `b` at which `value` is not positive. An interval whose
+/// ends are positive is split too, as long as it bends enough to hide two zeros.
+std::optional<double> first_zero(const std::function<double(double)>& value, Sample a, Sample b,
+                                 int depth = 0) {
+  constexpr int kDeepestSearch = 12;
+  // Off the middle, so that it is in step with no period.
+  constexpr double kSplit = 0.47;
+  const double at = a.at + (kSplit * (b.at - a.at));
+  if (b.value > 0 ? depth >= kDeepestSearch : b.at - a.at <= 1e-13 * b.at || depth > 200) {
+    return b.value > 0 ? std::nullopt : std::optional(b.at);
+  }
+  const Sample middle{at, value(at)};
+  const double bend = std::abs(middle.value - std::lerp(a.value, b.value, kSplit));
+  if (const double least = std::min({a.value, middle.value, b.value});
+      least > 0 && 4 * bend <= least && depth > 0) {
+    return std::nullopt;
+  }
+  const std::optional<double> early = first_zero(value, a, middle, depth + 1);
+  return early ? early : first_zero(value, middle, b, depth + 1);
+}
+
+std::optional<double> time_of_event(const OdeProblem& problem, const Event& event,
+                                    const Tensor& start) {
+  const NoGrad pause;
+  const double t0 = problem.times.front();
+  if (t0 == problem.times.back() || start.size() == 0) {
+    return std::nullopt;
+  }
+  Position at(problem, start);
+  // A start that is on the event's surface to within rounding counts as on the side to which it
+  // heads.
+  const double instant = at.h * std::min(1e-3, (problem.dtype == DType::float32 ? 1e-6 : 1e-10) *
+                                                   (problem.times.back() - t0) / at.h);
+  double last =
+      event.number(t0 + instant, start + (instant * problem.system.of_tensors(t0, start)));
+  std::optional<double> found;
+  const auto search = [&](const Stepper& step, double t, double h) {
+    const double side = std::copysign(1.0, last);
+    const auto value = [&](double fraction) {
+      return side * event.number(t + (fraction * h), step.state_at(fraction));
+    };
+    const double end = value(1);
+    const double from = t == t0 ? std::min(instant / h, 0.5) : 0;
+    const std::optional<double> zero =
+        last == 0 ? std::nullopt : first_zero(value, {from, side * last}, {1, end});
+    found = zero ? std::optional(t + (*zero * h)) : std::nullopt;
+    last = side * end;
+  };
+  Stretch(problem, at, start, search).run([&] { return found.has_value(); });
+  return found;
+}
+
+/// How fast the event's value changes along the solution.
+double rate_of(const Event& event, double t, const Tensor& y, const Tensor& slope) {
+  const NoGrad pause;
+  const auto along = [&](const Tensor& h) {
+    return event(t + h, y + (cast(h, y.dtype()) * slope));
+  };
+  return grad(along)(0.0).item() + event.hidden_slope(t, y);
+}
+
+/// Zero, with the derivatives of the time at which the event's value is what it is at `t` and `y`.
+Tensor delay_of(const OdeProblem& problem, const Event& event, double t, const Tensor& y,
+                double rate) {
+  const double hidden = event.hidden_slope(t, y);
+  const int orders = thread_state.recording->depth;
+  Tensor delay = 0.0;
+  for (int order = 1; order <= orders; ++order) {
+    const Tensor value =
+        event(t + delay, order == 1 ? y : moved_in_time(problem, y, t, t + delay)) +
+        (hidden * delay);
+    delay -= (value - stop_gradient(value)) / rate;
+  }
+  return hidden != 0
+             ? delay + refuse_beyond(1, delay,
+                                     "solve_to_event: event takes the time as a double, so there "
+                                     "is no second derivative; let it take a Tensor or a Real")
+             : delay + refuse_beyond(
+                           orders, delay,
+                           "solve_to_event: it ran under fewer tapes than this derivative needs");
+}
+
+EventResult at_event(OdeProblem problem, const Event& event, const Tensor& start, double t) {
+  problem.times.back() = t;
+  const double length = t - problem.times.front();
+  Tensor y = later_states(problem, start)(0);
+  const Tensor slope = detached(problem.system.of_tensors(t, y));
+  const double rate = rate_of(event, t, detached(y), slope);
+  // The two runs differ within the tolerance.
+  const double miss = -event.number(t, detached(y)) / rate;
+  const double reach = std::min(1e-3, 1e3 * problem.options.rtol) * length;
+  if (std::abs(miss) <= std::abs(reach)) {
+    t += miss;
+    y += miss * slope;
+  }
+  if (thread_state.recording == nullptr) {
+    return {t, y, true};
+  }
+  const bool jumps = find_jump(problem.system, {t - reach, detached(y) - (reach * slope)},
+                               {t + reach, detached(y) + (reach * slope)})
+                         .has_value();
+  if (jumps || rate == 0 || !std::isfinite(rate)) {
+    std::array both{Tensor(t), y};
+    mark_unrecorded(both, {y, event(t, y)},
+                    jumps ? "solve_to_event: f jumps at the event; give it the f that holds before "
+                            "the event, continued smoothly"
+                          : "solve_to_event: the event's slope is zero or infinite where it "
+                            "changes sign, so its time has no derivative");
+    return {both[0], both[1], true};
+  }
+  const Tensor time = t + delay_of(problem, event, t, y, rate);
+  return {time, moved_in_time(problem, y, t, time), true};
+}
+
+}  // namespace
+
+EventResult integrate_to_event(const OdeSystem& system, const OdeSystem& event, const Tensor& y0,
+                               const Tensor& span, const OdeOptions& options) {
+  if (span.shape() != Shape{2}) {
+    fail<ShapeError>("solve_to_event: span has shape ", span.shape(),
+                     ", but must hold the start and the end");
+  }
+  const OdeProblem problem = checked_problem("solve_to_event", system, y0, span, options);
+  const Event watched(event, problem);
+  const Tensor given = problem.flat(y0);
+  const std::optional<double> t = time_of_event(problem, watched, detached(given));
+  if (!t) {
+    return {cast<double>(span(1)), integrate(system, y0, span, options)(1), false};
+  }
+  const bool is_tracked = slot_of(thread_state.recording, span) != 0;
+  const Tensor start =
+      is_tracked
+          ? moved_in_time(problem, given, cast<double>(span(0)) - problem.origin, problem.times[0])
+          : given;
+  const EventResult found = at_event(problem, watched, start, *t);
+  return {problem.origin + found.time, cast(reshape(found.state, y0.shape()), problem.dtype), true};
+}
+
+}  // namespace xtape::detail

@@ -1,0 +1,126 @@
+#include "problem.hpp"
+
+#include <xtape/detail/limited_order.hpp>
+#include <xtape/detail/tape_storage.hpp>
+#include <xtape/kernels/copy.hpp>
+#include <xtape/ops.hpp>
+#include <xtape/tape.hpp>
+
+#include "../domain.hpp"
+#include "stepper.hpp"
+
+namespace xtape::detail {
+namespace {
+
+using kernels::fail;
+
+auto on_flat_states(const char* name, const OdeSystem& system, const Shape& given) {
+  return [name, f = system.of_tensors,
+          shape = system.of_reals ? Shape{kernels::checked_size(given)} : given](const Tensor& t,
+                                                                                 const Tensor& y) {
+    const bool is_flat = shape == y.shape();
+    const Tensor slope = f(t, is_flat ? y : reshape(y, shape));
+    if (slope.shape() != shape) {
+      fail<ShapeError>(name, ": f gives shape ", slope.shape(), " for a state of shape ", shape);
+    }
+    if (is_complex(slope.dtype())) {
+      fail<TypeError>(name, ": f gives ", slope.dtype(), " for a real state");
+    }
+    return cast(is_flat ? slope : reshape(slope, y.shape()), y.dtype());
+  };
+}
+
+/// All times are within a factor of two of the start, so their differences from it are exact.
+void count_from_start(OdeProblem& problem) {
+  const double origin = problem.origin = problem.times.front();
+  for (double& t : problem.times) {
+    t -= origin;
+  }
+  OdeSystem& system = problem.system;
+  system.of_tensors = [origin, f = system.of_tensors](const Tensor& t, const Tensor& y) {
+    return f(origin + t, y);
+  };
+  if (system.of_reals) {
+    system.of_reals = [origin, f = system.of_reals](double t, const std::vector<Real>& y) {
+      return f(origin + t, y);
+    };
+  }
+}
+
+}  // namespace
+
+void copy_numbers(const Tensor& x, std::vector<double>& numbers) {
+  const kernels::Array elements = kernels::contiguous(kernels::cast(value_of(x), DType::float64));
+  numbers.assign(elements.elements<double>().begin(), elements.elements<double>().end());
+}
+
+Tensor as_matrix(const std::vector<Tensor>& rows, const Tensor& model) {
+  return rows.empty() ? zeros({0, model.size()}, model.dtype()) : pack(rows);
+}
+
+Tensor OdeProblem::flat(const Tensor& y) const {
+  return cast(reshape(y, {y.size()}), system.of_reals ? DType::float64 : dtype);
+}
+
+bool OdeProblem::hides_time(double t, const Tensor& y) const {
+  const NoGrad pause;
+  const double length = times.back() - times.front();
+  const double inward = length == 0 ? 1 : t == times.back() ? -length : length;
+  return system.takes_plain_time &&
+         any(system.of_tensors(t, y) != system.of_tensors(t + (1e-3 * inward), y)).item<bool>();
+}
+
+OdeProblem checked_problem(const char* name, const OdeSystem& system, const Tensor& y0,
+                           const Tensor& times, OdeOptions options) {
+  if (is_complex(y0.dtype()) || is_complex(times.dtype())) {
+    fail<TypeError>(name, ": y0 is ", y0.dtype(), " and times is ", times.dtype(),
+                    ", but both must be real");
+  }
+  const auto is_monotonic = [&] {
+    const Tensor gaps = diff(cast<double>(detached(times)));
+    return all(gaps >= 0).item<bool>() || all(gaps <= 0).item<bool>();
+  };
+  if (times.rank() != 1 || times.size() == 0 || !all(isfinite(times)) || !is_monotonic()) {
+    fail<ShapeError>(name, ": times, of shape ", times.shape(),
+                     ", must be a finite vector that starts with the start and never turns back");
+  }
+  if (!(options.rtol >= 0) || !(options.atol >= 0) || options.rtol + options.atol == 0) {
+    fail<ShapeError>(name, ": rtol is ", options.rtol, " and atol is ", options.atol,
+                     ", but neither may be negative, nor both zero");
+  }
+  if (!(options.max_step > 0)) {
+    fail<ShapeError>(name, ": max_step is ", options.max_step, ", but must be positive");
+  }
+  options.rtol = std::max(options.rtol, 50 * epsilon_of(y0.dtype()));
+  OdeProblem problem{.name = name,
+                     .system = system,
+                     .times = {},
+                     .options = options,
+                     .shape = y0.shape(),
+                     .dtype = y0.dtype() == DType::float32 ? DType::float32 : DType::float64};
+  copy_numbers(times, problem.times);
+  problem.system.of_tensors = on_flat_states(name, system, y0.shape());
+  if (std::abs(problem.times.front()) >
+      2 * std::abs(problem.times.back() - problem.times.front())) {
+    count_from_start(problem);
+  }
+  return problem;
+}
+
+Tensor moved_in_time(const OdeProblem& problem, const Tensor& y, const Tensor& from,
+                     const Tensor& to) {
+  const Tensor length = to - from;
+  const Tensor moved = explicit_step(problem.system, from, y, length);
+  const int orders = thread_state.recording->depth;
+  if (orders > 1 && problem.hides_time(detached(from).item(), y)) {
+    return moved + refuse_beyond(1, length,
+                                 "solve_ode: f takes the time as a double, so there is no second "
+                                 "derivative in the times; let it take a Tensor or a Real");
+  }
+  return orders > kExplicitOrder
+             ? moved + refuse_beyond(kExplicitOrder, length,
+                                     "solve_ode: derivatives in the times end with the fifth")
+             : moved;
+}
+
+}  // namespace xtape::detail
