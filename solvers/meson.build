@@ -3,6 +3,7 @@ includes += include_directories('include')
 layers += static_library(
   'solvers',
   files(
+    'src/descent.cpp',
     'src/domain.cpp',
     'src/implicit_rule.cpp',
     'src/krylov.cpp',
@@ -10,6 +11,10 @@ layers += static_library(
     'src/least_squares.cpp',
     'src/linear_models.cpp',
     'src/monitor.cpp',
+    'src/ode/events.cpp',
+    'src/ode/integrate.cpp',
+    'src/ode/jumps.cpp',
+    'src/ode/problem.cpp',
     'src/ode/radau.cpp',
     'src/optimizers.cpp',
     'src/roots.cpp',
@@ -22,7 +27,7 @@ layers += static_library(
 
 layers += static_library(
   'ode',
-  files('src/ode/dormand_prince.cpp', 'src/ode/integrate.cpp'),
+  files('src/ode/dormand_prince.cpp', 'src/ode/stretch.cpp'),
   kwargs: layer,
   include_directories: includes,
   override_options: at_most_o2,

@@ -50,6 +50,12 @@ Tensor Domain::is_free(const Tensor& x, const Tensor& direction) const {
   return logical_not((x <= lower_ && direction <= 0) || (x >= upper_ && direction >= 0));
 }
 
+std::optional<Tensor> Domain::just_inside(const Tensor& x) const {
+  const Tensor step = 1e3 * epsilon_of(dtype_) * where(reach_ > 0, reach_, 1.0);
+  Tensor inside = nearest(x + where(x <= lower_, step, where(x >= upper_, -step, 0.0)));
+  return any(inside != x) && all(isfinite(x)) ? std::optional(std::move(inside)) : std::nullopt;
+}
+
 void Domain::visit(const Tensor& x) { reach_ = maximum(reach_, abs(x)); }
 
 std::optional<Tensor> Domain::snapped_to_zero(const Tensor& x) const {

@@ -19,6 +19,9 @@ class Domain {
   [[nodiscard]] Tensor nearest(const Tensor& x) const;
   /// For each component, whether a bound does not stop it from moving along `direction`.
   [[nodiscard]] Tensor is_free(const Tensor& x, const Tensor& direction) const;
+  /// `x`, moved a little off the bounds that it lies on, if there are any. A slope may be infinite
+  /// on a bound, as that of a square root is, and that beside it then shows the way.
+  [[nodiscard]] std::optional<Tensor> just_inside(const Tensor& x) const;
 
   void visit(const Tensor& x);
   /// The largest magnitude that each component has had.

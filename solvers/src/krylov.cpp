@@ -185,7 +185,18 @@ Tensor iterative_solve(const Function& linear_map, Operand b, const IterativeOpt
                              : nullptr;
   const bool is_recording = detail::thread_state.recording != nullptr;
   std::optional<NoGrad> pause(std::in_place);
+  if (!(options.tolerance >= 0)) {
+    fail<ShapeError>("iterative_solve: the tolerance is ", options.tolerance,
+                     ", but must not be negative");
+  }
   const Tensor x = Krylov(map, preconditioner, options).solve(side);
+  // The iterations work on a scaled b, and so prove nothing of a map that is not linear.
+  const double slack =
+      10 * std::max(options.tolerance, std::sqrt(detail::epsilon_of(side.dtype())));
+  if (any(abs(map(zeros_like(side))) > 0) || norm(map(x) - side) > slack * norm(side)) {
+    fail<NumericsError>("iterative_solve: the map on shape ", b->shape(),
+                        " is not linear; for an equation with other terms take find_root");
+  }
   // The sweep needs the preconditioner after the caller's variables may be gone.
   const Tensor at = random_uniform(side.shape(), 1, -1, 1, side.dtype());
   Function kept;

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <xtape/ops.hpp>
 
+#include "descent.hpp"
 #include "stationarity.hpp"
 
 namespace xtape {
@@ -101,14 +102,19 @@ class Lbfgs {
             : 0;
   }
 
-  Solution solve() {
+  /// With `is_final` it doubts its own verdict, as a run within another need not.
+  Solution solve(bool is_final = true) {
+    first_value_ = at_.value;
     std::optional<Stop> stop;
     if (!std::isfinite(at_.value) || !all(isfinite(at_.gradient))) {
       stop = Stop::non_finite;
     }
-    while (!stop) {
-      stop = iterate();
-    }
+    do {
+      while (!stop) {
+        stop = iterate();
+      }
+      stop = is_final ? reconsidered(*stop) : stop;
+    } while (!stop);
     Solution solution;
     monitor_.finish(solution, at_.x, at_.value, *stop);
     return solution;
@@ -116,6 +122,53 @@ class Lbfgs {
 
  private:
   static constexpr int kStalled = 12;
+
+  /// Nothing if there is a way on after all.
+  std::optional<Stop> reconsidered(Stop stop) {
+    if (stop == Stop::callback || stop == Stop::iteration_limit) {
+      return stop;
+    }
+    const bool is_flat = !any(at_.gradient).item<bool>();
+    const bool is_doubtful = stop == Stop::converged && !is_flat;
+    std::optional<Tensor> lower = detail::find_descent(
+        monitor_, f_, at_.x, is_doubtful ? detail::Doubt::all : detail::Doubt::ties);
+    if (!lower && is_doubtful && is_in_valley_) {
+      constexpr int kMostRestarts = 5;
+      lower = further_down_valley();
+      if (lower && ++restarts_ > kMostRestarts) {
+        return Stop::no_progress;
+      }
+    }
+    if (!lower || monitor_.is_exhausted()) {
+      return lower ? Stop::iteration_limit : stop;
+    }
+    at_ = evaluated(*lower);
+    curvature_.restart(1.0);
+    stall_ = fruitless_reviews_ = 0;
+    steps_since_review_ = 0;
+    return monitor_.advance(at_.x, at_.value);
+  }
+
+  /// No straight step follows a narrow valley that bends. But a run from nearby falls to another
+  /// place on its floor, and from one of two opposite sides that is a lower one.
+  std::optional<Tensor> further_down_valley() {
+    SolverOptions options{.max_iterations = 100, .tolerance = tolerance_};
+    options.lower = monitor_.options().lower;
+    options.upper = monitor_.options().upper;
+    const Tensor push = at_.x * random_uniform(at_.x.shape(), restarts_, -1, 1);
+    const double trifle = (10 * std::sqrt(monitor_.epsilon()) * std::abs(at_.value)) +
+                          (monitor_.epsilon() * (first_value_ - at_.value));
+    for (const double share : {1e-2, -1e-2, 1e-4, -1e-4}) {
+      const Point start = evaluated(at_.x + (share * push));
+      if (std::isfinite(start.value)) {
+        const Solution found = Lbfgs(f_, monitor_.in_users_form(start.x), options).solve(false);
+        if (found.value < at_.value - trifle) {
+          return monitor_.flat(found.x);
+        }
+      }
+    }
+    return std::nullopt;
+  }
 
   std::optional<Stop> iterate() {
     const detail::Domain& domain = monitor_.domain();
@@ -182,8 +235,12 @@ class Lbfgs {
     if (fruitless_reviews_ > kMostFruitless) {
       return Stop::no_progress;
     }
-    curvature_.restart(
-        detail::inverse_curvature(monitor_, f_, at_.x, at_.value, at_.gradient, near));
+    const Tensor inverse =
+        detail::inverse_curvature(monitor_, f_, at_.x, at_.value, at_.gradient, near);
+    // A component is then far freer when the others follow it than when it moves alone.
+    is_in_valley_ = inverse.rank() == 2 &&
+                    any(matrix_diag_part(inverse) * near.variation > 1e6 * near.steps).item<bool>();
+    curvature_.restart(inverse);
     stall_ = 0;
     steps_since_review_ = 0;
     return std::nullopt;
@@ -239,6 +296,9 @@ class Lbfgs {
   double reviewed_value_ = std::numeric_limits<double>::max();
   int fruitless_reviews_ = 0;
   bool is_stationary_ = false;  ///< At the last review.
+  bool is_in_valley_ = false;   ///< Likewise.
+  double first_value_ = 0;
+  int restarts_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
+#include "descent.hpp"
 #include "linear_models.hpp"
 #include "stationarity.hpp"
 
@@ -56,6 +57,7 @@ class LevenbergMarquardt {
     std::optional<Stop> stop;
     while (!stop) {
       stop = iterate();
+      stop = stop ? reconsidered(*stop) : stop;
     }
     Fit fit;
     const bool has_covariance = monitor_.options().covariance;
@@ -99,12 +101,38 @@ class LevenbergMarquardt {
     return -sum(change * ((2 * at_.residuals) + change)).item();
   }
 
+  /// Nothing if there is a way on after all.
+  std::optional<Stop> reconsidered(Stop stop) {
+    const detail::Doubt doubt = std::exchange(has_failed_to_step_, false) && stop == Stop::converged
+                                    ? detail::Doubt::kinks
+                                    : detail::Doubt::ties;
+    if (stop == Stop::callback || stop == Stop::iteration_limit) {
+      return stop;
+    }
+    const std::optional<Tensor> lower = detail::find_descent(monitor_, half_cost_, at_.x, doubt);
+    if (!lower || monitor_.is_exhausted()) {
+      return lower ? Stop::iteration_limit : stop;
+    }
+    at_ = evaluated(*lower);
+    largest_lengths_ = 0.0;
+    model_.reset();
+    return monitor_.advance(at_.x, at_.cost);
+  }
+
+  void find_slopes() {
+    slopes_ = finder_.at(monitor_.in_users_form(at_.x));
+    if (const std::optional<Tensor> inside =
+            slopes_.is_finite() ? std::nullopt : monitor_.domain().just_inside(at_.x)) {
+      slopes_ = finder_.at(monitor_.in_users_form(*inside));
+    }
+  }
+
   std::optional<Stop> iterate() {
     if (const std::optional<Point> again =
             monitor_.options().callback ? tried(at_.x) : std::nullopt) {
       at_ = *again;  // The callback may have changed what the function reads.
     }
-    slopes_ = finder_.at(monitor_.in_users_form(at_.x));
+    find_slopes();
     if (!std::isfinite(at_.cost) || !slopes_.is_finite()) {
       return Stop::non_finite;
     }
@@ -126,6 +154,7 @@ class LevenbergMarquardt {
       return monitor_.advance(at_.x, at_.cost);
     }
     if (is_at_rounding()) {
+      has_failed_to_step_ = true;
       return Stop::converged;
     }
     // The scales and the trust that earlier points have left may be all that is in the way.
@@ -177,9 +206,8 @@ class LevenbergMarquardt {
 
   /// The tests for a point from which no step gains.
   bool is_at_rounding() {
-    const Function cost = [this](const Tensor& x) { return sum(square(softened_(x))) / 2; };
     return is_stationary() ||
-           detail::probe(monitor_, cost, at_.x, at_.cost / 2, gradient_).is_stationary ||
+           detail::probe(monitor_, half_cost_, at_.x, at_.cost / 2, gradient_).is_stationary ||
            is_stationary(monitor_.flat(
                detail::sensitivity_to_rounding(softened_, monitor_.in_users_form(at_.x))));
   }
@@ -213,20 +241,31 @@ class LevenbergMarquardt {
     return false;
   }
 
+  /// A component that its bounds fix has no error, and the others have theirs given it.
   Tensor covariance(bool has_moved) {
-    slopes_ = has_moved ? finder_.at(monitor_.in_users_form(at_.x)) : slopes_;
-    const Index freedom = at_.residuals.size() - at_.x.size();
+    if (has_moved) {
+      find_slopes();
+    }
+    const detail::Domain& domain = monitor_.domain();
+    slopes_ = detail::slopes_across_ties(domain, softened_, monitor_.in_users_form(at_.x))
+                  .value_or(slopes_);
+    const Tensor is_fixed = !domain.is_free(at_.x, 1.0) && !domain.is_free(at_.x, -1.0);
+    const Tensor is_known = is_fixed || expand_dims(is_fixed, 1);
+    const Index fixed_count = sum(is_fixed).item<Index>();
+    const Index freedom = at_.residuals.size() - at_.x.size() + fixed_count;
     if (freedom <= 0 || !std::isfinite(at_.cost) || !slopes_.is_finite()) {
-      return broadcast_to(std::numeric_limits<double>::infinity(), {at_.x.size(), at_.x.size()});
+      return where(is_known, 0.0, std::numeric_limits<double>::infinity());
     }
     const Tensor lengths = slopes_.column_lengths();
-    const Tensor units = where(isfinite(1 / lengths), 1 / lengths, 1.0);
-    LinearModel::update(model_, slopes_.scaled(1, units), at_.residuals, 1);
+    const Tensor units = where(is_fixed, 0.0, where(isfinite(1 / lengths), 1 / lengths, 1.0));
+    LinearModel::update(model_, slopes_.scaled(1, units).with_unit_rows(is_fixed),
+                        pad(at_.residuals, {{0, fixed_count}}), 1);
     const Tensor inverse = model_->inverse_curvature();
-    return isinf(inverse(0, 0))
-               ? inverse
-               : inverse * units *
-                     (expand_dims(units, 1) * (at_.cost / static_cast<double>(freedom)));
+    return where(is_known, 0.0,
+                 isinf(inverse(0, 0))
+                     ? inverse
+                     : inverse * units *
+                           (expand_dims(units, 1) * (at_.cost / static_cast<double>(freedom))));
   }
 
   const Function& function_;
@@ -234,7 +273,9 @@ class LevenbergMarquardt {
   Function softened_ = [this](const Tensor& x) {
     return softened(function_(x), monitor_.options().loss);
   };
+  Function half_cost_ = [this](const Tensor& x) { return sum(square(softened_(x))) / 2; };
   detail::SlopeFinder finder_{softened_};
+  bool has_failed_to_step_ = false;
   Point at_;
   Slopes slopes_{Tensor()};
   Tensor gradient_;  ///< Half of it.

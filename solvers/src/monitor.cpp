@@ -78,7 +78,10 @@ std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const T
       fail<ShapeError>(solver_, ": the function must give one element, but gives shape ",
                        value.shape());
     }
-    return {flat(value).item(), flat(gradient)};
+    const std::optional<Tensor> inside =
+        all(isfinite(gradient)) ? std::nullopt : domain_.just_inside(x);
+    return {flat(value).item(),
+            flat(inside ? grad(std::cref(f))(in_users_form(*inside)) : gradient)};
   } catch (const NumericsError&) {
     if (!is_trial) {
       throw;

@@ -29,6 +29,7 @@ class Monitor {
 
   /// Reports an iteration. Returns why the solver must stop, if it must.
   std::optional<Stop> advance(const Tensor& x, double value);
+  [[nodiscard]] Index iterations() const { return iterations_; }
   /// Whether no iteration is left, even before the first.
   [[nodiscard]] bool is_exhausted() const { return iterations_ >= options_.max_iterations; }
 

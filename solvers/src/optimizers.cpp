@@ -6,6 +6,7 @@
 #include <xtape/ops.hpp>
 #include <xtape/optimizers.hpp>
 
+#include "descent.hpp"
 #include "stationarity.hpp"
 
 namespace xtape {
@@ -40,6 +41,9 @@ bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) 
   }
   ++count_;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
+    for (Tensor& part : memories_[i]) {
+      part = cast(part, parameters[i].dtype());  // `set_state` may have been given another.
+    }
     parameters[i] -= change(cast(gradients[i], parameters[i].dtype()), memories_[i], count_);
   }
   return true;
@@ -56,10 +60,15 @@ std::vector<Tensor> Optimizer::state() const {
 
 void Optimizer::set_state(const TensorList& state) {
   detail::tell_tracers_of_effect("it sets an optimizer's state");
-  if (state.size() % 2 == 0 || state[0].rank() != 0 || !is_integer(state[0].dtype()) ||
-      state[0].item<Index>() < 0) {
+  if (state.size() % 2 == 0) {
     fail<ShapeError>("set_state: the list of ", state.size(),
                      " tensors must be a count, and then two for each parameter");
+  }
+  // A file may have turned it into a floating number, or into a vector of one.
+  const double count = state[0].size() == 1 && !is_complex(state[0].dtype()) ? state[0].item() : -1;
+  if (!(count >= 0 && count < 0x1p53) || count != std::floor(count)) {
+    fail<ShapeError>("set_state: tensor 0, of ", state[0].dtype(), state[0].shape(),
+                     ", must be a count: one whole number that is not negative");
   }
   std::vector<Memory> memories;
   for (std::size_t i = 1; i < state.size(); i += 2) {
@@ -71,7 +80,7 @@ void Optimizer::set_state(const TensorList& state) {
     }
     memories.push_back({detail::detached(state[i]), detail::detached(state[i + 1])});
   }
-  count_ = state[0].item<Index>();
+  count_ = static_cast<Index>(count);
   memories_ = count_ > 0 ? std::move(memories) : std::vector<Memory>();
 }
 
@@ -113,7 +122,11 @@ Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
     short_steps += is_short ? 1 : 0;
     if (is_short && (std::has_single_bit(short_steps) || short_steps % 64 == 0) &&
         detail::probe(monitor, f, x, here.first, here.second).is_stationary) {
-      return Stop::converged;
+      const std::optional<Tensor> lower = detail::find_descent(monitor, f, x, detail::Doubt::all);
+      if (!lower) {
+        return Stop::converged;
+      }
+      next = *lower;
     }
     for (int i = 0; i < kMostHalvings; ++i, next = (x + next) / 2) {
       if (const auto there = monitor.value_and_gradient(f, next); is_finite(there)) {

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <xtape/across_ties.hpp>
 #include <xtape/detail/rounding.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/implicit.hpp>
@@ -7,6 +8,7 @@
 #include <xtape/ops.hpp>
 #include <xtape/solvers.hpp>
 
+#include "descent.hpp"
 #include "domain.hpp"
 #include "implicit_rule.hpp"
 #include "slopes.hpp"
@@ -38,6 +40,7 @@ class Newton {
     for (int iteration = 0; iteration < kMostSteps && all(isfinite(residual)).item<bool>();
          ++iteration) {
       slopes = finder_.at(cast(x, dtype_));
+      slopes = looks_across_ties ? slopes_across_ties().value_or(slopes) : slopes;
       if (!any(residual) || !slopes.is_finite()) {
         return !any(residual).item<bool>();
       }
@@ -62,6 +65,11 @@ class Newton {
     return false;
   }
 
+  [[nodiscard]] std::optional<Slopes> slopes_across_ties() const {
+    return detail::slopes_across_ties(domain_, equation_, cast(x, dtype_));
+  }
+
+  bool looks_across_ties = false;
   Tensor x;
   Tensor residual;
   Slopes slopes{Tensor()};
@@ -152,6 +160,7 @@ Tensor solve_implicitly(const Function& residual, const Tensor& guess, const cha
   if (guess.size() == 0) {
     return detail::detached(guess);
   }
+  const bool is_recording = detail::thread_state.recording != nullptr;
   std::optional<NoGrad> pause(std::in_place);
   const Tensor start = reshape(guess, {guess.size()});
   Newton newton(equation, start, caller);
@@ -159,17 +168,20 @@ Tensor solve_implicitly(const Function& residual, const Tensor& guess, const cha
   const auto fitted = [&] {
     return least_squares(equation, start, {.max_iterations = 200, .covariance = false}).x;
   };
-  if (!newton.run(start, false) && !newton.run(start, true) && !newton.run(fitted(), true)) {
+  const bool is_solved = newton.run(start, false);
+  newton.looks_across_ties = true;
+  if (!is_solved && !newton.run(start, true) && !newton.run(fitted(), true)) {
     fail<NumericsError>(caller, ": found no solution near the guess; the residual's norm is still ",
                         norm(newton.residual));
   }
   const Tensor x = cast(newton.x, guess.dtype());
+  const std::optional<Slopes> across = is_recording ? newton.slopes_across_ties() : std::nullopt;
   pause.reset();
-  const auto solver = [slopes = newton.slopes](const Function& /*linearised*/, const Tensor& /*x*/,
-                                               const Tensor& b, bool transposed) {
-    return cast(slopes.solve(b, transposed), b.dtype());
-  };
-  return reshape(detail::attach_implicit_rule(caller, equation, x, solver), guess.shape());
+  const Function ruling = across ? Function(across_ties(std::cref(equation))) : equation;
+  const auto solver = [slopes = across.value_or(newton.slopes)](
+                          const Function& /*linearised*/, const Tensor& /*x*/, const Tensor& b,
+                          bool transposed) { return cast(slopes.solve(b, transposed), b.dtype()); };
+  return reshape(detail::attach_implicit_rule(caller, ruling, x, solver), guess.shape());
 }
 
 }  // namespace

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "monitor.hpp"
+#include "slopes.hpp"
+
+namespace xtape::detail {
+
+/// What may be hiding a way down. Each includes those before it.
+enum class Doubt : std::uint8_t {
+  ties,   ///< The gradient is that of a shortcut.
+  kinks,  ///< It points across a crease, and not along it.
+  all,    ///< It points across a narrow valley.
+};
+
+/// A point that is clearly lower than `x`, where a solver would otherwise stop. `f` is a scalar.
+std::optional<Tensor> find_descent(Monitor& monitor, const Function& f, const Tensor& x,
+                                   Doubt doubt);
+
+/// The Jacobian of `across_ties(f)` within the bounds; or nothing if there is no tie, or it does
+/// not settle.
+std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f, const Tensor& x);
+
+}  // namespace xtape::detail
