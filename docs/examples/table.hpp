@@ -7,6 +7,8 @@
 #include <format>
 #include <fstream>
 #include <iterator>
+#include <optional>
+#include <regex>
 #include <xtape/core.hpp>
 
 inline std::vector<std::string> read_lines(const std::string& path) {
@@ -22,63 +24,145 @@ inline std::vector<std::string> read_lines(const std::string& path) {
   return boost::split(lines, text, boost::is_any_of("\r\n"));
 }
 
-/// The numbers of a CSV file with one line of headings, as a matrix. Where the headings are parted
-/// by semicolons or tabs, so are the numbers, and they may have a decimal comma. A column with no
-/// heading is left out.
-inline xtape::Tensor read_table(const std::string& path) {
-  const std::vector<std::string> lines = read_lines(path);
-  const auto is_filled = [](const std::string& text) {
-    return text.find_first_not_of(" \t,;") != std::string::npos;
-  };
-  const auto top = std::ranges::find_if(lines, is_filled);
-  auto line = top;
-  const auto fail = [&](const std::string& why) {
-    throw std::runtime_error(std::format("{}:{}: {}", path, line - lines.begin() + 1, why));
-  };
-  if (std::count_if(top, lines.end(), is_filled) < 2) {
-    throw std::runtime_error(path + ": has no rows of numbers");
-  }
-  const char separator = boost::contains(*top, "\t")  ? '\t'
-                         : boost::contains(*top, ";") ? ';'
-                                                      : ',';
-  const bool has_decimal_commas =
-      separator != ',' &&
-      std::any_of(top + 1, lines.end(), [](const auto& row) { return boost::contains(row, ","); });
-  const auto cells_of = [&](const std::string& text) {
-    const boost::tokenizer tokens(text, boost::escaped_list_separator<char>("", {separator}, "\""));
-    return std::vector<std::string>(tokens.begin(), tokens.end());
-  };
-  const auto parse = [&](const std::string& cell, double& value) {
-    const std::string plain = has_decimal_commas ? boost::replace_all_copy(cell, ",", ".") : cell;
-    return boost::conversion::try_lexical_convert(boost::trim_copy(plain), value) &&
-           std::isfinite(value);
-  };
+namespace csv {
 
-  const std::vector<std::string> headings = cells_of(*top);
+struct Row {
+  std::size_t line;
+  std::vector<std::string> cells;
+};
+
+[[noreturn]] inline void fail(const std::string& path, const Row& row, const std::string& why) {
+  throw std::runtime_error(std::format("{}:{}: {}", path, row.line, why));
+}
+
+/// The rows that are not empty. A quoted cell may span lines.
+inline std::vector<Row> rows_of(const std::vector<std::string>& lines, char separator) {
+  std::vector<Row> rows;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    Row row{.line = i + 1, .cells = {}};
+    std::string text = lines[i];
+    while (std::ranges::count(text, '"') % 2 == 1 && i + 1 < lines.size()) {
+      text += ' ' + lines[++i];
+    }
+    for (const std::string& cell :
+         boost::tokenizer(text, boost::escaped_list_separator<char>("", {separator}, "\""))) {
+      row.cells.push_back(boost::trim_copy(cell));
+    }
+    if (text.find_first_not_of(" \t,;\"") != std::string::npos) {
+      rows.push_back(std::move(row));
+    }
+  }
+  return rows;
+}
+
+/// A cell's number, if `mark` is the decimal mark and the other one groups thousands.
+inline std::optional<double> number_in(std::string cell, char mark) {
+  static const std::regex kGrouped(R"([+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?)");
+  for (char& c : cell) {
+    c = c == mark ? '.' : c == '.' ? ',' : c;
+  }
+  if (boost::contains(cell, ",") && cell.size() < 100 && std::regex_match(cell, kGrouped)) {
+    std::erase(cell, ',');
+  }
   double value = 0;
-  for (const std::string& heading : headings) {
-    if (parse(heading, value)) {
-      fail('"' + heading + "\" is no heading");
+  return boost::conversion::try_lexical_convert(cell, value) && std::isfinite(value)
+             ? std::optional(value)
+             : std::nullopt;
+}
+
+inline bool is_number(const std::string& cell) {
+  return number_in(cell, '.') || number_in(cell, ',');
+}
+
+/// The rows from the headings on. Those are the first row with no number above one that has some.
+inline std::vector<Row> without_title(std::vector<Row> rows) {
+  const auto has_number = [](const Row& row) { return std::ranges::any_of(row.cells, is_number); };
+  const auto top = std::ranges::adjacent_find(rows, [&](const Row& a, const Row& b) {
+    return std::ranges::all_of(a.cells, is_number) || (!has_number(a) && has_number(b));
+  });
+  rows.erase(rows.begin(), top);
+  return rows;
+}
+
+/// The decimal mark that the first cell to allow only one has; or else the usual one for the
+/// separator.
+inline char decimal_mark(const std::string& path, std::span<const Row> rows, char separator) {
+  const char usual = separator == ';' ? ',' : '.';
+  std::optional<std::pair<Row, std::string>> doubt;
+  for (const Row& row : rows) {
+    for (const std::string& cell : row.cells) {
+      const std::optional<double> with_point = number_in(cell, '.');
+      const std::optional<double> with_comma = number_in(cell, ',');
+      if (with_point.has_value() != with_comma.has_value()) {
+        return with_point ? '.' : ',';
+      }
+      if (!doubt && with_point != with_comma && cell.find(usual) == std::string::npos) {
+        doubt = {row, cell};
+      }
     }
   }
+  if (doubt) {
+    fail(path, doubt->first,
+         '"' + doubt->second +
+             "\" is ambiguous: its mark may be decimal, or group thousands; save it without "
+             "grouping, or with another number of decimals");
+  }
+  return usual;
+}
+
+/// Names, notes, dates and times of day; but not a number with a unit, or one that is missing.
+inline bool is_text(const std::string& cell) {
+  static const std::regex kText(R"(([^-+.,\d$].*)?|\d+[-/:.]\d+[-/.]\d.*|\d+:\d\d.*)");
+  return std::regex_match(cell.substr(0, 40), kText);
+}
+
+}  // namespace csv
+
+/// The numbers of a CSV file with headings, as a matrix. Commas, semicolons or tabs part the cells.
+/// A title above the headings is left out, and so is a column of text or with no heading.
+inline xtape::Tensor read_table(const std::string& path) {
+  std::vector<std::string> lines = read_lines(path);
+  const bool names_separator = lines[0].starts_with("sep=") && lines[0].size() == 5;
+  const std::string separators = names_separator ? std::exchange(lines[0], "").substr(4) : "\t;,";
+  char separator = ',';
+  std::vector<csv::Row> rows;
+  for (std::size_t i = 0; i < separators.size() && (rows.empty() || rows[0].cells.size() < 2);
+       ++i) {
+    separator = separators[i];
+    rows = csv::without_title(csv::rows_of(lines, separator));
+  }
+  if (rows.empty()) {
+    throw std::runtime_error(path + ": has no rows of numbers below a row of headings");
+  }
+  const std::vector<std::string>& headings = rows[0].cells;
+  if (csv::is_number(headings[0])) {
+    csv::fail(path, rows[0], '"' + headings[0] + "\" is no heading");
+  }
+  const std::span<const csv::Row> body = std::span(rows).subspan(1);
+  for (const csv::Row& row : body) {
+    if (row.cells.size() != headings.size()) {
+      csv::fail(
+          path, row,
+          std::format("{} cells, but there are {} headings", row.cells.size(), headings.size()));
+    }
+  }
+  const char mark = csv::decimal_mark(path, body, separator);
   std::vector<double> numbers;
-  while ((line = std::find_if(line + 1, lines.end(), is_filled)) != lines.end()) {
-    const std::vector<std::string> cells = cells_of(*line);
-    if (cells.size() != headings.size()) {
-      fail(std::format("{} cells, but there are {} headings", cells.size(), headings.size()));
+  for (std::size_t i = 0; i < headings.size(); ++i) {
+    if (headings[i].empty() || std::ranges::all_of(body, [&](const csv::Row& row) {
+          return csv::is_text(row.cells[i]);
+        })) {
+      continue;
     }
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      if (!is_filled(headings[i])) {
-        continue;  // An empty column, or the rows' numbers.
+    for (const csv::Row& row : body) {
+      const std::optional<double> number = csv::number_in(row.cells[i], mark);
+      if (!number) {
+        csv::fail(
+            path, row,
+            std::format("\"{}\" is no number whose decimal mark is '{}'", row.cells[i], mark));
       }
-      if (has_decimal_commas && boost::contains(cells[i], ".")) {
-        fail('"' + cells[i] + "\" has a point among decimal commas; save it without grouping");
-      }
-      if (!parse(cells[i], value)) {
-        fail('"' + cells[i] + "\" is no number");
-      }
-      numbers.push_back(value);
+      numbers.push_back(number.value_or(0));
     }
   }
-  return xtape::reshape(numbers, {-1, std::ranges::count_if(headings, is_filled)});
+  return xtape::transpose(xtape::reshape(numbers, {-1, std::ssize(body)}));
 }
