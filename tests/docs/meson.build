@@ -1,4 +1,5 @@
 examples = {
+  'bouncing_ball': [],
   'bundle_adjustment': [],
   'classifier': [],
   'curve_fit': [],

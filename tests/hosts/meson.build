@@ -42,3 +42,28 @@ test(
   ),
   suite: 'hosts',
 )
+
+test(
+  'hosts/own_openmp',
+  executable(
+    'own_openmp',
+    'own_openmp.cpp',
+    dependencies: [xtape_dep, dependency('openmp')],
+    override_options: quick,
+    build_by_default: false,
+  ),
+  suite: 'hosts',
+  timeout: 90,
+)
+
+test(
+  'hosts/bare_eigen',
+  executable(
+    'bare_eigen',
+    'bare_eigen.cpp',
+    dependencies: [xtape_dep, eigen],
+    override_options: quick,
+    build_by_default: false,
+  ),
+  suite: 'hosts',
+)

@@ -1,5 +1,5 @@
-// Runs each solver on each hard problem, from three starts and in three systems of units. No
-// verdict may be false, and the units may cost at most 5% of the successes.
+// Runs each solver on each hard problem, from three starts, in three systems of units and rotated.
+// No verdict may be false, and the units may cost at most 5% of the successes.
 
 #include "hard_problems.hpp"
 
@@ -37,6 +37,21 @@ bool is_minimum(const Function& residuals, const Tensor& x) {
       .item<bool>();
 }
 
+/// Whether the cost is as low as any within 1% of each component, or the point is a saddle. A
+/// rotation spreads the rounding of the largest component over all, and the residuals may be off by
+/// as much as that makes.
+bool is_rotated_minimum(const Function& residuals, const Tensor& x) {
+  const Tensor slopes = jacobian(residuals)(x);
+  const Tensor r = residuals(x);
+  const Tensor rounding = 4 * norm(slopes) * std::numeric_limits<double>::epsilon() * norm(x);
+  const double least =
+      least_squares(residuals, x,
+                    {.lower = x - (abs(x) / 100), .upper = x + (abs(x) / 100), .covariance = false})
+          .value;
+  return square(relu(norm(r) - rounding)).item() <= (least * (1 + 1e-6)) + 1e-16 ||
+         all(abs(dot(r, slopes) * x) <= 1e-6 * dot(r, r)).item<bool>();
+}
+
 bool is_root(const Function& residuals, const Tensor& x) {
   return norm(residuals(x)).item() < 1e-8;
 }
@@ -46,6 +61,7 @@ bool try_solver(const char* name, const Solver& solver,
                 bool (*is_solved)(const Function&, const Tensor&)) {
   int plain = 0;
   int scaled = 0;
+  int rotated = 0;
   int false_verdicts = 0;
   for (const HardProblem& problem : hard_problems()) {
     for (const double distance : {1.0, 10.0, 100.0}) {
@@ -63,6 +79,16 @@ bool try_solver(const char* name, const Solver& solver,
         }
         return found.has_value() ? 1 : 0;
       };
+      const Tensor rotation = qr(random_normal({start.size(), start.size()}, 1)).q;
+      const std::optional<Tensor> turned =
+          solver([&](const Tensor& z) { return problem.residuals(matmul(rotation, z)); },
+                 matmul(start, rotation));
+      if (turned && !is_rotated_minimum(problem.residuals, matmul(rotation, *turned))) {
+        ++false_verdicts;
+        std::cout << name << " is wrong on " << problem.name << " from " << distance
+                  << ", rotated: " << matmul(rotation, *turned) << '\n';
+      }
+      rotated += turned ? 1 : 0;
       const int unscaled = succeeds(1);
       plain += 2 * unscaled;
       const int both = succeeds(1e8) + succeeds(1e-8);
@@ -74,9 +100,9 @@ bool try_solver(const char* name, const Solver& solver,
     }
   }
   std::cout << name << ": " << plain / 2 << " runs succeed, and " << scaled << " of their " << plain
-            << " rescaled ones; " << false_verdicts << " false verdicts"
-            << std::endl;  // NOLINT(performance-avoid-endl)
-  return false_verdicts == 0 && scaled >= 0.95 * plain && plain >= 60;
+            << " rescaled ones, and " << rotated << " rotated ones; " << false_verdicts
+            << " false verdicts" << std::endl;  // NOLINT(performance-avoid-endl)
+  return false_verdicts == 0 && scaled >= 0.95 * plain && plain >= 60 && 2 * rotated >= 0.8 * plain;
 }
 
 bool reaches_published_minima() {

@@ -97,6 +97,21 @@ Tensor by_forward_sweep(const Tensor& y) {
   return jvp([](const Tensor& v) { return square(v) / 2; }, y, ones_like(y));
 }
 
+Tensor by_scan(const Tensor& y) {
+  const auto step = [y](const Tensor& total, const Tensor& share) {
+    return std::pair(total + (share * y), std::tuple());
+  };
+  return scan(step, zeros_like(y), Tensor{0.5, 0.5}, {.checkpoint = y.size() % 2 == 0}).first;
+}
+
+/// The tie hides the slope in `offset`.
+Tensor by_tie(const Tensor& y) {
+  const Tensor total = sum(where(abs(y) < 1e3, y, 0.0));
+  const Tensor offset = total - stop_gradient(total);
+  const auto with_shortcut = [](const Tensor& x) { return x == 0 ? Tensor(0.0) : x; };
+  return y + (across_ties(with_shortcut)(offset) - offset);
+}
+
 }  // namespace
 
 Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x,
@@ -109,7 +124,9 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"Real", by_reals},
       {"inner tapes", by_inner_tapes},
       {"jvp", by_forward_sweep},
-      {"compile", by_compiled_code}};
+      {"compile", by_compiled_code},
+      {"scan", by_scan},
+      {"tie", by_tie}};
   const auto inner = [step, seed = random.between(0, Index{1} << 60)](const Tensors& given,
                                                                       std::string& own_log) {
     Random own(static_cast<std::uint64_t>(seed));

@@ -1,0 +1,83 @@
+#include <numbers>
+
+#include "../support/testing.hpp"
+
+// Each size at which an op changes its method, from both sides.
+namespace xtape::testing {
+
+TEST_CASE("small matrices and large ones have the same algebra") {
+  for (const Index n : {1, 2, 4, 5, 8, 9, 17}) {
+    INFO(n);
+    const Tensor lower =
+        (random_normal({n, n}, n) * (arange(n) < expand_dims(arange(n), 1)) / 3) + (2 * eye(n));
+    const Tensor a = sum(expand_dims(lower, 1) * lower, 2);
+    const Tensor x = random_normal({n}, 1);
+    const Tolerance rounding{.relative = 1e-12, .absolute = 1e-12};
+    CHECK_THAT(matmul(lower, transpose(lower)), IsClose(a, rounding));
+    CHECK_THAT(cholesky(a), IsClose(lower, rounding));
+    CHECK_THAT(solve(a, sum(a * x, 1)), IsClose(x, rounding));
+    CHECK_THAT(det(a), IsClose(std::pow(4.0, n), rounding));
+    CHECK_THAT(grad([](const Tensor& m) { return slogdet(m).log_abs; })(a),
+               IsClose(inverse(a), rounding));
+  }
+}
+
+TEST_CASE("Fourier transforms of any length move a spike to a wave") {
+  for (const Index n :
+       {1, 2, 3, 7, 8, 15, 16, 17, 61, 64, 67, 97, 4095, 4096, 4097, 8192, 10'007}) {
+    INFO(n);
+    const Tensor spike = one_hot(n / 3, n);
+    const Tensor turns = (arange(n) * (n / 3)) - (n * floor(cast<double>(arange(n) * (n / 3)) / n));
+    const Tensor wave =
+        exp(std::complex(0.0, -2 * std::numbers::pi / static_cast<double>(n)) * turns);
+    CHECK_THAT(fft(spike), IsClose(wave, {.absolute = 1e-14}));
+    CHECK_THAT(fft(tile(expand_dims(spike, 0), {5, 1}))(4), IsClose(wave, {.absolute = 1e-14}));
+    CHECK_THAT(irfft(rfft(spike), n), IsClose(spike, {.absolute = 1e-14}));
+  }
+}
+
+TEST_CASE("convolve has the stated error past 10⁹ products, and direct_convolve none") {
+  for (const Index n : {31'622, 31'623}) {
+    const Tensor p = exp(-arange(n) / 200.0);
+    const Tensor k = arange((2 * n) - 1);
+    const Tensor exact = minimum(k + 1, (2 * n) - 1 - k) * exp(-k / 200.0);
+    const Tolerance each{.relative = 1e-12, .absolute = 0};
+    CHECK_THAT(convolve(p, p),
+               IsClose(exact, n == 31'622 ? each
+                                          : Tolerance{.relative = 0,
+                                                      .absolute = 2e-15 * dot(p, p).item()}));
+    if (n == 31'623) {
+      CHECK_THAT(direct_convolve(p, p), IsClose(exact, each));
+    }
+  }
+}
+
+TEST_CASE("expm is right with and without squaring, and softmax on short rows and long") {
+  for (const double angle : {1e-9, 0.1, 4.2, 4.3, 100.0}) {
+    const double c = std::cos(angle);
+    const double s = std::sin(angle);
+    CHECK_THAT(expm(angle * Tensor{{0.0, 1.0}, {-1.0, 0.0}}),
+               IsClose({{c, s}, {-s, c}}, {.relative = 1e-13, .absolute = 0}));
+  }
+  for (const Index n : {7, 8, 9}) {
+    const Tensor x = random_normal({5, n}, 1);
+    CHECK_THAT(softmax(x), IsClose(exp(x) / sum(exp(x), 1, keepdims), {.relative = 1e-14}));
+  }
+}
+
+TEST_CASE("solvers find the same with dense Jacobians and sparse ones") {
+  for (const Index n : {29, 30, 299, 300}) {
+    const Tensor x = sin(arange(n));
+    const auto field = [](const Tensor& u) { return diff(pad(u, {{1, 1}}), 2) - u - pow(u, 3); };
+    const auto miss = [&](const Tensor& u) { return field(u) - field(x); };
+    CHECK_THAT(find_root(miss, zeros({n})), IsClose(x, {.absolute = 1e-13}));
+    CHECK_THAT(least_squares(miss, zeros({n})).x, IsClose(x, {.absolute = 1e-10}));
+    if (n < 100) {
+      CHECK_THAT(solve_ode([&](double, const Tensor& u) { return miss(u); }, zeros({n}),
+                           {0.0, 30.0}, {.method = Ode::stiff})(1),
+                 IsClose(x, {.absolute = 1e-8}));
+    }
+  }
+}
+
+}  // namespace xtape::testing
