@@ -43,6 +43,7 @@ layers += static_library(
     'src/derivatives/matrix_function.cpp',
     'src/flattening.cpp',
     'src/sparsity/sparse_derivatives.cpp',
+    'src/structures.cpp',
     'src/sweep/dense_vjp.cpp',
     'src/tools/anomaly.cpp',
     'src/tools/dot.cpp',

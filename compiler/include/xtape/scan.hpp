@@ -20,59 +20,64 @@ namespace detail {
 std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::vector<Tensor> xs,
                              Index steps, ScanOptions options);
 
-Index count_scan_steps(const Tensor& xs);
+Index count_scan_steps(std::span<const Tensor> xs);
 
 /// Holds each step of a scan to the form of the first.
 class ScanForm {
  public:
-  explicit ScanForm(std::size_t state_size) : state_size_(state_size) {}
+  ScanForm(const Leaves& first, const Leaves& xs)
+      : state(first.form), elements(xs.form), state_size(first.tensors.size()) {}
+
+  Form state;
+  Form elements;
+  std::size_t state_size;
 
   /// The state, and then the outputs.
-  std::vector<Tensor> joined(std::vector<Tensor> state, Leaves outputs);
+  std::vector<Tensor> joined(Leaves next, Leaves outputs);
   /// Leaves the state in `all`. Without a step, each tensor of `model` stands for one of shape {0}.
   Leaves take_outputs(std::vector<Tensor>& all, Leaves model) const;
 
  private:
-  std::size_t state_size_;
-  std::optional<kernels::PoolVector<std::size_t>> lengths_;
+  std::optional<Form> outputs_;
 };
 
-template <bool HasElements, class State, class Step>
-auto call_step(Step& step, std::span<const Tensor> list) {
-  auto state = from_list<State>({list.begin(), list.end() - (HasElements ? 1 : 0)});
-  using Given = decltype(state);
-  if constexpr (!HasElements) {
-    return step(std::move(state));
-  } else if constexpr (std::invocable<Step&, Given, const Tensor&>) {
-    return step(std::move(state), list.back());
-  } else {
-    return step(std::move(state), AnyForm{list.back()});
-  }
+/// `Xs` is the type of the elements, if there are any.
+template <class State, class... Xs, class Step>
+auto call_step(Step& step, std::span<const Tensor> list, const ScanForm& form) {
+  auto state = LeafReader<true, const Tensor>(list, form.state).read<State>();
+  return std::apply(
+      [&](const auto&... x) {
+        if constexpr (sizeof...(Xs) == 0 ||
+                      std::invocable<Step&, decltype(state), decltype(x)...>) {
+          return step(std::move(state), x...);
+        } else {
+          return step(std::move(state), any_form(x)...);
+        }
+      },
+      Arguments<Xs...>::rebuilt(list.subspan(form.state_size), form.elements));
 }
 
-template <bool HasElements, class State, class Step>
-auto scan_in_lists(Step step, State first, std::vector<Tensor> xs, Index steps,
-                   ScanOptions options) {
-  using Output = std::remove_cvref_t<
-      std::tuple_element_t<1, decltype(call_step<HasElements, State>(step, {}))>>;
-  std::vector<Tensor> state = to_list(std::move(first));
-  const auto form = std::make_shared<ScanForm>(state.size());
+template <class... Xs, class State, class Step>
+auto scan_in_lists(Step step, State first, Leaves xs, Index steps, ScanOptions options) {
+  using Output =
+      std::remove_cvref_t<std::tuple_element_t<1, decltype(call_step<State, Xs...>(
+                                                      step, {}, std::declval<ScanForm>()))>>;
+  Leaves state = leaves_of(std::move(first));
+  const auto form = std::make_shared<ScanForm>(state, xs);
   auto on_lists = [step = std::move(step), form](std::span<const Tensor> list) mutable {
-    auto [next, output] = call_step<HasElements, State>(step, list);
-    Leaves outputs;
-    outputs.append(std::move(output));
-    return form->joined(to_list(std::move(next)), std::move(outputs));
+    auto [next, output] = call_step<State, Xs...>(step, list, *form);
+    return form->joined(leaves_of(std::move(next)), leaves_of(std::move(output)));
   };
   std::vector<Tensor> all =
-      run_scan(std::move(on_lists), std::move(state), std::move(xs), steps, options);
+      run_scan(std::move(on_lists), state.take_list(), xs.take_list(), steps, options);
   Leaves model;
   if constexpr (TensorLike<Output>) {
     model.append(Tensor());
   } else {
     model.append(Output{});
   }
-  auto each = LeafReader<false>(form->take_outputs(all, std::move(model))).template read<Output>();
-  return std::pair(from_list<State>(std::move(all)), std::move(each));
+  auto each = restored<Output, false>(form->take_outputs(all, std::move(model)));
+  return std::pair(restored<State>(all, form->state), std::move(each));
 }
 
 /// Argument-dependent lookup does not search here, so a user's own `scan` meets no rival.
@@ -80,20 +85,25 @@ namespace unassociated {
 
 /// Runs `std::tie(state, output) = step(state, x)` for each `x` along the first axis of `xs`, from
 /// the state `first`. It gives a pair of the last state and the outputs, which have gained a first
-/// axis. The state is a tensor, or a vector, array, pair or tuple of them, and must keep its shapes
+/// axis. The state is a tensor or a structure, and must keep its shapes
 /// and dtypes. `step` must have no side effects: `compile` and `vmap` run it once, for all steps.
-template <class Step, class State, TensorLike Xs>
+template <class Step, class State, class Xs>
   requires(!std::is_arithmetic_v<Xs>)
 auto scan(Step step, State first, const Xs& xs, ScanOptions options = {}) {
-  const Tensor elements = xs;
-  return scan_in_lists<true>(std::move(step), std::move(first), {elements},
-                             count_scan_steps(elements), options);
+  if constexpr (are_arguments<State, Xs>()) {
+    Leaves elements = leaves_of(xs);
+    const Index steps = count_scan_steps(elements.tensors);
+    return scan_in_lists<Xs>(std::move(step), std::move(first), std::move(elements), steps,
+                             options);
+  }
 }
 
 /// The same for so many steps of `step(state)`.
 template <class Step, class State, std::integral Count>
 auto scan(Step step, State first, Count steps, ScanOptions options = {}) {
-  return scan_in_lists<false>(std::move(step), std::move(first), {}, Integer(steps), options);
+  if constexpr (are_arguments<State>()) {
+    return scan_in_lists(std::move(step), std::move(first), {}, Integer(steps), options);
+  }
 }
 
 }  // namespace unassociated

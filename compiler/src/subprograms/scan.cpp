@@ -70,9 +70,8 @@ void require_same_state(std::span<const Tensor> before, std::span<const Tensor> 
 
 std::vector<Tensor> run_unrolled(const ListFunction& step, Loop loop) {
   std::vector<std::vector<Tensor>> elements;
-  for (const Tensor& x : loop.xs) {
-    elements.push_back(unpack(x));
-  }
+  std::ranges::transform(loop.xs, std::back_inserter(elements),
+                         [](const Tensor& x) { return unpack(x); });
   const std::size_t state_size = loop.state.size();
   std::vector<Tensor> list = std::move(loop.state);
   std::vector<std::vector<Tensor>> outputs;
@@ -115,33 +114,43 @@ std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::
              : run_loop(step, std::move(loop));
 }
 
-Index count_scan_steps(const Tensor& xs) {
-  if (xs.rank() == 0) {
-    kernels::fail<ShapeError>("scan: xs has shape [], and so no first axis to run along");
+Index count_scan_steps(std::span<const Tensor> xs) {
+  if (xs.empty()) {
+    kernels::fail<ShapeError>("scan: xs has no tensor to run along");
   }
-  return xs.shape()[0];
+  for (const Tensor& x : xs) {
+    if (x.rank() == 0) {
+      kernels::fail<ShapeError>("scan: xs has shape [], and so no first axis to run along");
+    }
+    if (x.shape(0) != xs[0].shape(0)) {
+      kernels::fail<ShapeError>("scan: xs has leaves of shapes ", xs[0].shape(), " and ", x.shape(),
+                                ", whose first axes differ");
+    }
+  }
+  return xs[0].shape(0);
 }
 
-std::vector<Tensor> ScanForm::joined(std::vector<Tensor> state, Leaves outputs) {
-  if (state.size() != state_size_) {
-    kernels::fail<ShapeError>("scan: a step turned ", state_size_, " tensors into ", state.size());
+std::vector<Tensor> ScanForm::joined(Leaves next, Leaves outputs) {
+  if (next.tensors.size() != state_size) {
+    kernels::fail<ShapeError>("scan: a step turned ", state_size, " tensors into ",
+                              next.tensors.size());
   }
-  if (!lengths_) {
-    lengths_ = std::move(outputs.lengths);
-  } else if (*lengths_ != outputs.lengths) {
+  if (!outputs_) {
+    outputs_ = std::move(outputs.form);
+  } else if (*outputs_ != outputs.form) {
     kernels::fail<ShapeError>("scan: two steps give different numbers of outputs");
   }
-  std::ranges::move(outputs.tensors, std::back_inserter(state));
-  return state;
+  std::ranges::move(outputs.tensors, std::back_inserter(next.tensors));
+  return next.take_list();
 }
 
 Leaves ScanForm::take_outputs(std::vector<Tensor>& all, Leaves model) const {
-  if (!lengths_) {
+  if (!outputs_) {
     std::ranges::fill(model.tensors, zeros({0}));
     return model;
   }
-  Leaves outputs{{all.begin() + static_cast<std::ptrdiff_t>(state_size_), all.end()}, *lengths_};
-  all.resize(state_size_);
+  Leaves outputs{{all.begin() + static_cast<std::ptrdiff_t>(state_size), all.end()}, *outputs_};
+  all.resize(state_size);
   return outputs;
 }
 

@@ -129,7 +129,7 @@ class Mapping {
       form_ = results;
       groups_.resize(results.tensors.size());
       singles_.resize(results.tensors.size());
-    } else if (results.lengths != form_.lengths) {
+    } else if (results.form != form_.form) {
       fail<ShapeError>("vmap: one example gives ", form_.tensors.size(), " results, and another ",
                        results.tensors.size());
     }

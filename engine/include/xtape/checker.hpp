@@ -76,21 +76,27 @@ GradientReport check_by_hand(const Function& f, const Function& gradient, const 
 }  // namespace detail
 
 /// Compares the tape's derivatives of `f` at `x...` with extrapolated differences. Arguments and
-/// results may be real, complex or sparse; integer ones are left alone.
+/// results may be real, complex, sparse or structures; integer ones are left alone.
 template <class F, class... X>
 GradientReport check_gradient(const CheckOptions& options, const F& f, const X&... x) {
-  return detail::check(detail::over_values(f, x...), {detail::values_of(x)...}, options);
+  if constexpr (detail::are_arguments<detail::Checked<X>...>()) {
+    detail::Leaves values = detail::leaves_of(detail::values_of(x)...);
+    return detail::check(detail::over_values(f, values.form, x...), values.take_list(), options);
+  } else {
+    return {};
+  }
 }
 
 /// The same, with the default options.
-template <class F, detail::Checkable... X>
-  requires(!std::same_as<F, CheckOptions>)
+template <class F, class... X>
+  requires(!std::same_as<F, CheckOptions> && (!std::same_as<X, CheckOptions> && ...))
 GradientReport check_gradient(const F& f, const X&... x) {
   return check_gradient(CheckOptions(), f, x...);
 }
 
 /// The same, with the options last.
-template <class F, detail::Checkable X = Tensor>
+template <class F, class X = Tensor>
+  requires(!std::same_as<F, CheckOptions>)
 GradientReport check_gradient(const F& f, const X& x, const CheckOptions& options) {
   return check_gradient(options, f, x);
 }

@@ -4,7 +4,7 @@
 #include <functional>
 #include <tuple>
 #include <utility>
-#include <xtape/detail/results.hpp>
+#include <xtape/detail/leaves.hpp>
 #include <xtape/tape.hpp>
 
 // Derivatives of functions. Each differentiates fresh aliases of its arguments, and so they nest.
@@ -37,21 +37,58 @@ Tensor jacobian_at(const Function& f, const Tensor& x);
 Function scalar_gradient(Function f, const char* caller);
 void require_real(const Tensor& x, const char* what);
 
+template <class T>
+inline constexpr bool kIsPair = false;
+template <class First, class Second>
+inline constexpr bool kIsPair<std::pair<First, Second>> = true;
+
+/// Calls `f`, and gives its result and what `sweep` makes of its value.
+template <class F, class Tuple, class Sweep>
+auto result_and_gradient(F& f, Tuple& arguments, const Sweep& sweep) {
+  auto result = call_with_held(f, arguments);
+  if constexpr (kIsPair<decltype(result)>) {
+    const Tensor value = result.first;
+    return std::pair(std::pair(value, std::move(result.second)), sweep(value));
+  } else {
+    const Tensor value = std::move(result);
+    return std::pair(value, sweep(value));
+  }
+}
+
 }  // namespace detail
 
-/// The function that gives the pair of `f(x...)` and its gradient, which is a tensor for one
-/// argument and an array for several.
+/// The function that gives the pair of `f(x...)` and its gradient. That has the type of the
+/// argument, a tensor or a structure; several tensors get an array, and several of which one is a
+/// structure a tuple. If `f` gives a pair, the gradient is that of its first.
 template <class F>
 auto value_and_grad(F f) {
-  return [f = std::move(f)](const auto&... x) {
-    Tape tape;
-    std::array<Tensor, sizeof...(x)> sources{Tensor(x)...};
-    detail::watch_aliases(tape, sources);
-    auto arguments = sources;  // They outlive the sweep, for a checkpoint that refers to them.
-    const Tensor value = std::apply(
-        [&](auto&... each) { return detail::call_with_tensors(f, std::move(each)...); }, arguments);
-    const auto sweep = [&](const auto&... source) { return tape.gradient(value, source...); };
-    return std::pair(value, std::apply(sweep, sources));
+  return [f = std::move(f)]<class... X>(const X&... x) {
+    using Given = detail::Arguments<X...>;
+    if constexpr (Given::kAreTensors) {
+      Tape tape;
+      std::array<Tensor, sizeof...(x)> sources{Tensor(x)...};
+      detail::watch_aliases(tape, sources);
+      auto arguments = sources;  // They outlive the sweep, for a checkpoint that refers to them.
+      return detail::result_and_gradient(f, arguments, [&](const Tensor& value) {
+        return std::apply([&](const auto&... source) { return tape.gradient(value, source...); },
+                          sources);
+      });
+    } else if constexpr (detail::are_arguments<X...>()) {
+      Tape tape;
+      detail::Leaves sources = detail::leaves_of(x...);
+      detail::watch_aliases(tape, sources.tensors);
+      auto arguments = Given::rebuilt(sources.tensors, sources.form);
+      return detail::result_and_gradient(f, arguments, [&](const Tensor& value) {
+        auto gradients = Given::rebuilt(tape.gradient({value}, sources.tensors), sources.form);
+        if constexpr (sizeof...(X) == 1) {
+          return std::get<0>(std::move(gradients));
+        } else {
+          return gradients;
+        }
+      });
+    } else {
+      return std::pair(Tensor(), Tensor());
+    }
   };
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <tuple>
 #include <vector>
+#include <xtape/detail/parts.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/operand.hpp>
 #include <xtape/sparse_tensor.hpp>
@@ -19,6 +20,9 @@ class Linearisation;
 
 template <class T>
 concept HoldsReals = IsReal<T> || RealRange<T>;
+
+template <class R>
+concept TensorRange = std::ranges::range<R> && std::same_as<std::ranges::range_value_t<R>, Tensor>;
 
 }  // namespace detail
 
@@ -47,8 +51,8 @@ class Tape {
   Tape() : Tape(TapeOptions()) {}
   explicit Tape(TapeOptions options);
 
-  /// Tracks floating tensors and `Real`s. Each argument is one, a range of them, or a sparse
-  /// tensor.
+  /// Tracks floating tensors and `Real`s. Each argument is one, a range or a structure of them, or
+  /// a sparse tensor.
   template <class... T>
     requires(std::is_lvalue_reference_v<T> && ...)
   void watch(T&&... tensors) {
@@ -92,6 +96,20 @@ class Tape {
     }
   }
 
+  /// The same for a structure, whose gradient has its type.
+  template <class Target, detail::NestedStructure Source>
+    requires(std::same_as<Target, Tensor> || detail::IsReal<Target>)
+  Source gradient(const Target& target, const Source& source) {
+    std::vector<Tensor> all;
+    detail::each_leaf(source, [&](const auto& leaf) { append_sources(all, leaf); });
+    const Tensor& total = target;
+    sweep({&total, 1}, {}, all);
+    Source gradients = source;
+    Tensor* next = all.data();
+    detail::each_leaf(gradients, [&]<class Leaf>(Leaf& leaf) { leaf = Leaf(std::move(*next++)); });
+    return gradients;
+  }
+
   /// The gradients of several targets, each weighted by its cotangent, or by ones.
   std::vector<Tensor> gradient(const TensorList& targets, const TensorList& sources,
                                const TensorList& cotangents = {});
@@ -130,8 +148,7 @@ class Tape {
   }
   void watch_each(const Tensor& x) { watch_all({&x, 1}); }
   void watch_each(const SparseTensor& x) { watch_each(x.values()); }
-  template <std::ranges::range R>
-    requires std::same_as<std::ranges::range_value_t<R>, Tensor>
+  template <detail::TensorRange R>
   void watch_each(const R& tensors) {
     if constexpr (std::convertible_to<const R&, std::span<const Tensor>>) {
       watch_all(tensors);
@@ -142,9 +159,21 @@ class Tape {
     }
   }
   template <class T>
-    requires((detail::Expression<T> && !detail::RealRange<T>) || detail::Number<T>)
-  void watch_each(const T& /*value*/) {
-    static_assert(sizeof(T) == 0, "watch takes a Tensor: store this value in one, and use that");
+    requires(!detail::HoldsReals<std::remove_const_t<T>> &&
+             !std::convertible_to<T&, const SparseTensor&> && !detail::IsTensor<T> &&
+             !detail::TensorRange<T>)
+  void watch_each(T& x) {
+    static_assert(!detail::TensorLike<T&>,
+                  "watch takes a Tensor: store this value in one, and use that");
+    if constexpr (!detail::TensorLike<T&> && detail::are_arguments<std::remove_const_t<T>>()) {
+      detail::each_leaf(x, [this](auto& leaf) {
+        if constexpr (detail::IsTensor<decltype(leaf)>) {
+          watch_all({&leaf, is_floating(leaf.dtype()) ? 1U : 0U});
+        } else {
+          this->watch_each(leaf);
+        }
+      });
+    }
   }
 
   /// Gives `x` the id under which this tape tracks it.

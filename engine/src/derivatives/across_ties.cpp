@@ -180,6 +180,7 @@ std::vector<Tensor> run_across_ties(const ListFunction& f, std::span<const Tenso
       return y;
     }
   }
+  tell_tracers_of_adaptation("across_ties has met a tie", false);
   const int orders = thread_state.recording->depth;
   const Straddle straddle(f, x, limit);
   const Trial trial = straddle.best(orders);

@@ -5,26 +5,23 @@
 #include <tuple>
 #include <utility>
 #include <vector>
-#include <xtape/detail/results.hpp>
+#include <xtape/detail/leaves.hpp>
 #include <xtape/sparse_tensor.hpp>
 
 // The checker sees a sparse argument or result as the vector of its values.
 namespace xtape::detail {
 
 template <class T>
-concept Checkable = TensorLike<const T&> || std::same_as<T, SparseTensor>;
+using Checked = std::conditional_t<std::same_as<T, SparseTensor>, Tensor, T>;
 
-template <Checkable T>
-Tensor values_of(const T& x) {
-  if constexpr (std::same_as<T, SparseTensor>) {
-    return x.values();
-  } else {
-    return x;
-  }
+template <class T>
+const T& values_of(const T& x) {
+  return x;  // NOLINT(bugprone-return-const-ref-from-parameter): it lasts as long as the call.
 }
+inline Tensor values_of(const SparseTensor& x) { return x.values(); }
 
-template <Checkable T>
-auto with_values_of([[maybe_unused]] const T& model, const Tensor& values) {
+template <class T, class Values>
+auto with_values_of([[maybe_unused]] const T& model, Values values) {
   if constexpr (std::same_as<T, SparseTensor>) {
     return model.with_values(values);
   } else {
@@ -32,24 +29,23 @@ auto with_values_of([[maybe_unused]] const T& model, const Tensor& values) {
   }
 }
 
-/// `f` as a function from the values of arguments like `x...` to the values of its results.
+/// `f` as a function from the leaves of arguments like `x...` to those of its results.
 template <class F, class... X>
-ListFunction over_values(const F& f, const X&... x) {
-  using Arguments = std::tuple<decltype(with_values_of(x, Tensor()))...>;
+ListFunction over_values(const F& f, const Form& form, const X&... x) {
+  const auto rebuilt = [&](std::span<const Tensor> values) {
+    return std::apply(
+        [&](auto... each) { return std::tuple(with_values_of(x, std::move(each))...); },
+        Arguments<Checked<X>...>::rebuilt(values, form));
+  };
   // The last arguments outlive the sweep, for a checkpoint that refers to them.
-  return [&, arguments = std::optional<Arguments>()](std::span<const Tensor> values) mutable {
-    auto next = values.begin();
-    arguments = Arguments{with_values_of(x, *next++)...};
-    auto result = std::apply(
-        [&](auto&... each) { return call_with_tensors(f, std::move(each)...); }, *arguments);
-    using Result = decltype(result);
-    if constexpr (Checkable<Result>) {
-      return std::vector<Tensor>{values_of(result)};
-    } else if constexpr (TupleLike<Result>) {
+  return [&f, rebuilt, arguments = std::optional<decltype(rebuilt({}))>()](
+             std::span<const Tensor> values) mutable {
+    auto result = call_with_held(f, arguments.emplace(rebuilt(values)));
+    if constexpr (TupleLike<decltype(result)>) {
       return std::apply(
-          [](const auto&... parts) { return std::vector<Tensor>{values_of(parts)...}; }, result);
+          [](const auto&... parts) { return leaves_of(values_of(parts)...).take_list(); }, result);
     } else {
-      return to_list(std::move(result));
+      return leaves_of(values_of(result)).take_list();
     }
   };
 }

@@ -63,14 +63,29 @@ struct AnyForm {
   operator std::vector<Real>() const { return reals(x); }
 };
 
+inline AnyForm any_form(const Tensor& x) { return {x}; }
+template <class S>
+  requires(!TensorLike<const S&>)
+const S& any_form(const S& structure) {
+  return structure;  // NOLINT(bugprone-return-const-ref-from-parameter): it lasts as long as the
+                     // call.
+}
+
 /// Calls `f` with tensors if it takes them, and otherwise converts them to its `Real`s.
 template <class F, class... X>
 decltype(auto) call_with_tensors(F& f, X&&... x) {
   if constexpr (std::invocable<F&, X...>) {
     return std::invoke(f, std::forward<X>(x)...);
   } else {
-    return f(AnyForm{x}...);
+    return f(any_form(x)...);
   }
+}
+
+/// Calls `f` with a tuple's parts, which it may move from or refer to.
+template <class F, class Tuple>
+auto call_with_held(F& f, Tuple& arguments) {
+  return std::apply([&](auto&... each) { return call_with_tensors(f, std::move(each)...); },
+                    arguments);
 }
 
 /// Calls `f` with the first `N` tensors themselves, so that a checkpoint in it may refer to them.
