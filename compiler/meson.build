@@ -58,6 +58,7 @@ layers += static_library(
     'src/program/merge.cpp',
     'src/program/program.cpp',
     'src/program/prune.cpp',
+    'src/subprograms/pure.cpp',
     'src/subprograms/repeat.cpp',
     'src/trace/cache.cpp',
     'src/trace/trace.cpp',
@@ -77,6 +78,7 @@ layers += static_library(
 layers += static_library(
   'compiler',
   files(
+    'src/external.cpp',
     'src/program/batch.cpp',
     'src/program/outline.cpp',
     'src/program/print.cpp',

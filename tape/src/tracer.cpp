@@ -91,6 +91,10 @@ void tell_tracers_of_effect(const char* what) {
   outwards([&](Tracer& tracer) { tracer.note_effect(what); });
 }
 
+void tell_tracers_of_adaptation(const char* what, bool is_lasting) {
+  outwards([&](Tracer& tracer) { tracer.note_adaptation(what, is_lasting); });
+}
+
 Tensor detached_in_trace(const Tensor& x) {
   Operand input(x);
   Results results;

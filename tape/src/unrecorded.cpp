@@ -20,8 +20,8 @@ struct Unrecorded : Attached {
 
 void mark_unrecorded(std::span<Tensor> values, const TensorList& causes, std::string reason) {
   const Setting hidden_from_observers(thread_state.within_op, true);
-  std::ranges::move(attach({"unrecorded", SweepPolicy::fallible}, Unrecorded{{}, std::move(reason)},
-                           causes, values),
+  std::ranges::move(attach({"unrecorded", SweepPolicy::fallible},
+                           Unrecorded{{.is_of_one_run = false}, std::move(reason)}, causes, values),
                     values.begin());
 }
 

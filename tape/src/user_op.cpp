@@ -107,7 +107,8 @@ const Tensor& ClosureContext::nth(std::span<const Tensor> tensors, std::size_t i
 std::vector<Tensor> attach_gradient(const Op& op, std::shared_ptr<const UserGradient> gradient,
                                     std::span<const Tensor> inputs,
                                     std::span<const Tensor> results) {
-  return attach(op, UserOp{{}, std::move(gradient)}, inputs, results);
+  const bool is_of_one_run = gradient != nullptr && gradient->is_of_one_run;
+  return attach(op, UserOp{{.is_of_one_run = is_of_one_run}, std::move(gradient)}, inputs, results);
 }
 
 std::vector<Tensor> record_user_op(std::string_view name, const TensorList& inputs,

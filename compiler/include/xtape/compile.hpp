@@ -17,10 +17,12 @@ namespace detail {
 
 class TraceCache;
 
+struct Pure {};
+
 /// The part of `Compiled` that does not depend on the function. Copies share their traces.
 class CompiledBase {
  public:
-  CompiledBase();
+  explicit CompiledBase(bool is_pure = false);
   // There is no move, which would leave a function that cannot be called.
   CompiledBase(const CompiledBase&) = default;
   CompiledBase& operator=(const CompiledBase&) = default;
@@ -37,7 +39,8 @@ class CompiledBase {
   [[nodiscard]] std::string program() const;
 
  protected:
-  [[nodiscard]] Leaves call(const LeafFunction& f, std::span<const Tensor> arguments) const;
+  [[nodiscard]] Leaves call(const LeafFunction& f, std::span<const Tensor> arguments,
+                            const Form& form) const;
 
  private:
   std::shared_ptr<TraceCache> cache_;
@@ -45,20 +48,34 @@ class CompiledBase {
 
 Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments);
 
+/// So that a caller can ask whether a compiled function takes so many arguments.
+template <class F, class... X>
+concept Takes = !(has_leaves<X>() && ...) || std::invocable<F&, const ArgumentOf<X>&...> ||
+                std::invocable<F&, decltype(any_form(std::declval<const ArgumentOf<X>&>()))...>;
+
 }  // namespace detail
+
+/// For `compile(f, xtape::pure)`.
+inline constexpr detail::Pure pure;
 
 /// The result of `compile`. Threads may share it.
 template <class F>
 class Compiled : public detail::CompiledBase {
  public:
   explicit Compiled(F f) : f_(std::move(f)) {}
+  Compiled(F f, detail::Pure /*promise*/) : CompiledBase(true), f_(std::move(f)) {}
 
   template <class... X>
-    requires(std::constructible_from<Tensor, const X&> && ...)
+    requires detail::Takes<F, X...>
   auto operator()(const X&... x) const {
-    const std::array<Tensor, sizeof...(X)> arguments{Tensor(x)...};
-    return detail::LeafReader<true>(call(detail::to_leaf_function<sizeof...(X)>(f_), arguments))
-        .template read<detail::ResultOf<sizeof...(X), F>>();
+    if constexpr (detail::are_arguments<X...>()) {
+      static_assert((detail::has_leaves<X, true>() && ...),
+                    "compile: a struct has a member that its tensors() leaves out. A trace would "
+                    "take that for a constant, and go stale: make it a Tensor, or capture it");
+      const detail::Leaves given = detail::leaves_of(x...);
+      return detail::restored<typename detail::Arguments<X...>::template Result<F>>(
+          call(detail::to_leaf_function<X...>(f_, given.form), given.tensors, given.form));
+    }
   }
 
  private:
@@ -75,16 +92,26 @@ Compiled<F> compile(F f) {
   return Compiled<F>(std::move(f));
 }
 
-/// The function that applies `f` along the first axis of each argument, and packs the results. It
-/// runs `f` for one example, and its ops for all that take the same branches.
+/// The same, for an `f` that takes all that needs a gradient as an argument. It also replays while
+/// tapes record, as one op whose derivatives are compiled in turn. A tracked capture that a trace
+/// meets throws TapeError.
+template <class F>
+  requires(!detail::TensorLike<F>)
+Compiled<F> compile(F f, detail::Pure promise) {
+  return Compiled<F>(std::move(f), promise);
+}
+
+/// The function that applies `f` along the first axis of each leaf of its arguments, and packs the
+/// results. It runs `f` for one example, and its ops for all that take the same branches.
 template <class F>
   requires(!detail::TensorLike<F>)
 auto vmap(F f) {
-  return [f = std::move(f)](const auto&... x) {
-    const std::array<Tensor, sizeof...(x)> arguments{Tensor(x)...};
-    return detail::LeafReader<false>(
-               detail::run_vmap(detail::to_leaf_function<sizeof...(x)>(f), arguments))
-        .template read<detail::ResultOf<sizeof...(x), F>>();
+  return [f = std::move(f)]<class... X>(const X&... x) {
+    if constexpr (detail::are_arguments<X...>()) {
+      const detail::Leaves given = detail::leaves_of(x...);
+      return detail::restored<typename detail::Arguments<X...>::template Result<F>, false>(
+          detail::run_vmap(detail::to_leaf_function<X...>(f, given.form), given.tensors));
+    }
   };
 }
 

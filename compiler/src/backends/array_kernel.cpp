@@ -124,7 +124,7 @@ void ArrayKernel::run_in_pieces(const Part& part, std::span<std::byte* const> ar
   for (Index piece = 0; piece < pieces; ++piece) {
     each_sum(piece, [&](std::size_t array, std::span<double> own) {
       auto* sums = reinterpret_cast<double*>(arrays[array]);
-      std::transform(own.begin(), own.end(), sums, sums, std::plus());
+      std::ranges::transform(own, std::span(sums, own.size()), sums, std::plus());
     });
   }
 }

@@ -9,7 +9,7 @@ namespace {
 template <Move Kind, class T, class Stored>
 void move_each(Index count, std::byte* strip, const Walk& walk) {
   T* const lanes = reinterpret_cast<T*>(strip);
-  Stored* element = reinterpret_cast<Stored*>(walk.first);
+  auto* element = reinterpret_cast<Stored*>(walk.first);
   const auto move = [](T& lane, Stored& stored) {
     if constexpr (Kind == Move::read) {
       lane = static_cast<T>(stored);

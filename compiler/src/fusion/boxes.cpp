@@ -66,8 +66,9 @@ class NestWriter {
   void end_box(bool is_whole) {
     for (auto& [write, y] : std::span(pending_).first(is_whole ? pending_.size() : 0)) {
       auto [same, end] = sums_.equal_range({write.to.array, write.to.offset});
-      same = std::find_if(same, end,
-                          [&](const auto& sum) { return nest.writes[sum.second].to == write.to; });
+      while (same != end && nest.writes[same->second].to != write.to) {
+        ++same;
+      }
       if (same != end) {
         Value& sum = nest.body.results[same->second];
         sum = formulas_.operation(loops::Opcode::add, sum, y);

@@ -433,8 +433,9 @@ class Fuser {
       for (; next != kept_.end() && next->loops_before == before; ++next) {
         program_.instructions.push_back(next->instruction);
       }
-      if (before < calls.size() && calls[before]) {
-        program_.instructions.push_back(*calls[before]);
+      if (const std::optional<Instruction> call =
+              before < calls.size() ? calls[before] : std::nullopt) {
+        program_.instructions.push_back(*call);
       }
     }
   }

@@ -24,8 +24,8 @@ struct Link {
   std::uint32_t node;  ///< A variable, or in a `Fusion` the number of a node.
   Position position;   ///< Along the axes of the `domain` of the node that has this link.
   /// Of a patch: the box that it covers.
-  Dims start{};
-  Dims count{};
+  Dims start{};  // NOLINT(readability-redundant-member-init)
+  Dims count{};  // NOLINT(readability-redundant-member-init)
 
   bool operator==(const Link&) const = default;
 };
@@ -46,12 +46,12 @@ struct Node {
 
   Kind kind = Kind::stored;
   DType dtype = DType::float64;
-  Shape shape{};
+  Shape shape{};  // NOLINT(readability-redundant-member-init)
   /// What the links run over: the shape, or for a sum and a scatter that of the terms.
-  Shape domain{};
+  Shape domain{};             // NOLINT(readability-redundant-member-init)
   std::vector<Link> links{};  // NOLINT(readability-redundant-member-init)
   /// Where a term of a sum or a scatter goes, in terms of the domain.
-  Position target{};
+  Position target{};     // NOLINT(readability-redundant-member-init)
   Index row_stride = 0;  ///< Of a gather or a scatter.
   bool adds = false;
   bool is_derivative = false;

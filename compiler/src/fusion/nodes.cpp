@@ -217,7 +217,7 @@ Translator::Nodes Translator::of_view(const Instruction& instruction, bool is_pe
   for (std::uint32_t k = 0; k < program_.output_count(instruction); ++k) {
     const ValueType& part = program_.type(instruction.output + k);
     if (!is_for_loops(instruction.output + k) &&
-        !(is_pending && fits_loops(part.dtype) && part.size > 0 && !part.shape.empty())) {
+        (!is_pending || !fits_loops(part.dtype) || part.size == 0 || part.shape.empty())) {
       return {};
     }
   }

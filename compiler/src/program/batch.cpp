@@ -117,8 +117,8 @@ class Batcher {
   void look_for_ties(const Instruction& instruction) {
     const Tensor a = get(instruction.fields[0]);
     const Tensor b = get(instruction.fields[1]);
-    const std::array is_tracked{(instruction.scalar.row & 1U) != 0,
-                                (instruction.scalar.row & 2U) != 0};
+    const std::array is_tracked{(instruction.scalar.row & 1U) != 0 && handle_of(a).id() != 0,
+                                (instruction.scalar.row & 2U) != 0 && handle_of(b).id() != 0};
     const CallSite& site = program_.sites[instruction.output];
     tell_tracers_of_comparison(a, b, is_tracked, &site);
     const Tensor left = peek(a);

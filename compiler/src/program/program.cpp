@@ -22,6 +22,8 @@ std::unique_ptr<Program> Program::copy() const {
   other->instructions = instructions;
   other->results = results;
   other->has_attached_rules = has_attached_rules;
+  other->has_rules_of_one_run = has_rules_of_one_run;
+  other->sites = sites;
   other->operands_ = operands_;
   other->types_ = types_;
   other->types_by_size_ = types_by_size_;

@@ -139,8 +139,10 @@ class Program {
   std::vector<Instruction> instructions;
   std::vector<Variable> results;
   std::vector<CallSite> sites;  ///< Of the comparisons.
-  /// Whether a tape around the trace would have recorded a rule that may hold values of its own.
+  /// Whether a tape around the trace would have recorded an `Attached` rule; and one that is of one
+  /// run.
   bool has_attached_rules = false;
+  bool has_rules_of_one_run = false;
 
  private:
   Instruction call(Callee callee, std::span<const Variable> inputs);

@@ -55,7 +55,7 @@ bool Block::take_formula(const Instruction& instruction, const Lowering& lowerin
     const bool is_cast = lowering.operand_dtype && operands.size() >= lowering.first_cast &&
                          *lowering.operand_dtype != program_.type(v).dtype;
     for (Value& x : operands.emplace_back(elements(v, type.shape))) {
-      x = is_cast ? formulas.converted(x, *lowering.operand_dtype) : x;
+      x = is_cast ? formulas.converted(x, lowering.operand_dtype.value_or(DType::float64)) : x;
     }
   }
   std::vector<Value> results(type.size);
@@ -126,6 +126,7 @@ bool Block::take_product(const Instruction& instruction, std::array<bool, 2> is_
     };
   };
   std::vector<Value> results;
+  results.reserve(lines[0] * lines[1]);
   for (Index i = 0; i < lines[0] * lines[1]; ++i) {
     results.push_back(
         kernels::inner_product<Term>(inner, line(0, i / lines[1]), line(1, i % lines[1]))

@@ -120,7 +120,7 @@ struct Scan : Nonlinear {
     for (std::size_t i = 0; i < first_capture(); ++i) {
       if (const Tensor& x = call.input(i); i < states || t[i]) {
         (i < states ? both.state : both.xs)
-            .push_back(t[i] ? cast(*t[i], x.dtype()) : zeros_like(x));
+            .push_back(cast(t[i].value_or(zeros_like(x)), x.dtype()));
       }
     }
     const auto step = [&](std::span<const Tensor> list) {

@@ -6,6 +6,7 @@
 #include <xtape/kernels/fail.hpp>
 
 #include "../arrays/executable.hpp"
+#include "../subprograms/pure.hpp"
 #include "budget.hpp"
 #include "trace.hpp"
 
@@ -44,12 +45,23 @@ const char* what_needs_ops(std::span<const Tensor> arguments) {
   for (const Scope* scope = thread_state.innermost_scope; scope != nullptr;
        scope = scope->outer()) {
     if (scope->storage() != nullptr) {
-      return "a Tape is recording, and may track what the function captures; compile the gradient";
+      return "a Tape is recording, and may track what the function captures; compile the gradient, "
+             "or if it captures nothing tracked, compile it as xtape::pure";
     }
   }
   return std::ranges::any_of(arguments, [](const Tensor& x) { return is_live(handle_of(x).id()); })
-             ? "an argument is tracked by a Tape"
+             ? "an argument is tracked by a Tape; compile the function as xtape::pure"
              : nullptr;
+}
+
+/// The same for a pure function, whose program can show its ops to all but these.
+const char* what_needs_function() {
+  bool is_needed = false;
+  each_observer([&](const Observer& observer) {
+    is_needed = is_needed || observer.needs_inputs() || !observer.overrides().empty();
+  });
+  return is_needed ? "a tool, such as DetectAnomaly or a GradientOverride, must see each op"
+                   : nullptr;
 }
 
 std::string describe_arguments(const Program& program, std::span<const Tensor> given) {
@@ -68,7 +80,7 @@ std::string describe_arguments(const Program& program, std::span<const Tensor> g
 }
 
 void require_agreement(const Leaves& replayed, const Leaves& eager) {
-  std::string difference = replayed.lengths == eager.lengths ? "" : "in their number";
+  std::string difference = replayed.form == eager.form ? "" : "in their number";
   for (std::size_t i = 0; i < eager.tensors.size() && difference.empty(); ++i) {
     difference = describe_difference(replayed.tensors[i], eager.tensors[i]);
     difference = difference.empty() ? "" : kernels::text("in result ", i, ", ", difference);
@@ -83,41 +95,27 @@ void require_agreement(const Leaves& replayed, const Leaves& eager) {
 
 class TraceCache {
  public:
-  Leaves call(const LeafFunction& f, std::span<const Tensor> arguments) {
-    if (const char* cause =
-            mode_ == CompileMode::off ? "XTAPE_COMPILE is off" : what_needs_ops(arguments)) {
+  explicit TraceCache(bool is_pure) : is_pure_(is_pure) {}
+
+  Leaves call(const LeafFunction& f, std::span<const Tensor> arguments, const Form& form) {
+    if (const char* cause = mode_ == CompileMode::off ? "XTAPE_COMPILE is off"
+                            : is_pure_                ? what_needs_function()
+                                                      : what_needs_ops(arguments)) {
       return run_eagerly(f, arguments, cause);
     }
     Candidates candidates;
-    const bool is_resting = find_candidates(arguments, candidates);
+    const bool is_resting = find_candidates(arguments, form, candidates);
     const Entry* failed = nullptr;
     for (const std::shared_ptr<Entry>& entry : candidates) {
       if (!entry) {
         break;
       }
-      if (!entry->executable) {
-        return run_eagerly(f, arguments, "the function cannot be replayed: ", entry->obstacle);
-      }
-      Leaves results;
-      bool holds = false;
-      try {
-        holds = entry->executable->run(arguments, results.tensors);
-      } catch (const Error& error) {
-        // The function may catch it, or else it words it best.
-        return run_eagerly(f, arguments, "an op of the replay threw an error: ",
-                           std::make_shared<Explanation>(Explanation{error.what(), std::nullopt}));
-      }
-      note_outcome(entry, holds);
-      if (holds) {
-        results.lengths = entry->lengths;
-        if (mode_ == CompileMode::check) {
-          require_agreement(results, f(arguments));
-        }
-        return results;
+      if (std::optional<Leaves> results = try_entry(entry, f, arguments, true)) {
+        return *std::move(results);
       }
       failed = failed != nullptr ? failed : entry.get();
     }
-    return is_resting ? run_resting(f, arguments) : add_trace(f, arguments, failed);
+    return is_resting ? run_resting(f, arguments) : add_trace(f, arguments, form, failed);
   }
 
   [[nodiscard]] CompileStats stats() const {
@@ -137,7 +135,10 @@ class TraceCache {
 
   [[nodiscard]] std::string program() const {
     const std::scoped_lock lock(mutex_);
-    return entries_[0] && entries_[0]->executable ? to_text(*entries_[0]->program) : "";
+    const Entry* last = entries_[0].get();
+    return last == nullptr || last->obstacle
+               ? ""
+               : to_text(last->pure ? last->pure->body().optimised() : *last->program);
   }
 
  private:
@@ -146,21 +147,59 @@ class TraceCache {
   using Detail = std::shared_ptr<const Explanation>;
 
   struct Entry {
-    std::unique_ptr<Program> program;  ///< Only its arguments, if there is an obstacle.
+    std::unique_ptr<Program> program;  ///< Only its arguments, unless it has the executable.
     std::unique_ptr<Executable> executable;
-    Detail obstacle;  ///< Why there is none.
-    kernels::PoolVector<std::size_t> lengths;
+    std::shared_ptr<const PureProgram> pure;  ///< In place of that.
+    Detail obstacle;                          ///< Why there is neither.
+    Form arguments;
+    Form results;
     std::vector<std::size_t> course;
     int trust = 1;  ///< It rises when the guards hold, and falls when they fail.
   };
   using Candidates = std::array<std::shared_ptr<Entry>, kMostTraces>;
 
+  /// Nothing if a guard fails.
+  std::optional<Leaves> try_entry(const std::shared_ptr<Entry>& entry, const LeafFunction& f,
+                                  std::span<const Tensor> arguments, bool is_replay) {
+    if (entry->obstacle) {
+      return run_eagerly(f, arguments, "the function cannot be replayed: ", entry->obstacle);
+    }
+    if (entry->pure && entry->pure->body().traced().has_rules_of_one_run &&
+        (thread_state.recording != nullptr || thread_state.is_tracing())) {
+      return run_eagerly(f, arguments,
+                         "a gradient within it may hold values of one call, as that of a root "
+                         "does; make a custom_gradient outside the function");
+    }
+    Leaves results;
+    bool holds = false;
+    try {
+      holds = entry->pure ? entry->pure->run(arguments, results.tensors)
+                          : entry->executable->run(arguments, results.tensors);
+    } catch (const Error& error) {
+      // The function may catch it, or else it words it best.
+      return run_eagerly(f, arguments, "an op of the replay threw an error: ",
+                         std::make_shared<Explanation>(Explanation{error.what(), std::nullopt}));
+    }
+    if (is_replay) {
+      note_outcome(entry, holds);
+    }
+    if (!holds) {
+      return std::nullopt;
+    }
+    results.form = entry->results;
+    if (mode_ == CompileMode::check && !thread_state.is_tracing()) {
+      require_agreement(results, is_pure_ ? run_pure(f, arguments) : f(arguments));
+    }
+    return results;
+  }
+
   /// Returns whether no trace may be made now.
-  bool find_candidates(std::span<const Tensor> arguments, Candidates& found) {
+  bool find_candidates(std::span<const Tensor> arguments, const Form& form, Candidates& found) {
     const std::scoped_lock lock(mutex_);
     const bool is_resting = budget_.is_resting();
     std::ranges::copy_if(entries_, found.begin(), [&](const std::shared_ptr<Entry>& entry) {
-      return entry && (!is_resting || entry->trust > 0) && entry->program->takes(arguments);
+      return entry && (!is_resting || entry->trust > 0) && entry->program->takes(arguments) &&
+             entry->arguments == form;
     });
     return is_resting;
   }
@@ -196,19 +235,26 @@ class TraceCache {
                        std::move(last));
   }
 
-  static std::shared_ptr<Entry> entry_for(Trace& found, std::span<const Tensor> arguments) {
+  [[nodiscard]] std::shared_ptr<Entry> entry_for(Trace& found,
+                                                 std::span<const Tensor> arguments) const {
     auto entry = std::make_shared<Entry>();
-    entry->executable = found.program ? optimise(*found.program) : nullptr;
+    entry->results = found.results.form;
+    entry->course = std::move(found.course);
+    entry->executable = found.program && !is_pure_ ? optimise(*found.program) : nullptr;
     if (entry->executable) {
       entry->program = std::move(found.program);
-      entry->lengths = found.results.lengths;
-      entry->course = std::move(found.course);
       return entry;
     }
-    entry->obstacle = std::make_shared<Explanation>(found.obstacle.value_or(
-        Explanation{kernels::text("a value has more than ", Executable::kMostElements,
-                                  " elements, or the small ones take more than 4 GiB"),
-                    std::nullopt}));
+    entry->pure = found.program && is_pure_
+                      ? std::make_shared<PureProgram>(std::move(found.program))
+                      : nullptr;
+    if (!entry->pure || !entry->pure->body().can_run()) {
+      entry->pure = nullptr;
+      entry->obstacle = std::make_shared<Explanation>(found.obstacle.value_or(
+          Explanation{kernels::text("a value has more than ", Executable::kMostElements,
+                                    " elements, or the small ones take more than 4 GiB"),
+                      std::nullopt}));
+    }
     entry->program = std::make_unique<Program>();
     for (const Tensor& x : arguments) {
       entry->program->arguments.push_back(entry->program->add_variable(x));
@@ -216,19 +262,36 @@ class TraceCache {
     return entry;
   }
 
-  Leaves add_trace(const LeafFunction& f, std::span<const Tensor> arguments, const Entry* failed) {
+  Leaves add_trace(const LeafFunction& f, std::span<const Tensor> arguments, const Form& form,
+                   const Entry* failed) {
     const Clock::time_point start = Clock::now();
+    const std::span<const std::size_t> course =
+        failed != nullptr ? failed->course : std::span<const std::size_t>();
     std::vector<Tensor> untracked;
-    std::ranges::transform(arguments, std::back_inserter(untracked), detached);
-    Trace found =
-        trace(f, untracked,
-              failed != nullptr ? TraceOptions{.earlier_course = failed->course} : TraceOptions());
-    std::shared_ptr<Entry> entry = entry_for(found, arguments);
+    std::ranges::transform(arguments.first(is_pure_ ? 0 : arguments.size()),
+                           std::back_inserter(untracked), detached);
+    Trace found = is_pure_ ? trace_pure(f, arguments, course)
+                           : trace(f, untracked, {.earlier_course = course});
+    const std::shared_ptr<Entry> entry = entry_for(found, arguments);
+    entry->arguments = form;
     std::ranges::transform(found.results.tensors, found.results.tensors.begin(), detached);
+    keep(entry, found, arguments, failed, Clock::now() - start);
+    if (!is_pure_) {
+      return std::move(found.results);
+    }
+    // The caller's tapes have seen nothing yet.
+    std::optional<Leaves> results = try_entry(entry, f, arguments, false);
+    return results
+               ? *std::move(results)
+               : run_eagerly(f, arguments,
+                             "a value that it reads differs in its rounding when it is replayed");
+  }
 
+  void keep(const std::shared_ptr<Entry>& entry, const Trace& found,
+            std::span<const Tensor> arguments, const Entry* failed, Clock::duration spent) {
     const std::scoped_lock lock(mutex_);
     ++stats_.traces;
-    budget_.note_trace(failed != nullptr, Clock::now() - start);
+    budget_.note_trace(failed != nullptr, spent);
     if (failed != nullptr) {
       last_failure_ = std::make_shared<Explanation>(found.departure.value_or(Explanation{
           "a derivative that the function reads differs in its rounding", std::nullopt}));
@@ -240,11 +303,11 @@ class TraceCache {
       last_failure_ = entry->obstacle;
     } else {
       std::ranges::rotate(entries_, entries_.end() - 1);
-      entries_[0] = std::move(entry);
+      entries_[0] = entry;
     }
-    return std::move(found.results);
   }
 
+  bool is_pure_;
   CompileMode mode_ = mode_from_environment();
   mutable std::mutex mutex_;
   Candidates entries_;  ///< From the one that was last used.
@@ -255,10 +318,11 @@ class TraceCache {
   Detail eager_detail_;
 };
 
-CompiledBase::CompiledBase() : cache_(std::make_shared<TraceCache>()) {}
+CompiledBase::CompiledBase(bool is_pure) : cache_(std::make_shared<TraceCache>(is_pure)) {}
 
-Leaves CompiledBase::call(const LeafFunction& f, std::span<const Tensor> arguments) const {
-  return cache_->call(f, arguments);
+Leaves CompiledBase::call(const LeafFunction& f, std::span<const Tensor> arguments,
+                          const Form& form) const {
+  return cache_->call(f, arguments, form);
 }
 CompileStats CompiledBase::stats() const { return cache_->stats(); }
 std::string CompiledBase::last_failed_guard() const { return cache_->last_failed_guard(); }

@@ -8,7 +8,10 @@
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/kernels/copy.hpp>
+#include <xtape/ops/conversions.hpp>
+#include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/logic.hpp>
+#include <xtape/ops/reductions.hpp>
 
 #include "../subprograms/stretch.hpp"
 #include "traced_ids.hpp"
@@ -93,6 +96,9 @@ class ProgramTracer final : public Tracer {
       for (const Tensor& y : trace_.results.tensors) {
         program().results.push_back(variable_or_constant(y));
       }
+      if (least_gap_) {
+        program().results.push_back(variable_or_constant(*least_gap_));
+      }
       assert(verify(program()).empty());
     }
     for (Slot slot = 0; options_.is_stretch && slot < thread_state.recording->size(); ++slot) {
@@ -158,6 +164,8 @@ class ProgramTracer final : public Tracer {
     const SweepPolicy policy = is_paused() ? SweepPolicy::none : op.policy;
     program().has_attached_rules |=
         policy != SweepPolicy::none && primitive.arity(inputs.size()) != inputs.size();
+    program().has_rules_of_one_run |=
+        policy != SweepPolicy::none && primitive.properties().is_of_one_run;
     const char* name = thread_state.composition != nullptr ? thread_state.composition : op.name;
     if (departs((outputs.empty() ? 0 : hash_of(outputs[0].shape())) + (is_plain ? 1 : 0))) {
       const bool is_algebra =
@@ -230,8 +238,27 @@ class ProgramTracer final : public Tracer {
                                                           (is_tracked[1] ? 2 : 0))},
               .fields = {variable_or_constant(a), variable_or_constant(b)},
               .output = static_cast<Variable>(program().sites.size() - 1)});
+      if (options_.is_pure) {
+        narrow_gap(a, b, is_tracked);
+      }
     } else if (outer() != nullptr && !keeps_to_itself(a) && !keeps_to_itself(b)) {
       outer()->note_comparison(a, b, is_tracked, site);
+    }
+  }
+
+  void narrow_gap(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked) {
+    const Scope pause(Scope::Kind::pause);
+    Tensor gap = abs(cast<double>(a) - b);
+    gap = is_tracked[0] ? minimum(gap, abs(a)) : gap;
+    gap = is_tracked[1] ? minimum(gap, abs(b)) : gap;
+    gap = gap.rank() > 0 ? min(gap) : gap;
+    least_gap_ = least_gap_ ? minimum(*least_gap_, gap) : gap;
+  }
+
+  void note_adaptation(const char* what, bool is_lasting) override {
+    if (options_.is_pure && !trace_.obstacle) {
+      trace_.is_obstacle_lasting = is_lasting;
+      give_up({what, CallSite()});
     }
   }
 
@@ -344,6 +371,7 @@ class ProgramTracer final : public Tracer {
 
   Trace& trace_;
   TraceOptions options_;
+  std::optional<Tensor> least_gap_;  ///< How near any comparison has come to a tie.
   std::uint32_t guard_count_ = 0;
   Variable last_guarded_ = kNoVariable;
   Index guarded_bytes_ = 0;

@@ -41,7 +41,7 @@ struct Trace {
 
 struct TraceOptions {
   /// Of a trace that has failed to hold. A replay need not know where: this run will find it.
-  std::span<const std::size_t> earlier_course{};
+  std::span<const std::size_t> earlier_course{};  // NOLINT(readability-redundant-member-init)
   /// Whether the rest of the function runs untraced, once there is an obstacle or the trace is too
   /// large.
   bool gives_up = true;
@@ -52,6 +52,9 @@ struct TraceOptions {
   bool is_stretch = false;
   /// Whether it keeps comparisons, so that the tape around it can learn of each example's ties.
   bool keeps_comparisons = false;
+  /// Whether the program must stand for the function under any tapes. If it has comparisons, it
+  /// gets one more result, which is positive unless one of them may be a tie.
+  bool is_pure = false;
 };
 
 /// It may be false for two that broadcast differently.

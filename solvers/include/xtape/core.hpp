@@ -8,6 +8,7 @@
 #include <xtape/closeness.hpp>
 #include <xtape/compile.hpp>
 #include <xtape/derivatives.hpp>
+#include <xtape/external.hpp>
 #include <xtape/implicit.hpp>
 #include <xtape/ode.hpp>
 #include <xtape/ops.hpp>
@@ -20,5 +21,6 @@
 #include <xtape/scan.hpp>
 #include <xtape/solvers.hpp>
 #include <xtape/sparse_derivatives.hpp>
+#include <xtape/structures.hpp>
 #include <xtape/tape.hpp>
 #include <xtape/version.hpp>

@@ -75,6 +75,8 @@ class UserGradient {
   template <GradientClosure F, TangentClosure... J>
   static std::shared_ptr<const UserGradient> of(F closure, J... tangent_closure) {
     auto rules = std::make_shared<UserGradient>();
+    rules->is_of_one_run =
+        thread_state.is_tracing() && !(std::is_empty_v<F> && ... && std::is_empty_v<J>);
     rules->vjp = giving_list(std::move(closure));
     ((rules->jvp = giving_list(std::move(tangent_closure))), ...);
     return rules;
@@ -82,6 +84,7 @@ class UserGradient {
 
   std::function<std::vector<Tensor>(const GradientContext&)> vjp;
   std::function<std::vector<Tensor>(const TangentContext&)> jvp;  ///< It may be empty.
+  bool is_of_one_run = false;  ///< Whether the closures may have captured values of a trace.
 
  private:
   template <class F>

@@ -38,6 +38,23 @@ bool is_true(const Tensor& condition);
 
 }  // namespace detail
 
+/// The elements of a tensor, row-major and read-only. It keeps them alive, and as they were.
+template <detail::Number T>
+class Elements {
+ public:
+  /// For the library's own use.
+  explicit Elements(kernels::Array contiguous) : array_(std::move(contiguous)) {}
+
+  [[nodiscard]] const T* data() const { return reinterpret_cast<const T*>(array_.data()); }
+  [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(array_.size()); }
+  [[nodiscard]] const T* begin() const { return data(); }
+  [[nodiscard]] const T* end() const { return data() + size(); }
+  const T& operator[](std::size_t i) const { return data()[i]; }
+
+ private:
+  kernels::Array array_;
+};
+
 /// An array of any rank and dtype, with value semantics: copies share their elements, and a
 /// write copies them first. The default tensor, and a moved-from one, is the scalar 0.0.
 class Tensor : detail::lookup::Anchor {
@@ -165,6 +182,16 @@ class Tensor : detail::lookup::Anchor {
   template <detail::Number T = double>
   [[nodiscard]] auto array() const {
     return detail::Xtensor<T>::from_array(detail::leave_tape(*this, dtype_of<T>, false));
+  }
+
+  /// The elements, which are copied only if their layout or their dtype differs. The tape cannot
+  /// follow them.
+  template <detail::Number T = double>
+  [[nodiscard]] Elements<T> elements() const {
+    static_assert(sizeof(T) == sizeof(kernels::Stored<T>) &&
+                      std::is_signed_v<T> == std::is_signed_v<kernels::Stored<T>>,
+                  "elements: no dtype has this type");
+    return Elements<T>(detail::leave_tape(*this, dtype_of<T>, false));
   }
 
   /// Whether the one element is not zero. More or fewer elements throw ShapeError.

@@ -42,7 +42,7 @@ struct Lowering {
   std::uint8_t row = 0;
   double (*function)(double a, double b) = nullptr;
   double (*ternary)(double a, double b, double c) = nullptr;
-  kernels::AxisSet axes{};
+  kernels::AxisSet axes{};                 // NOLINT(readability-redundant-member-init)
   std::array<std::uint8_t, 2> row_axes{};  ///< The first that rows are chosen along, and the end.
   std::array<bool, 2> is_flipped{};        ///< For each factor, of which a vector is a row.
   kernels::Algebra algebra{};

@@ -94,6 +94,8 @@ struct Attached : Nonlinear {
   static constexpr auto kBatching = Batching::broadcasts;
   static constexpr auto kLowersTo = Lowering::Kind::passes;
   std::size_t arity = 0;  ///< How many inputs come before them.
+  /// Whether its rules may hold values of the run that attached them, and so serve no other.
+  bool is_of_one_run = true;
 
   [[nodiscard]] std::vector<Tensor> eval(std::span<Operand> x) const {
     std::vector<Tensor> results;
@@ -173,6 +175,7 @@ class Primitive {
     bool moves;
     bool rounds_as_whole;
     bool broadcasts;
+    bool is_of_one_run;     ///< As in `Attached`.
     double relative_error;  ///< Of a result that is less accurate than its dtype; or else 0.
   };
 
@@ -331,10 +334,15 @@ class PrimitiveOf final : public Primitive {
     if constexpr (std::derived_from<P, Inexact>) {
       error = p_.relative_error;
     }
+    bool is_of_one_run = false;
+    if constexpr (std::derived_from<P, Attached>) {
+      is_of_one_run = p_.is_of_one_run;
+    }
     return {.is_linear = std::derived_from<P, Linear>,
             .moves = std::derived_from<P, Move>,
             .rounds_as_whole = P::kRoundsAsWhole,
             .broadcasts = P::kBatching == Batching::broadcasts,
+            .is_of_one_run = is_of_one_run,
             .relative_error = error};
   }
 

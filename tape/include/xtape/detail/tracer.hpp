@@ -48,6 +48,9 @@ class Tracer {
   virtual void note_alias(Tag /*known*/, Tag /*alias*/) {}
   /// Something has happened that no replay of the ops would repeat.
   virtual void note_effect(const char* /*what*/) {}
+  /// What runs now depends on which derivatives are being taken: for all arguments, or only for
+  /// these.
+  virtual void note_adaptation(const char* /*what*/, bool /*is_lasting*/) {}
   /// `f` of each of `examples` along the first axis, if the tracer has a better way than a loop.
   virtual std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& /*f*/,
                                     const Tensor& /*examples*/) {
@@ -91,6 +94,7 @@ void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tenso
 void tell_tracers_of_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
                                 const CallSite* site);
 void tell_tracers_of_effect(const char* what);
+void tell_tracers_of_adaptation(const char* what, bool is_lasting);
 
 /// Gives a value a new id, which stays the same value to any tracer.
 inline void change_id(Handle& handle, Tag id) {

@@ -1,0 +1,63 @@
+#include <xtape/detail/apply.hpp>
+#include <xtape/detail/captures.hpp>
+#include <xtape/detail/scope.hpp>
+#include <xtape/detail/unrecorded.hpp>
+#include <xtape/external.hpp>
+
+namespace xtape::detail {
+namespace {
+
+struct External : Nonlinear {
+  static constexpr auto kBatching = Batching::one_by_one;
+  struct Definition {
+    LeafFunction f;
+    std::optional<Form> form;  ///< Of the first results, and not written again.
+  };
+  std::shared_ptr<Definition> definition;
+
+  [[nodiscard]] std::vector<Tensor> eval(std::span<Operand> x) const {
+    kernels::PoolVector<Tensor> inputs;
+    for (const Operand& input : x) {
+      inputs.emplace_back(peek(*input));
+    }
+    Captures captures;
+    const Scope pause(Scope::Kind::pause, &captures);
+    Leaves results = [&] {
+      const UserCode user_code;
+      return definition->f(inputs);
+    }();
+    for (Tensor& y : results.tensors) {
+      slot_of(nullptr, y);  // It may be a capture itself.
+      y = kernels::Array(value_of(y));
+    }
+    if (!captures.tensors().empty()) {
+      kernels::fail<TapeError>("the function uses a tracked tensor of shape ",
+                               captures.tensors()[0].shape(), " that is not among its arguments");
+    }
+    if (!definition->form) {
+      definition->form = results.form;
+    } else if (*definition->form != results.form) {
+      kernels::fail<ShapeError>("the function gives other numbers of results than at first");
+    }
+    return results.take_list();
+  }
+
+  [[noreturn]] static void refuse() {
+    throw UnrecordedError(
+        "external: the function has no derivative; give it one with custom_gradient");
+  }
+  [[noreturn]] static void vjp(std::span<Tensor> /*g*/, Sink& /*sink*/) { refuse(); }
+  [[noreturn]] static std::vector<Tensor> jvp(const Call& /*call*/, Tangents /*t*/) { refuse(); }
+};
+
+}  // namespace
+
+Leaves run_external(LeafFunction f, std::span<const Tensor> arguments) {
+  const auto definition =
+      std::make_shared<External::Definition>(External::Definition{std::move(f), std::nullopt});
+  const std::vector<Tensor> results = apply_to_list({"external", SweepPolicy::fallible},
+                                                    External{.definition = definition}, arguments);
+  return {{results.begin(), results.end()}, definition->form.value_or(Form())};
+}
+
+}  // namespace xtape::detail

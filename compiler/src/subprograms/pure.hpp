@@ -1,0 +1,60 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <xtape/compile.hpp>
+
+#include "../trace/trace.hpp"
+#include "body.hpp"
+
+namespace xtape::detail {
+
+/// Runs `f` for a program that stands for it under any tapes. No tape or tool of the caller's sees
+/// that run, and its results are constants. Throws TapeError if `f` uses a tracked capture.
+Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
+                 std::span<const std::size_t> earlier_course);
+
+/// The results of `f`, unrecorded. It throws as `trace_pure` does.
+Leaves run_pure(const LeafFunction& f, std::span<const Tensor> arguments);
+
+/// A trace of a pure function, as one op.
+class PureProgram : public std::enable_shared_from_this<PureProgram> {
+ public:
+  explicit PureProgram(std::unique_ptr<Program> program);
+
+  /// Runs it for the present tapes and tracers. Returns false if a guard fails.
+  bool run(std::span<const Tensor> arguments, kernels::PoolVector<Tensor>& results) const;
+
+  /// Which derivative is wanted: its kind, and then a flag for each input and each output.
+  using Request = kernels::PoolVector<std::uint8_t>;
+  /// `rule` of `arguments`, as a pure compiled function too. Each request has its own traces.
+  [[nodiscard]] Leaves derive(const Request& request, const ListFunction& rule,
+                              std::span<const Tensor> arguments) const;
+
+  [[nodiscard]] const Body& body() const { return body_; }
+  [[nodiscard]] std::size_t result_count() const { return result_count_; }
+
+ private:
+  struct Derivative : CompiledBase {
+    explicit Derivative(Request asked) : CompiledBase(true), request(std::move(asked)) {}
+    using CompiledBase::call;
+
+    Request request;
+  };
+
+  bool run_by_ops(std::span<const Tensor> arguments, kernels::PoolVector<Tensor>& results) const;
+  /// For a single result: that, and then its gradients in the tracked arguments.
+  bool run_with_gradients(std::span<const Tensor> arguments, const Request& tracked,
+                          kernels::PoolVector<Tensor>& found) const;
+
+  std::unique_ptr<Program> with_comparisons_;  ///< Null if there are none.
+  Body body_;
+  std::size_t result_count_;
+  Op op_;
+  bool has_guards_;
+  mutable std::atomic<bool> finds_gradients_at_once_;
+  mutable std::mutex mutex_;
+  mutable std::list<Derivative> derivatives_;
+};
+
+}  // namespace xtape::detail
