@@ -251,7 +251,7 @@ class LevenbergMarquardt {
                   .value_or(slopes_);
     const Tensor is_fixed = !domain.is_free(at_.x, 1.0) && !domain.is_free(at_.x, -1.0);
     const Tensor is_known = is_fixed || expand_dims(is_fixed, 1);
-    const Index fixed_count = sum(is_fixed).item<Index>();
+    const auto fixed_count = sum(is_fixed).item<Index>();
     const Index freedom = at_.residuals.size() - at_.x.size() + fixed_count;
     if (freedom <= 0 || !std::isfinite(at_.cost) || !slopes_.is_finite()) {
       return where(is_known, 0.0, std::numeric_limits<double>::infinity());

@@ -13,27 +13,48 @@ namespace xtape {
 
 using kernels::fail;
 
-bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) {
-  detail::tell_tracers_of_effect("an optimizer's step changes its state");
-  if (gradients.size() != parameters.size() ||
-      (count_ > 0 && memories_.size() != parameters.size())) {
-    fail<ShapeError>("step: there are ", parameters.size(), " parameters and ", gradients.size(),
-                     " gradients, and earlier steps had ", memories_.size());
+namespace {
+
+/// `shapes` are those that earlier steps had, if there were any.
+void require_steps(const char* name, std::span<const Tensor> parameters,
+                   std::span<const Tensor> gradients,
+                   const std::optional<std::vector<Shape>>& shapes) {
+  if (gradients.size() != parameters.size() || (shapes && shapes->size() != parameters.size())) {
+    fail<ShapeError>(name, ": there are ", parameters.size(), " parameters and ", gradients.size(),
+                     " gradients, and earlier steps had ", shapes ? shapes->size() : 0);
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    const Shape& shape = count_ > 0 ? memories_[i][0].shape() : parameters[i].shape();
+    const Shape& shape = shapes ? (*shapes)[i] : parameters[i].shape();
     if (parameters[i].shape() != shape || gradients[i].shape() != shape) {
-      fail<ShapeError>("step: parameter ", i, " has shape ", parameters[i].shape(),
+      fail<ShapeError>(name, ": parameter ", i, " has shape ", parameters[i].shape(),
                        " and its gradient ", gradients[i].shape(), ", but both must have ", shape);
     }
     if (!is_real(parameters[i].dtype()) || !is_real(gradients[i].dtype())) {
-      fail<TypeError>("step: parameter ", i, " is ", parameters[i].dtype(), " and its gradient ",
+      fail<TypeError>(name, ": parameter ", i, " is ", parameters[i].dtype(), " and its gradient ",
                       gradients[i].dtype(), ", but both must be float32 or float64");
     }
   }
+}
+
+Tensor are_finite(std::span<const Tensor> gradients) {
+  Tensor zero = 0.0;
+  for (const Tensor& g : gradients) {
+    zero += sum(stop_gradient(g) * 0);
+  }
+  return zero == 0;
+}
+
+}  // namespace
+
+bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) {
+  detail::tell_tracers_of_effect("an optimizer's step changes its state; take update");
+  std::vector<Shape> shapes;
+  std::ranges::transform(memories_, std::back_inserter(shapes),
+                         [](const Memory& memory) { return memory[0].shape(); });
+  require_steps("step", parameters, gradients,
+                count_ > 0 ? std::optional(std::move(shapes)) : std::nullopt);
   const NoGrad pause;
-  if (!std::ranges::all_of(gradients,
-                           [](const Tensor& g) { return isfinite(sum(g * 0)).item<bool>(); })) {
+  if (!are_finite(gradients)) {
     return false;
   }
   for (std::size_t i = memories_.size(); i < parameters.size(); ++i) {
@@ -47,6 +68,60 @@ bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) 
     parameters[i] -= change(cast(gradients[i], parameters[i].dtype()), memories_[i], count_);
   }
   return true;
+}
+
+const detail::Leaves& Optimizer::leaves_like(const detail::Leaves& parameters,
+                                             const detail::Leaves& gradient) {
+  if (parameters.form != gradient.form) {
+    fail<ShapeError>(
+        "step: the parameters and their gradient differ in their keys, or in the lengths of their "
+        "vectors");
+  }
+  return gradient;  // NOLINT(bugprone-return-const-ref-from-parameter): it lasts as long as the
+                    // call.
+}
+
+std::vector<Tensor> Optimizer::state_for(std::span<const Tensor> parameters) {
+  std::vector<Tensor> state{Index{0}};
+  for (const Tensor& x : parameters) {
+    state.insert(state.end(), 2, zeros(x.shape(), x.dtype()));
+  }
+  return state;
+}
+
+void Optimizer::advance(std::span<Tensor> parameters, std::span<const Tensor> gradients,
+                        std::span<Tensor> state) const {
+  if (state.size() != (2 * parameters.size()) + 1 || state[0].rank() != 0) {
+    fail<ShapeError>("update: the state has ", state.size(),
+                     " tensors, but needs a count, and two for each of ", parameters.size(),
+                     " parameters; take initial_state");
+  }
+  for (const std::size_t part : {1, 2}) {
+    std::vector<Shape> shapes(parameters.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      shapes[i] = state[(2 * i) + part].shape();
+    }
+    require_steps("update", parameters, gradients, shapes);
+  }
+  const Tensor moves = are_finite(gradients);
+  const Tensor count = state[0] + 1;
+  state[0] = where(moves, count, state[0]);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const DType dtype = parameters[i].dtype();
+    const std::span<Tensor> kept = state.subspan((2 * i) + 1, 2);
+    Memory memory{cast(kept[0], dtype), cast(kept[1], dtype)};
+    const Memory before = memory;
+    parameters[i] =
+        where(moves, parameters[i] - change_by_ops(cast(gradients[i], dtype), memory, count),
+              parameters[i]);
+    std::ranges::transform(
+        memory, before, kept.begin(),
+        [&](const Tensor& next, const Tensor& last) { return where(moves, next, last); });
+  }
+}
+
+Tensor Optimizer::change_by_ops(const Tensor& gradient, Memory& memory, const Tensor& count) const {
+  return change(gradient, memory, count.item<Index>());
 }
 
 std::vector<Tensor> Optimizer::state() const {
@@ -66,7 +141,7 @@ void Optimizer::set_state(const TensorList& state) {
   }
   // A file may have turned it into a floating number, or into a vector of one.
   const double count = state[0].size() == 1 && !is_complex(state[0].dtype()) ? state[0].item() : -1;
-  if (!(count >= 0 && count < 0x1p53) || count != std::floor(count)) {
+  if (count < 0 || count >= 0x1p53 || count != std::floor(count)) {
     fail<ShapeError>("set_state: tensor 0, of ", state[0].dtype(), state[0].shape(),
                      ", must be a count: one whole number that is not negative");
   }
@@ -91,13 +166,23 @@ Tensor Sgd::change(const Tensor& gradient, Memory& memory, Index /*count*/) cons
   return options.learning_rate * velocity;
 }
 
+Tensor Sgd::change_by_ops(const Tensor& gradient, Memory& memory, const Tensor& /*count*/) const {
+  return change(gradient, memory, 0);
+}
+
 Tensor Adam::change(const Tensor& gradient, Memory& memory, Index count) const {
+  return change_by_ops(gradient, memory, count);
+}
+
+Tensor Adam::change_by_ops(const Tensor& gradient, Memory& memory, const Tensor& count) const {
   auto& [first, second] = memory;
   first += (1 - options.beta1) * (gradient - first);
   second += (1 - options.beta2) * (square(gradient) - second);
-  const auto steps = static_cast<double>(count);
-  const double rate = options.learning_rate / (1 - std::pow(options.beta1, steps));
-  return rate * first / (sqrt(second / (1 - std::pow(options.beta2, steps))) + options.epsilon);
+  const Tensor steps = cast<double>(count);
+  const Tensor rate =
+      cast(options.learning_rate / (1 - pow(options.beta1, steps)), gradient.dtype());
+  return rate * first /
+         (sqrt(second / cast(1 - pow(options.beta2, steps), gradient.dtype())) + options.epsilon);
 }
 
 Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,

@@ -42,6 +42,18 @@ class UnitRandom {
   std::mt19937_64 engine_;
 };
 
+/// `draw` of the number in a seed, as an op.
+template <class Draw>
+Tensor seeded(const char* name, const Tensor& seed, const Draw& draw) {
+  const kernels::OpName named(name);
+  if (!is_integer(seed.dtype())) {
+    fail<TypeError>("seed must be an integer, but is ", seed.dtype());
+  }
+  detail::require_rank(seed, 0, "seed");
+  return detail::compute(
+      {name}, [draw](const Tensor& given) { return draw(given.item<Index>()); }, seed);
+}
+
 }  // namespace
 
 Tensor zeros(const Shape& shape, DType dtype) {
@@ -130,6 +142,16 @@ Tensor random_normal(const Shape& shape, Integer seed, double mean, double devia
     return mean + (deviation * radius * std::cos(2 * std::numbers::pi * draw()));
   };
   return kernels::cast(generate(shape, box_muller), dtype);
+}
+
+Tensor seeded_uniform(const Shape& shape, Operand seed, double low, double high, DType dtype) {
+  return seeded("seeded_uniform", *seed,
+                [=](Index number) { return random_uniform(shape, number, low, high, dtype); });
+}
+
+Tensor seeded_normal(const Shape& shape, Operand seed, double mean, double deviation, DType dtype) {
+  return seeded("seeded_normal", *seed,
+                [=](Index number) { return random_normal(shape, number, mean, deviation, dtype); });
 }
 
 }  // namespace xtape

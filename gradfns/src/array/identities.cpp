@@ -41,12 +41,22 @@ struct CheckNumerics : Nonlinear {
   }
 };
 
+XTAPE_SHARED_OP(kCopy, "copy", plain);
+
+struct Copy : detail::Move {
+  static constexpr auto kBatching = detail::Batching::broadcasts;
+
+  static Tensor eval(const Array& x) { return kernels::copy(x); }
+  static void vjp(Tensor g, detail::Sink& sink) { sink.add(0, std::move(g)); }
+};
+
 }  // namespace
 
 Tensor detail::alias(const Op& op, const Tensor& x) { return apply(op, detail::Identity(), x); }
 
 Tensor identity(const Tensor& x) { return detail::alias(kIdentity, x); }
 Tensor ref_identity(const Tensor& x) { return detail::alias(kRefIdentity, x); }
+Tensor copy(Operand x) { return apply(kCopy, Copy(), *x); }
 Tensor stop_gradient(const Tensor& x) { return detail::alias(kStopGradient, x); }
 Tensor constant(const Tensor& value) { return detail::alias(kConstant, value); }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 #include <vector>
-#include <xtape/operand.hpp>
+#include <xtape/detail/leaves.hpp>
 
 namespace xtape {
 
@@ -18,6 +18,36 @@ class Optimizer {
   /// The same, for one parameter.
   bool step(Tensor& parameter, const Tensor& gradient) { return step({&parameter, 1}, gradient); }
 
+  /// The same, for a structure.
+  template <detail::NestedStructure P>
+  bool step(P& parameters, const P& gradient) {
+    detail::Leaves all = detail::leaves_of(parameters);
+    const bool has_moved = step(all.tensors, leaves_like(all, detail::leaves_of(gradient)).tensors);
+    parameters = detail::restored<P>(std::move(all));
+    return has_moved;
+  }
+
+  /// These two keep nothing in the optimizer, and so they compile. The state is that of `state()`.
+  template <class P>
+  [[nodiscard]] std::vector<Tensor> initial_state(const P& parameters) const {
+    if constexpr (detail::are_arguments<P>()) {
+      return state_for(detail::leaves_of(parameters).tensors);
+    }
+  }
+  /// A pair of the next parameters and the next state, which are the same as before if a gradient
+  /// has a NaN or an infinity. A tape records it.
+  template <class P, class Gradient = P>
+  [[nodiscard]] auto update(const P& parameters, const Gradient& gradient,
+                            std::vector<Tensor> state) const {
+    if constexpr (detail::are_arguments<P, Gradient>()) {
+      detail::Leaves all = detail::leaves_of(parameters);
+      const detail::Leaves slopes = detail::leaves_of(gradient);
+      advance(all.tensors, (std::same_as<P, Gradient> ? leaves_like(all, slopes) : slopes).tensors,
+              state);
+      return std::pair(detail::restored<P>(std::move(all)), std::move(state));
+    }
+  }
+
   /// All that it remembers: the count of steps, and two averages for each parameter.
   [[nodiscard]] std::vector<Tensor> state() const;
   /// Takes that back. With the same options, it then makes the same steps to the bit.
@@ -30,8 +60,18 @@ class Optimizer {
   /// What to subtract from a parameter at step `count`, the first being 1.
   [[nodiscard]] virtual Tensor change(const Tensor& gradient, Memory& memory,
                                       Index count) const = 0;
+  /// The same for a count that is a tensor. By default it reads that, and so does not compile.
+  [[nodiscard]] virtual Tensor change_by_ops(const Tensor& gradient, Memory& memory,
+                                             const Tensor& count) const;
 
  private:
+  /// Returns `gradient`, or throws if its form differs.
+  static const detail::Leaves& leaves_like(const detail::Leaves& parameters,
+                                           const detail::Leaves& gradient);
+  static std::vector<Tensor> state_for(std::span<const Tensor> parameters);
+  void advance(std::span<Tensor> parameters, std::span<const Tensor> gradients,
+               std::span<Tensor> state) const;
+
   std::vector<Memory> memories_;
   Index count_ = 0;
 };
@@ -51,6 +91,8 @@ class Sgd final : public Optimizer {
 
  private:
   [[nodiscard]] Tensor change(const Tensor& gradient, Memory& memory, Index count) const override;
+  [[nodiscard]] Tensor change_by_ops(const Tensor& gradient, Memory& memory,
+                                     const Tensor& count) const override;
 };
 
 /// Options of `Adam`.
@@ -70,6 +112,8 @@ class Adam final : public Optimizer {
 
  private:
   [[nodiscard]] Tensor change(const Tensor& gradient, Memory& memory, Index count) const override;
+  [[nodiscard]] Tensor change_by_ops(const Tensor& gradient, Memory& memory,
+                                     const Tensor& count) const override;
 };
 
 }  // namespace xtape

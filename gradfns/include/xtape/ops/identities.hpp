@@ -1,7 +1,7 @@
 #pragma once
 
 #include <string_view>
-#include <xtape/tensor.hpp>
+#include <xtape/operand.hpp>
 
 // Ops that return their input's value.
 namespace xtape {
@@ -10,6 +10,9 @@ namespace xtape {
 Tensor identity(const Tensor& x);
 /// The same as `identity`, since a tensor has value semantics.
 Tensor ref_identity(const Tensor& x);
+/// `x` in memory of its own, with its gradient. A slice keeps all of its parent alive, and this
+/// does not.
+Tensor copy(Operand x);
 /// `x`, as a constant.
 Tensor stop_gradient(const Tensor& x);
 /// A constant from a number, braces, an xtensor expression or a tensor.
