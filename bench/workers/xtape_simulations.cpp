@@ -18,14 +18,16 @@ auto as_loop(Index steps) {
   };
 }
 auto as_checkpointed_loop(Index steps) {
-  return [=](const auto& step, auto state) { return xtape::checkpointed_loop(steps, state, step); };
+  return [=](const auto& step, auto state) {
+    return xtape::checkpointed_loop(steps, std::move(state), step);
+  };
 }
 auto as_scan(Index steps, xtape::ScanOptions options = {}) {
   return [=](const auto& step, auto state) {
-    const auto with_no_output = [step](auto given) {
-      return std::pair(step(std::move(given)), std::tuple());
+    const auto with_no_output = [step](auto&& given) {
+      return std::pair(step(std::forward<decltype(given)>(given)), std::tuple());
     };
-    return xtape::scan(with_no_output, state, steps, options).first;
+    return xtape::scan(with_no_output, std::move(state), steps, options).first;
   };
 }
 

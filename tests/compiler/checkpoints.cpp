@@ -38,7 +38,7 @@ TEST_CASE("under vmap the tape keeps no more for each example than it does for o
   const Tensor starts = random_uniform({8, 1000}, 1);
   const auto [for_one, slopes] = bytes_for(loss, starts(5));
   const auto [for_all, all_slopes] = bytes_for(vmap(loss), starts);
-  CHECK(for_all < 2 * 8 * for_one);
+  CHECK(for_all < for_one * 2 * 8);
   CHECK_THAT(all_slopes(5), IsClose(slopes));
 }
 
