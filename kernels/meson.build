@@ -69,6 +69,7 @@ layers += static_library(
     'src/rows.cpp',
     'src/scalar_math.cpp',
     'src/scan.cpp',
+    'src/schur.cpp',
     'src/shape.cpp',
     'src/small_algebra.cpp',
     'src/softmax.cpp',

@@ -8,6 +8,8 @@
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/sparse_factors.hpp>
 
+#include "schur.hpp"
+
 namespace xtape::kernels {
 namespace {
 
@@ -249,6 +251,7 @@ struct NormalEquations::State {
   std::vector<int> by_column;  ///< The entries.
   Sparse lower;
   Ldlt ldlt;
+  std::optional<SchurFactors> schur;  ///< In its place.
 
   /// Calls `visit(row, entry, other)` for each product in a column of the lower triangle. For an
   /// entry of the border, `other` is negative.
@@ -269,6 +272,10 @@ struct NormalEquations::State {
   [[nodiscard]] Vector solve(const Vector& b) const {
     Vector padded = Vector::Zero(lower.rows());
     padded.head(columns) = b;
+    if (schur) {
+      schur->solve_in_place({padded.data(), padded.data() + columns});
+      return padded;
+    }
     const Vector x = ldlt.solve(padded);
     return x.head(columns);
   }
@@ -315,7 +322,14 @@ NormalEquations::NormalEquations(const Array& indices, Index columns)
     }
   }
   s.lower.finalize();
-  s.ldlt.analyzePattern(s.lower);
+  if (order == columns) {
+    s.schur =
+        SchurFactors::plan({s.lower.outerIndexPtr(), s.lower.outerIndexPtr() + order + 1},
+                           {s.lower.innerIndexPtr(), s.lower.innerIndexPtr() + s.lower.nonZeros()});
+  }
+  if (!s.schur) {
+    s.ldlt.analyzePattern(s.lower);
+  }
 }
 
 NormalEquations::~NormalEquations() = default;
@@ -335,6 +349,10 @@ void NormalEquations::set_values(const Array& values) {
 }
 
 bool NormalEquations::factorise(double damping) {
+  if (std::optional<SchurFactors>& schur = state_->schur) {
+    return schur->factorise(
+        {state_->lower.valuePtr(), state_->lower.valuePtr() + state_->lower.nonZeros()}, damping);
+  }
   state_->ldlt.setShift(damping);
   for (Index border = state_->columns; border < state_->lower.rows(); ++border) {
     state_->lower.coeffRef(border, border) = -1 - damping;
