@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 #include <xtape/detail/rounding.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
@@ -103,10 +104,11 @@ class LevenbergMarquardt {
 
   /// Nothing if there is a way on after all.
   std::optional<Stop> reconsidered(Stop stop) {
-    const detail::Doubt doubt = std::exchange(has_failed_to_step_, false) && stop == Stop::converged
+    const detail::Doubt doubt = std::exchange(may_be_at_kink_, false) && stop == Stop::converged
                                     ? detail::Doubt::kinks
                                     : detail::Doubt::ties;
-    if (stop == Stop::callback || stop == Stop::iteration_limit) {
+    if (stop == Stop::callback || stop == Stop::iteration_limit ||
+        (doubt == detail::Doubt::ties && !has_tie_)) {
       return stop;
     }
     const std::optional<Tensor> lower = detail::find_descent(monitor_, half_cost_, at_.x, doubt);
@@ -120,7 +122,9 @@ class LevenbergMarquardt {
   }
 
   void find_slopes() {
+    const detail::TieWatch watch;
     slopes_ = finder_.at(monitor_.in_users_form(at_.x));
+    has_tie_ = !watch.ties.empty();
     if (const std::optional<Tensor> inside =
             slopes_.is_finite() ? std::nullopt : monitor_.domain().just_inside(at_.x)) {
       slopes_ = finder_.at(monitor_.in_users_form(*inside));
@@ -154,7 +158,7 @@ class LevenbergMarquardt {
       return monitor_.advance(at_.x, at_.cost);
     }
     if (is_at_rounding()) {
-      has_failed_to_step_ = true;
+      may_be_at_kink_ = !is_stationary();
       return Stop::converged;
     }
     // The scales and the trust that earlier points have left may be all that is in the way.
@@ -247,8 +251,10 @@ class LevenbergMarquardt {
       find_slopes();
     }
     const detail::Domain& domain = monitor_.domain();
-    slopes_ = detail::slopes_across_ties(domain, softened_, monitor_.in_users_form(at_.x))
-                  .value_or(slopes_);
+    slopes_ = !has_tie_
+                  ? slopes_
+                  : detail::slopes_across_ties(domain, softened_, monitor_.in_users_form(at_.x))
+                        .value_or(slopes_);
     const Tensor is_fixed = !domain.is_free(at_.x, 1.0) && !domain.is_free(at_.x, -1.0);
     const Tensor is_known = is_fixed || expand_dims(is_fixed, 1);
     const auto fixed_count = sum(is_fixed).item<Index>();
@@ -275,7 +281,8 @@ class LevenbergMarquardt {
   };
   Function half_cost_ = [this](const Tensor& x) { return sum(square(softened_(x))) / 2; };
   detail::SlopeFinder finder_{softened_};
-  bool has_failed_to_step_ = false;
+  bool has_tie_ = false;  ///< Where the slopes were found.
+  bool may_be_at_kink_ = false;
   Point at_;
   Slopes slopes_{Tensor()};
   Tensor gradient_;  ///< Half of it.

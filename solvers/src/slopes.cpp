@@ -70,6 +70,13 @@ Slopes Slopes::with_unit_rows(const Tensor& is_chosen) const {
                              concat({values_, ones({count})}), {rows + count, is_chosen.size()}));
 }
 
+Function SlopeFinder::taking_blocks(const Function& f) {
+  return [&f](const Tensor& x) {
+    const Setting blocks(thread_state.recording->takes_blocks, true);
+    return f(x);
+  };
+}
+
 Slopes SlopeFinder::at(const Tensor& x) {
   constexpr double kMostFilled = 0.125;
   if (!is_dense_ && x.size() >= fewest_for_sparse_) {

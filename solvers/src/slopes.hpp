@@ -41,14 +41,15 @@ class Slopes {
 class SlopeFinder {
  public:
   explicit SlopeFinder(const Function& f, Index fewest_for_sparse = 300)
-      : f_(f),
-        sparse_([&f](const Tensor& x) { return f(x); }),
-        fewest_for_sparse_(fewest_for_sparse) {}
+      : f_(taking_blocks(f)), sparse_(f_), fewest_for_sparse_(fewest_for_sparse) {}
 
   Slopes at(const Tensor& x);
 
  private:
-  const Function& f_;
+  /// It refers to `f`.
+  static Function taking_blocks(const Function& f);
+
+  Function f_;
   SparseJacobians sparse_;
   Index fewest_for_sparse_;
   bool is_dense_ = false;

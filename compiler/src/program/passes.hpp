@@ -22,6 +22,14 @@ void fuse(Program& program, loops::Target target);
 /// Replaces each stretch of scalar code by a call of a kernel.
 void outline(Program& program, loops::Target target);
 
+/// Readies a program for `batch` where nothing records.
+inline void prepare_for_lanes(Program& program) {
+  prune(program);
+  merge(program);
+  prune(program);
+  outline(program, loops::Target::present(true));
+}
+
 /// What `batch` has found.
 struct Batched {
   std::vector<Tensor> results;

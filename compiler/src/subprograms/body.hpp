@@ -47,6 +47,10 @@ class Body {
   loops::InstructionSet emitted_;
 };
 
+/// The body for a program. Those of one form that a thread has made of late share theirs, and the
+/// constants in which they differ are appended to `inputs`.
+std::shared_ptr<const Body> body_for(std::unique_ptr<Program> program, std::vector<Tensor>& inputs);
+
 /// A function on lists, in the form that `trace` takes. It refers to `f`.
 LeafFunction on_leaves(const ListFunction& f);
 

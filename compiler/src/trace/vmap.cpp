@@ -5,6 +5,7 @@
 #include <xtape/ops/queries.hpp>
 
 #include "../program/passes.hpp"
+#include "../subprograms/blocks.hpp"
 #include "trace.hpp"
 
 namespace xtape::detail {
@@ -81,18 +82,16 @@ class Mapping {
 
   /// Returns false if no group can be served.
   bool serve_group() {
-    const bool is_recording = thread_state.recording != nullptr || thread_state.captures != nullptr;
-    Trace first =
-        trace(f_, one(waiting_[0]), {.keeps_comparisons = thread_state.recording != nullptr});
+    const bool keeps_comparisons =
+        thread_state.recording != nullptr && !takes_blocks(std::ssize(waiting_));
+    Trace first = trace(f_, one(waiting_[0]), {.keeps_comparisons = keeps_comparisons});
+    const bool is_recording =
+        thread_state.recording != nullptr ||
+        (thread_state.captures != nullptr && first.program && may_be_tracked(*first.program));
     Batched group;
     if (first.program && !(is_recording && first.program->has_attached_rules)) {
       if (!thread_state.is_observed()) {
-        prune(*first.program);
-      }
-      if (!is_recording && !thread_state.is_observed()) {
-        merge(*first.program);
-        prune(*first.program);
-        outline(*first.program, loops::Target::present(true));
+        is_recording ? prune(*first.program) : prepare_for_lanes(*first.program);
       }
       group = try_batch(*first.program);
     }
@@ -112,13 +111,22 @@ class Mapping {
     return true;
   }
 
+  [[nodiscard]] bool may_be_tracked(const Program& program) const {
+    const auto has_id = [](const Tensor& x) { return handle_of(x).id() != 0; };
+    return std::ranges::any_of(arguments_, has_id) ||
+           std::ranges::any_of(program.constants | std::views::values, has_id);
+  }
+
   [[nodiscard]] Batched try_batch(const Program& program) const {
     std::vector<Tensor> parts(arguments_.begin(), arguments_.end());
     for (Tensor& x : parts) {
       x = std::ssize(waiting_) == count_ ? x : take(x, {waiting_});
     }
     try {
-      return batch(program, parts, std::ssize(waiting_));
+      const Index count = std::ssize(waiting_);
+      std::optional<Batched> in_lanes =
+          takes_blocks(count) ? batch_with_blocks(program, parts, count) : std::nullopt;
+      return in_lanes ? *std::move(in_lanes) : batch(program, parts, count);
     } catch (const Error&) {
       return {};  // If an example is at fault, it will say so itself.
     }

@@ -13,6 +13,8 @@ class ClosedFunction {
  public:
   /// Runs `f` once, on the recording tape.
   ClosedFunction(const Function& f, const Tensor& x);
+  /// The same for several arguments.
+  ClosedFunction(const ListFunction& f, std::span<const Tensor> x);
 
   /// Hands over the tracked values that it depends on, in the order in which it takes them.
   std::vector<Tensor> take_captures() { return std::exchange(captures_, {}); }
@@ -20,8 +22,14 @@ class ClosedFunction {
   /// Whether it stands for `f` at every other point of the same shape too.
   [[nodiscard]] bool holds_everywhere() const { return holds_everywhere_; }
 
+  /// Takes the program of an earlier function that differs only in constants, which become further
+  /// captures. Returns what tells such programs apart.
+  const void* share_program();
+
   /// Throws TapeError if `f` would have branched otherwise.
   Tensor operator()(const Tensor& x, std::span<const Tensor> captured) const;
+  /// The arguments, and then the captures.
+  [[nodiscard]] std::vector<Tensor> call(std::span<const Tensor> all) const;
 
  private:
   std::shared_ptr<const Program> program_;

@@ -158,6 +158,8 @@ class TapeStorage : public TapeEnd {
   int open_tapes = 0;
   /// How many of them may still differentiate an op that runs now.
   int depth = 0;
+  /// Whether it is only for one Jacobian, whose pattern may have more entries than need be.
+  bool takes_blocks = false;
   /// Whether every value of a paused tape that an op uses is imported, as if it had been watched.
   bool imports_captures = false;
   /// Whether a checkpoint must record its ops as if it were none.
