@@ -11,6 +11,7 @@ layers += static_library(
     'src/least_squares.cpp',
     'src/linear_models.cpp',
     'src/monitor.cpp',
+    'src/ode/code.cpp',
     'src/ode/events.cpp',
     'src/ode/integrate.cpp',
     'src/ode/jumps.cpp',
@@ -27,7 +28,7 @@ layers += static_library(
 
 layers += static_library(
   'ode',
-  files('src/ode/dormand_prince.cpp', 'src/ode/stretch.cpp'),
+  files('src/ode/compiled.cpp', 'src/ode/dormand_prince.cpp', 'src/ode/stretch.cpp'),
   kwargs: layer,
   include_directories: includes,
   override_options: at_most_o2,

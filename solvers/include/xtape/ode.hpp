@@ -25,6 +25,9 @@ struct OdeOptions {
   Index max_steps = 1'000'000;
   /// No step is longer. Where nothing changes, steps grow until they can leap over a pulse.
   double max_step = std::numeric_limits<double>::infinity();
+  /// Whether to trace `f` once, and run its steps as machine code, which later calls share. An `f`
+  /// that branches or takes a `double` time runs as without this.
+  bool compile = false;
 };
 
 namespace detail {

@@ -154,6 +154,17 @@ class DormandPrince final : public Stepper {
   mutable std::vector<double> scratch_;
 };
 
+/// The end of a step. It fills in all slopes but the last.
+Tensor through_stages(const OdeSystem& system, const Tensor& t, const Tensor& y, const Tensor& h,
+                      std::array<Tensor, kStages>& k) {
+  Tensor end = y;
+  for (std::size_t stage = 1; stage < kStages; ++stage) {
+    k[stage - 1] = system.of_tensors(t + (kNodes[stage - 1] * h), end);
+    combine(end, y, cast(h, y.dtype()), kTableau[stage], k);
+  }
+  return end;
+}
+
 }  // namespace
 
 std::unique_ptr<Stepper> make_explicit_stepper(const OdeSystem& system, double t, const Tensor& y) {
@@ -165,12 +176,16 @@ std::unique_ptr<Stepper> make_explicit_stepper(const OdeSystem& system, double t
 
 Tensor explicit_step(const OdeSystem& system, const Tensor& t, const Tensor& y, const Tensor& h) {
   std::array<Tensor, kStages> k;
-  Tensor end = y;
-  for (std::size_t stage = 1; stage < kStages; ++stage) {
-    k[stage - 1] = system.of_tensors(t + (kNodes[stage - 1] * h), end);
-    combine(end, y, cast(h, y.dtype()), kTableau[stage], k);
-  }
-  return end;
+  return through_stages(system, t, y, h, k);
+}
+
+std::array<Tensor, 2> explicit_step_and_error(const OdeSystem& system, const Tensor& t,
+                                              const Tensor& y, const Tensor& h) {
+  std::array<Tensor, kStages> k;
+  std::array<Tensor, 2> found{through_stages(system, t, y, h, k)};
+  k.back() = system.of_tensors(t + h, found[0]);
+  combine(found[1], 0.0F, cast(h, y.dtype()), kErrorWeights, k);
+  return found;
 }
 
 }  // namespace xtape::detail

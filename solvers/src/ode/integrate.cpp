@@ -5,6 +5,7 @@
 #include <xtape/ops.hpp>
 #include <xtape/tape.hpp>
 
+#include "compiled.hpp"
 #include "stretch.hpp"
 
 namespace xtape::detail {
@@ -79,7 +80,10 @@ Tensor later_states(const OdeProblem& problem, const Tensor& start) {
   if (start.size() == 0 || problem.times.front() == problem.times.back()) {
     return broadcast_to(start, {std::ssize(problem.times) - 1, start.size()});
   }
-  const Tensor later = concat(run_all(problem, start));
+  OdeProblem own = problem;
+  const std::optional<Tensor> compiled =
+      own.options.compile ? run_compiled(own, start) : std::nullopt;
+  const Tensor later = compiled ? *compiled : concat(run_all(std::move(own), start));
   const double error =
       (problem.options.rtol + problem.options.atol) / std::sqrt(static_cast<double>(later.size()));
   return apply({"solve_ode"}, Approximate{{.relative_error = error}}, later);

@@ -22,11 +22,13 @@ class Stepper {
   /// The power of the step's length by which the estimated error goes.
   [[nodiscard]] virtual int error_order() const = 0;
   [[nodiscard]] virtual Tensor state() const = 0;
+  /// How many orders of derivatives it follows by itself, with no probe.
+  [[nodiscard]] virtual int own_orders() const { return 0; }
 
   /// Tries a step from the state, which is at time `t`. Returns false if the method has failed.
   /// `interpolates` tells whether the solution is wanted within the step.
   virtual bool attempt(double t, double h, bool interpolates) = 0;
-  /// Of that step's values; or with a probe, of its derivatives of an order.
+  /// Of that step's values; or of its derivatives of an order, by the probe if it needs one.
   virtual void estimate(TangentProbe* probe, int order, Estimate& found) const = 0;
   /// The solution at this fraction of that step.
   [[nodiscard]] virtual Tensor state_at(double fraction) const = 0;
@@ -45,6 +47,10 @@ std::unique_ptr<Stepper> make_stiff_stepper(const OdeSystem& system, double t, c
 /// exact solution's derivatives in that length, up to the order of the method.
 inline constexpr int kExplicitOrder = 5;
 Tensor explicit_step(const OdeSystem& system, const Tensor& t, const Tensor& y, const Tensor& h);
+
+/// Its end, and the estimate of its error.
+std::array<Tensor, 2> explicit_step_and_error(const OdeSystem& system, const Tensor& t,
+                                              const Tensor& y, const Tensor& h);
 
 void copy_numbers(const Tensor& x, std::vector<double>& numbers);
 /// Vectors like `model`, as the rows of a matrix.

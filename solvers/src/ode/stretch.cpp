@@ -36,11 +36,21 @@ Position::Position(const OdeProblem& problem, const Tensor& y)
 Stretch::Stretch(const OdeProblem& problem, Position& at, const Tensor& y, Viewer viewer)
     : problem_(problem), options_(problem.options), at_(at), viewer_(std::move(viewer)) {
   if (thread_state.recording != nullptr) {
-    tangents_.resize(probe_.emplace(y, at.tangent).orders());
+    probe_.emplace(y, at.tangent);
   }
   stepper_ = options_.method == Ode::stiff ? make_stiff_stepper(problem.system, at.t, y, options_)
                                            : make_explicit_stepper(problem.system, at.t, y);
-  copy_numbers(y, start_);
+  begin(probe_ ? probe_->orders() : 0);
+}
+
+Stretch::Stretch(const OdeProblem& problem, Position& at, std::unique_ptr<Stepper> stepper)
+    : problem_(problem), options_(problem.options), at_(at), stepper_(std::move(stepper)) {
+  begin(stepper_->own_orders());
+}
+
+void Stretch::begin(int orders) {
+  copy_numbers(stepper_->state(), start_);
+  tangents_.resize(orders);
   at_.largest_tangents.resize(tangents_.size(), std::vector<double>(start_.size()));
 }
 
@@ -58,7 +68,7 @@ std::vector<Tensor> Stretch::run(const std::function<bool()>& is_long_enough) {
     mark_unrecorded(
         {&zero, 1}, movers_,
         kernels::text(
-            problem_.name, ": f jumps near t = ", problem_.origin + jump_time_,
+            problem_.name, ": f jumps near t = ", problem_.origin + jump_time_.value_or(0),
             ", at a place that this derivative would move. Solve each smooth piece on its own: up "
             "to a time with solve_ode, or up to a state with solve_to_event"));
     found = {found[0] + zero, found[1] + zero};
@@ -132,9 +142,9 @@ double Stretch::attempt(double h) {
   }
   stepper_->estimate(nullptr, 0, values_);
   double error = share_of(values_, start_);
-  for (std::size_t k = 0; probe_ && k < tangents_.size() && error <= 1; ++k) {
+  for (std::size_t k = 0; k < tangents_.size() && error <= 1; ++k) {
     constexpr double kSlackForTangents = 4;
-    stepper_->estimate(&*probe_, static_cast<int>(k) + 1, tangents_[k]);
+    stepper_->estimate(probe_ ? &*probe_ : nullptr, static_cast<int>(k) + 1, tangents_[k]);
     const double of_tangents = share_of(tangents_[k], at_.largest_tangents[k]) / kSlackForTangents;
     // A derivative that is singular must not stop the run.
     error = std::abs(h) > 1e-11 * std::abs(at_.t) && std::isfinite(of_tangents)
@@ -159,7 +169,7 @@ double Stretch::share_of(const Stepper::Estimate& found, const std::vector<doubl
 }
 
 void Stretch::look_for_jump(double next) {
-  if (!probe_ || (at_.rough_until - at_.t) * (next - at_.t) <= 0 ||
+  if (tangents_.empty() || (at_.rough_until - at_.t) * (next - at_.t) <= 0 ||
       std::abs(next - at_.t) > at_.rough_length / 4) {
     return;
   }
@@ -168,6 +178,8 @@ void Stretch::look_for_jump(double next) {
                                              {next, cast(Tensor(values_.end), start.dtype())});
   if (jump) {
     jump_time_ = movers_.empty() ? jump->before.t : jump_time_;
+  }
+  if (jump && probe_) {
     std::ranges::move(movers_of(*jump, problem_.system, start, *probe_),
                       std::back_inserter(movers_));
   }

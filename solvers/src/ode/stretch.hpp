@@ -31,11 +31,17 @@ class Stretch {
   using Viewer = std::function<void(const Stepper& step, double t, double h)>;
 
   Stretch(const OdeProblem& problem, Position& at, const Tensor& y, Viewer viewer = nullptr);
+  /// With a stepper that records nothing.
+  Stretch(const OdeProblem& problem, Position& at, std::unique_ptr<Stepper> stepper);
+
+  /// Whether f has jumped while derivatives were followed.
+  [[nodiscard]] bool has_met_jump() const { return jump_time_.has_value(); }
 
   /// Returns the last state and the outputs.
   std::vector<Tensor> run(const std::function<bool()>& is_long_enough);
 
  private:
+  void begin(int orders);
   void step();
   [[nodiscard]] std::optional<double> stop_within_step() const;
   double attempt(double h);
@@ -51,7 +57,7 @@ class Stretch {
   std::optional<TangentProbe> probe_;
   std::unique_ptr<Stepper> stepper_;
   std::vector<Tensor> movers_;  ///< The tracked values that would move a jump of f.
-  double jump_time_ = 0;
+  std::optional<double> jump_time_;
   std::vector<double> start_;
   Stepper::Estimate values_;
   std::vector<Stepper::Estimate> tangents_;  ///< For each order.
