@@ -69,6 +69,7 @@ programs = {
     'compiler/vmap.cpp',
   ),
   'solvers': files(
+    'solvers/compiled.cpp',
     'solvers/events.cpp',
     'solvers/large.cpp',
     'solvers/minimisers.cpp',

@@ -43,11 +43,12 @@ Numbers by_odeint(const Numbers& p, const Vector& times) {
   return kept;
 }
 
+template <bool Compiles>
 Tensor by_solve_ode(const Numbers& p, const Vector& times) {
-  const auto system = [&](double /*t*/, const Numbers& y) {
+  const auto system = [&](const xtape::Real& /*t*/, const Numbers& y) {
     return Numbers{y[0] * (p[0] - (p[1] * y[1])), y[1] * ((p[2] * y[0]) - p[3])};
   };
-  return reshape(xtape::solve_ode(system, {10.0, 5.0}, times), {-1});
+  return reshape(xtape::solve_ode(system, {10.0, 5.0}, times, {.compile = Compiles}), {-1});
 }
 
 template <class Solver>
@@ -131,7 +132,8 @@ void add_higher_derivatives() {
       [=](Index n) { return many_calls(xtape::compile(reading), n); });
 
   add_ode_fit("fit_by_odeint", by_odeint);
-  add_ode_fit("fit_by_solve_ode", by_solve_ode);
+  add_ode_fit("fit_by_solve_ode", by_solve_ode<false>);
+  add_ode_fit("fit_by_compiled_ode", by_solve_ode<true>);
 }
 
 }  // namespace bench

@@ -1,4 +1,4 @@
-#include "../../docs/examples/scene.hpp"
+#include "../../docs/examples/mapped_scene.hpp"
 #include "large_problems.hpp"
 #include "xtape_worker.hpp"
 
@@ -41,6 +41,12 @@ Tensor reaction(const Tensor& u) {
 
 void add_large_problems() {
   if (std::filesystem::exists(kScenePath)) {
+    add("mapped_bundle_adjustment", {16'718}, numbers, [](Index n) {
+      const Scene scene = scene_of_size(n);
+      return [f = mapped_residuals(scene), start = Tensor(scene.start)] {
+        return Tensor(xtape::least_squares(f, start, {.covariance = false}).value);
+      };
+    });
     add("bundle_adjustment", {16'718}, numbers, [](Index n) {
       return [scene = scene_of_size(n)] {
         return Tensor(xtape::least_squares(

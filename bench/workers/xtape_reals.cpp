@@ -22,6 +22,12 @@ void add_arms() {
   add_of_arm("arm_jacobian", xtape::jacobian(for_double::arm_tip<Real>));
   add_of_arm("arm_hessian", xtape::hessian(for_double::arm<Real>));
   const auto both = xtape::value_and_grad(for_double::arm<Real>);
+  add(
+      "pure_arm", {for_double::kArmSize}, [](const auto& all) { return numbers(all.second); },
+      [](Index n) {
+        return [f = xtape::value_and_grad(xtape::compile(for_double::arm<Real>, xtape::pure)),
+                q = data({n}, 0)] { return f(q); };
+      });
   const auto poses = [](Index n) { return data({n, for_double::kArmSize}, 0); };
   add(
       "compiled_mapped_arms", {1024}, [](const auto& all) { return numbers(all.second); },

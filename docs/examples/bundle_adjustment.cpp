@@ -6,7 +6,7 @@
 #include <iostream>
 #include <xtape/core.hpp>
 
-#include "scene.hpp"
+#include "mapped_scene.hpp"
 
 int main(int argc, char** argv) try {
   if (argc < 2) {
@@ -14,8 +14,7 @@ int main(int argc, char** argv) try {
   }
   const Scene scene(argv[1]);
   const xtape::Fit fit =
-      xtape::least_squares([&](const std::vector<xtape::Real>& x) { return scene.residuals(x); },
-                           scene.start, {.covariance = false});
+      xtape::least_squares(mapped_residuals(scene), scene.start, {.covariance = false});
   std::cout << fit.reason
             << std::format(" after {} iterations, at a sum of squares of {:.10g}\n", fit.iterations,
                            fit.value);

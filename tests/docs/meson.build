@@ -15,6 +15,7 @@ examples = {
   'monte_carlo_greeks': [],
   'nist_fit': [],
   'odeint_sensitivity': [],
+  'physics_network': [],
   'poisson_inverse': ['100'],
   'pose_fit': [],
   'reaction_diffusion': [],

@@ -112,6 +112,24 @@ Tensor by_tie(const Tensor& y) {
   return y + (across_ties(with_shortcut)(offset) - offset);
 }
 
+/// A structure goes through a checkpoint, to external code that has a gradient of its own.
+Tensor by_external(const Tensor& y) {
+  struct Halves {
+    std::map<int, Tensor> parts;
+    auto tensors() { return std::tie(parts); }
+  };
+  static const auto kDoubled = external([](const Tensor& v) {
+    std::vector<double> twice;
+    std::ranges::transform(v.elements(), std::back_inserter(twice), [](double x) { return 2 * x; });
+    return reshape(twice, v.shape());
+  });
+  static const auto kTwice =
+      custom_gradient(kDoubled, [](const GradientContext& op) { return 2 * op.cotangent(); });
+  return checkpoint(
+      [](const Halves& given) { return kTwice(given.parts.at(3)) + given.parts.at(1); },
+      Halves{{{1, y / 2}, {3, copy(y) / 4}}});
+}
+
 }  // namespace
 
 Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x,
@@ -126,7 +144,8 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"jvp", by_forward_sweep},
       {"compile", by_compiled_code},
       {"scan", by_scan},
-      {"tie", by_tie}};
+      {"tie", by_tie},
+      {"external", by_external}};
   const auto inner = [step, seed = random.between(0, Index{1} << 60)](const Tensors& given,
                                                                       std::string& own_log) {
     Random own(static_cast<std::uint64_t>(seed));

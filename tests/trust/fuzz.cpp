@@ -45,6 +45,8 @@ struct Disagreement : Error {
 struct Tally {
   std::map<Verdict, long> verdicts;
   long replays = 0;
+  long pure_programs = 0;
+  long pure_replays = 0;
 };
 
 template <class Fault = Disagreement>
@@ -103,6 +105,32 @@ void check_compiled(const Loss& loss, Tally& tally) {
   tally.replays += static_cast<long>(compiled.stats().replays);
 }
 
+/// The program is one op, whose argument is a structure.
+void check_pure(const Loss& loss, long seed, Tally& tally) {
+  struct Point {
+    std::vector<Tensor> parts;
+    auto tensors() { return std::tie(parts); }
+  };
+  const auto op = compile([&](const Point& p) { return loss(concat(p.parts)); }, pure);
+  const Function through = [&](const Tensor& x) {
+    return op(Point{{slice(x, {0}, {1}), slice(x, {1}, {x.size() - 1})}});
+  };
+  through(loss.start());
+  const Tensor x = moved_from(loss.start());
+  const auto derivative = [&](const Function& f) {
+    return seed % 3 == 0 ? grad(f)(x) : seed % 3 == 1 ? jvp(f, x, cos(x)) : hvp(f, x, cos(x));
+  };
+  std::optional<Tensor> expected;
+  try {
+    expected = derivative(loss);
+  } catch (const TapeError&) {
+    return;  // Some op has no second derivative.
+  }
+  expect("as a pure function", derivative(through), *expected);
+  ++tally.pure_programs;
+  tally.pure_replays += static_cast<long>(op.stats().replays);
+}
+
 void check_mapped(const Loss& loss, const Loss& plain, const Tensor& expected,
                   const Choice& is_chosen) {
   const Tensor start = loss.start();
@@ -131,6 +159,9 @@ void compare_ways(const Program& program, long seed, bool is_light, std::string&
     expect(set, grad(plain)(plain.start()), expected);
   }
   const Choice is_chosen = [=](int which, int count) { return !is_light || seed % count == which; };
+  if (is_chosen(1, 4)) {
+    check_pure(traced, seed, tally);
+  }
   check_sweeps(featured, expected, is_chosen);
   check_mapped(traced, plain, expected, is_chosen);
 }
@@ -171,14 +202,17 @@ int fuzz(long count, long first_seed, bool is_light) {
     }
   }
   std::cout << count << " programs, " << failed << " with a fault, " << tally.replays
-            << " replayed; verdicts:";
+            << " replayed, and " << tally.pure_replays << " of " << tally.pure_programs
+            << " as pure functions; verdicts:";
   for (const auto& [verdict, times] : tally.verdicts) {
     std::cout << ' ' << times << ' ' << verdict;
   }
   std::cout << '\n';
   // A checker that could decide nothing would otherwise pass, and so would a compiler that gave up.
-  const bool has_tested_enough = tally.verdicts[Verdict::inconclusive] <= 1 + (count / 20) &&
-                                 count - tally.replays <= 3 + (count / 5);
+  const bool has_tested_enough =
+      tally.verdicts[Verdict::inconclusive] <= 1 + (count / 20) &&
+      count - tally.replays <= 3 + (count / 5) &&
+      tally.pure_programs - tally.pure_replays <= 3 + (tally.pure_programs / 5);
   return failed == 0 && has_tested_enough ? 0 : 1;
 }
 
