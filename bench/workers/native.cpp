@@ -69,8 +69,10 @@ Eigen::SparseMatrix<double, Order> laplacian(Index size) {
 int main(int argc, char** argv) {
   using namespace bench;
   const auto listed = [](const auto& x) { return Vector(x.begin(), x.end()); };
-  add("bundle_adjustment", {16'718}, listed,
-      [](Index) { return [scene = Scene(kScenePath)] { return adjust(scene); }; });
+  for (const char* name : {"bundle_adjustment", "mapped_bundle_adjustment"}) {
+    add(name, {16'718}, listed,
+        [](Index) { return [scene = Scene(kScenePath)] { return adjust(scene); }; });
+  }
   add("sparse_solve", {90'000}, listed, [](Index n) {
     return [a = laplacian<Eigen::ColMajor>(n), n] {
       return Eigen::VectorXd(

@@ -26,7 +26,7 @@ void add_arms() {
       "pure_arm", {for_double::kArmSize}, [](const auto& all) { return numbers(all.second); },
       [](Index n) {
         return [f = xtape::value_and_grad(xtape::compile(for_double::arm<Real>, xtape::pure)),
-                q = data({n}, 0)] { return f(q); };
+                q = Tensor(for_double::start_of(n))] { return f(q); };
       });
   const auto poses = [](Index n) { return data({n, for_double::kArmSize}, 0); };
   add(

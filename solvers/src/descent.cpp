@@ -14,13 +14,34 @@
 namespace xtape::detail {
 namespace {
 
-bool meets_tie(const Function& f, const Tensor& x) {
+/// Whether a run meets a tie, at which the derivatives are not the mean of those nearby. Most ties
+/// are harmless, as are those with which an integrator reaches its last time.
+bool meets_tie(const Domain& domain, const Function& f, const Tensor& x) {
   const TieWatch watch;
-  Tape tape;
-  const Tensor source = detached(x);
-  tape.watch(source);
-  f(source);
-  return !watch.ties.empty();
+  const auto slopes = grad([&](const Tensor& at) {
+    const Tensor y = f(at);
+    return sum(y * random_uniform(y.shape(), 1, 1, 2, y.dtype()));
+  });
+  try {
+    const Tensor here = slopes(detached(x));
+    if (watch.ties.empty()) {
+      return false;
+    }
+    const Tensor step = where(x == 0, 1.0, abs(x)) * random_uniform(x.shape(), 2, 1, 2) *
+                        std::pow(epsilon_of(x.dtype()), 0.25);
+    const auto beside = [&](double side) {
+      return slopes(cast(reshape(domain.nearest(reshape(x + (side * step), {-1})), x.shape()),
+                         x.dtype())) -
+             here;
+    };
+    const Tensor ahead = beside(1);
+    const Tensor behind = beside(-1);
+    return !all(abs(ahead + behind) <=
+                (0.03 * abs(ahead - behind)) + (100 * epsilon_of(x.dtype()) * abs(here)))
+                .item<bool>();
+  } catch (const NumericsError&) {
+    return !watch.ties.empty();
+  }
 }
 
 /// It refers to both its arguments.
@@ -88,7 +109,7 @@ class DescentSearch {
   }
 
   std::optional<Tensor> across_ties() {
-    if (!std::isfinite(value_) || !meets_tie(f_, monitor_.in_users_form(x_))) {
+    if (!std::isfinite(value_)) {
       return std::nullopt;
     }
     const auto [value, gradient] = monitor_.value_and_gradient(across_ties_within(domain_, f_), x_);
@@ -216,8 +237,8 @@ class DescentSearch {
 
 std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f, const Tensor& x) {
   try {
-    return meets_tie(f, x) ? std::optional(SlopeFinder(across_ties_within(domain, f)).at(x))
-                           : std::nullopt;
+    return meets_tie(domain, f, x) ? std::optional(SlopeFinder(across_ties_within(domain, f)).at(x))
+                                   : std::nullopt;
   } catch (const NumericsError&) {
     return std::nullopt;
   }
@@ -225,11 +246,12 @@ std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f
 
 std::optional<Tensor> find_descent(Monitor& monitor, const Function& f, const Tensor& x,
                                    Doubt doubt) {
-  if (doubt == Doubt::ties && !meets_tie(f, monitor.in_users_form(x))) {
+  const bool is_at_tie = meets_tie(monitor.domain(), f, monitor.in_users_form(x));
+  if (doubt == Doubt::ties && !is_at_tie) {
     return std::nullopt;
   }
   DescentSearch search(monitor, f, x);
-  std::optional<Tensor> lower = search.across_ties();
+  std::optional<Tensor> lower = is_at_tie ? search.across_ties() : std::nullopt;
   lower = lower || doubt < Doubt::kinks ? lower : search.along_crease();
   return lower || doubt < Doubt::all ? lower : search.along_valley();
 }

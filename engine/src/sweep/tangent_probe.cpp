@@ -71,16 +71,10 @@ void TangentProbe::Level::set(Slot slot, const Tensor& value) {
   }
 }
 
-void TangentProbe::Level::pass_flat(Slot slot) {
+void TangentProbe::Level::pass_by_ops(Slot slot) {
   const Entry& entry = storage_.entry(slot);
-  if (is_recorded_) {
-    set(slot, through_flat(storage_, slot, 0, tangent(entry.first()).value_or(0.0)) +
-                  through_flat(storage_, slot, 1, tangent(entry.second()).value_or(0.0)));
-    return;
-  }
-  const double total = through_flat(entry, 0, number(entry.first())) +
-                       through_flat(entry, 1, number(entry.second()));
-  numbers_[slot - first_] = std::isfinite(total) ? total : 0;
+  set(slot, through_flat(storage_, slot, 0, tangent(entry.first()).value_or(0.0)) +
+                through_flat(storage_, slot, 1, tangent(entry.second()).value_or(0.0)));
 }
 
 void TangentProbe::Level::pass(const Record& record) {
@@ -112,10 +106,21 @@ void TangentProbe::Level::sweep_from(Slot slot) {
   }
   for (; slot < end; ++slot) {
     const Entry& entry = storage_.entry(slot);
-    if (entry.is_leaf()) {
+    if (entry.is_flat() && !is_recorded_) [[likely]] {
+      const auto known = [this](Slot earlier) {
+        return earlier >= first_ ? numbers_[earlier - first_] : number(earlier);
+      };
+      const std::array given{known(entry.first()), known(entry.second())};
+      double total = (given[0] * entry.partials[0]) + (given[1] * entry.partials[1]);
+      if (!std::isfinite(total)) [[unlikely]] {
+        total = through_flat(entry, 0, given[0]) + through_flat(entry, 1, given[1]);
+        total = std::isfinite(total) ? total : 0;
+      }
+      numbers_[slot - first_] = total;
+    } else if (entry.is_leaf()) {
       numbers_[slot - first_] = arbitrary(slot);
     } else if (entry.is_flat()) {
-      pass_flat(slot);
+      pass_by_ops(slot);
     } else if (const Record* record = entry.record()) {
       pass(*record);
     } else if (const Tangent whole = entry.is_element() ? tangent(entry.first()) : std::nullopt) {

@@ -38,7 +38,7 @@ class TangentProbe {
 
    private:
     void set(Slot slot, const Tensor& value);
-    void pass_flat(Slot slot);
+    void pass_by_ops(Slot slot);
     void pass(const Record& record);
 
     TapeStorage& storage_ = *thread_state.recording;
