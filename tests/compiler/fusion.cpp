@@ -52,6 +52,15 @@ TEST_CASE("a sum of elementwise ops and its gradient are one loop, in either pre
   });
 }
 
+TEST_CASE("a view that an op has needed as it is can still be repeated by a later loop") {
+  const auto f = [](const Tensor& x, const Tensor& row) {
+    const Tensor column = reshape((2 * x) + 1, {-1, 1});
+    const Tensor sums = cumsum(column);
+    return std::pair(sums, column * row);
+  };
+  CHECK(loops_in(replayed_program(f, random_normal({40}, 1), random_normal({30}, 2))) == 2);
+}
+
 TEST_CASE("a stencil and its adjoint are a loop each, which reads its neighbours") {
   const auto step = [](const Tensor& u, const Tensor& k) { return diffused(u, k); };
   const auto adjoint = [](const Tensor& g, const Tensor& k) {

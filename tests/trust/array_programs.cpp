@@ -96,7 +96,7 @@ class ArrayProgram {
     const Index before = r.between(0, extent - count);
     paddings[axis] = {before, extent - count - before};
     Tensor y = r.coin() ? a : b;
-    switch (r.between(0, 9)) {
+    switch (r.between(0, 11)) {
       case 0: return pad(part, paddings) + b;
       case 1: return pad(part * 2, paddings, cast(0.25, dtype));
       case 2: detail::write_window(y, window(r, axis, count), part * 0.5); return y;
@@ -107,6 +107,17 @@ class ArrayProgram {
       case 6: return gather(a, r.integers({extent}, -extent, extent - 1), axis) * tanh(b);
       case 7: return reshape(transpose(a) + 1, shape) - b;
       case 8: return detail::read_along(tanh(a), axis, before, 1) * b;
+      // In these two, both a loop and an op with no loop form need a view of something computed.
+      case 9: {
+        const Tensor line = detail::read_along((2 * a) + 1, axis, before, 1);
+        const Tensor running = cumprod(tanh(cumsum(line, r.between(0, shape.rank() - 1))), axis);
+        return tanh((line * b) + running);
+      }
+      case 10: {
+        const Tensors both = unpack(pack({a, b}, axis) * 0.5, axis);
+        const Tensor first = tanh(both[0] * both[0]);
+        return first - (cumsum(both[1], axis) / extent) + both[0];
+      }
       default: return reverse(a * 0.7, {axis}) + transpose(transpose(b) * 0.2);
     }
   }

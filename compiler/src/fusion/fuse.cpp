@@ -2,6 +2,7 @@
 #include <deque>
 #include <map>
 #include <ranges>
+#include <xtape/kernels/fail.hpp>
 
 #include "../loops/formulas.hpp"
 #include "../program/passes.hpp"
@@ -227,7 +228,7 @@ class Fuser {
     if (found == nullptr || found->is_moved_as_written) {
       return;
     }
-    if (found->loop == 0 && found->origin && !has_arithmetic(*found)) {
+    if (found->origin && all_float(*found->origin) && !has_arithmetic(*found)) {
       const Instruction origin = *found->origin;
       for (std::uint32_t k = 0; k < program_.output_count(origin); ++k) {
         pending(origin.output + k)->is_moved_as_written = true;
@@ -237,6 +238,12 @@ class Fuser {
     }
     anchor(v);
     found->is_needed = true;
+  }
+
+  bool all_float(const Instruction& origin) {
+    return std::ranges::all_of(
+        std::views::iota(0U, program_.output_count(origin)),
+        [&](std::uint32_t k) { return floating(origin.output + k) != nullptr; });
   }
 
   /// Whether a loop would do more for a move than copy what is stored anyway.
@@ -315,7 +322,8 @@ class Fuser {
 
   void anchor(Variable v) {
     Pending& own = *pending(v);
-    if (own.loop != 0) {
+    // A variable is set once: by a loop, or by the instruction that has stayed.
+    if (own.loop != 0 || own.is_moved_as_written) {
       return;
     }
     const Shape shape = fusion::loop_shape(own.node.loop_domain());
@@ -461,6 +469,11 @@ class Fuser {
 void fuse(Program& program, loops::Target target) {
   if (fusion::Translator translator(program); translator.has_work()) {
     Fuser(program, translator, target).run();
+    // It is cheap beside the fusion, and a value that is read too early would be wrong in silence.
+    if (const std::string fault = verify(program); !fault.empty()) {
+      throw Error("compile: xtape has fused the program wrongly (" + fault +
+                  "); set XTAPE_COMPILE=off, and report this");
+    }
   }
 }
 
