@@ -66,13 +66,21 @@ std::pair<std::vector<Tensor>, std::vector<Tensor>> Body::push_forward(
     std::span<const Tensor> arguments, std::span<const Tangent> tangents) const {
   Linearisation linear;
   std::vector<Tensor> given;
-  std::vector<Tangent> seeds;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    given.push_back(tangents[i] ? linear.add_source(arguments[i]) : arguments[i]);
-    seeds.insert(seeds.end(), tangents[i] ? 1 : 0, tangents[i]);
+  const std::size_t count = arguments.size();
+  std::vector<std::vector<Tangent>> seeds(tangents.size() / count);
+  for (std::size_t i = 0; i < count; ++i) {
+    bool moves = false;
+    for (std::size_t k = 0; k < seeds.size(); ++k) {
+      moves = moves || tangents[(k * count) + i].has_value();
+    }
+    given.push_back(moves ? linear.add_source(arguments[i]) : arguments[i]);
+    for (std::size_t k = 0; moves && k < seeds.size(); ++k) {
+      seeds[k].push_back(tangents[(k * count) + i]);
+    }
   }
   linear.targets = step(given);
-  return {linear.targets, linear.push_forward(1, [&](Index /*direction*/) { return seeds; })};
+  return {linear.targets, linear.push_forward(std::ssize(seeds),
+                                              [&](Index direction) { return seeds[direction]; })};
 }
 
 std::vector<Tensor> Body::map(std::span<const Tensor> arguments,

@@ -32,7 +32,7 @@ class Body {
                                               std::span<const std::size_t> sources,
                                               std::span<const std::size_t> targets,
                                               std::span<const Tensor> weights) const;
-  /// The results, and their tangents.
+  /// The results, and their tangents. Tangents come for one direction after another.
   [[nodiscard]] std::pair<std::vector<Tensor>, std::vector<Tensor>> push_forward(
       std::span<const Tensor> arguments, std::span<const Tangent> tangents) const;
   /// Over the first axis of the arguments that vary.

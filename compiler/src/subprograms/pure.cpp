@@ -33,6 +33,7 @@ std::vector<std::size_t> flagged(const PureProgram::Request& request, std::size_
 
 struct PureCall : Nonlinear {
   static constexpr unsigned kReads = kAllInputs;
+  static constexpr bool kTakesDirections = true;
   std::shared_ptr<const PureProgram> program;
   /// If the call has been made already: its results, which `eval` takes, and then any gradients
   /// that came with them. No trace keeps such a primitive.
@@ -100,12 +101,16 @@ struct PureCall : Nonlinear {
       all.insert(all.end(), request.back(), tangent.value_or(Tensor()));
     }
     const auto rule = [&](std::span<const Tensor> list) {
-      std::vector<Tangent> seeds(count);
-      for (std::size_t next = count; const std::size_t i : flagged(request, 0, count)) {
+      std::vector<Tangent> seeds(t.size());
+      for (std::size_t next = count; const std::size_t i : flagged(request, 0, t.size())) {
         seeds[i] = list[next++];
       }
-      Tensors tangents = program->body().push_forward(list.first(count), seeds).second;
-      tangents.resize(call.output_count());
+      const auto [results, all_tangents] = program->body().push_forward(list.first(count), seeds);
+      Tensors tangents;
+      for (std::size_t k = 0; k < all_tangents.size(); ++k) {
+        tangents.insert(tangents.end(), k % results.size() < call.output_count() ? 1 : 0,
+                        all_tangents[k]);
+      }
       return tangents;
     };
     return program->derive(request, std::cref(rule), all).take_list();

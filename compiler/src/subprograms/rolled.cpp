@@ -43,6 +43,7 @@ class Parts {
 /// Its inputs are the first state, the arrays of elements, and then the captures.
 struct Scan : Nonlinear {
   static constexpr unsigned kReads = kAllInputs | kOutputs;
+  static constexpr bool kTakesDirections = true;
   Repetition loop;
 
   [[nodiscard]] std::size_t first_capture() const { return loop.state_count + loop.element_count; }
@@ -117,33 +118,51 @@ struct Scan : Nonlinear {
     Loop both = derived(false);
     append(both.state, call.inputs().first(states));
     append(both.xs, call.inputs().subspan(states, loop.element_count));
-    for (std::size_t i = 0; i < first_capture(); ++i) {
-      if (const Tensor& x = call.input(i); i < states || t[i]) {
-        (i < states ? both.state : both.xs)
-            .push_back(cast(t[i].value_or(zeros_like(x)), x.dtype()));
+    const std::size_t count = call.input_count();
+    for (std::size_t k = 0; k < t.size(); ++k) {
+      if (const Tensor& x = call.input(k % count);
+          k % count < states || (t[k] && k % count < first_capture())) {
+        (k % count < states ? both.state : both.xs)
+            .push_back(cast(t[k].value_or(zeros_like(x)), x.dtype()));
       }
     }
+    const std::size_t carried_count = both.state.size() - states;
     const auto step = [&](std::span<const Tensor> list) {
       Parts parts(list);
       Tensors arguments;
       append(arguments, parts.next(states));
-      const std::span<const Tensor> carried = parts.next(states);
+      Parts carried(parts.next(carried_count));
       append(arguments, parts.next(loop.element_count));
       append(arguments, call.inputs().subspan(first_capture()));
-      std::vector<Tangent> seeds(arguments.size());
-      for (std::size_t i = 0; i < arguments.size(); ++i) {
-        if (i < states ? is_floating(arguments[i].dtype()) : t[i].has_value()) {
-          seeds[i] = i < states ? carried[i] : i < first_capture() ? parts.next() : t[i];
+      std::vector<Tangent> seeds(t.begin(), t.end());
+      for (std::size_t k = 0; k < t.size(); ++k) {
+        if (k % count < states) {
+          const Tensor& tangent = carried.next();
+          seeds[k] = is_floating(tangent.dtype()) ? Tangent(tangent) : std::nullopt;
+        } else if (t[k] && k % count < first_capture()) {
+          seeds[k] = parts.next();
         }
       }
       auto [results, tangents] = loop.body->push_forward(arguments, seeds);
       results.resize(states);
-      append(results, tangents);
+      for (const bool of_state : {true, false}) {
+        for (std::size_t k = 0; k < tangents.size(); ++k) {
+          results.insert(results.end(), (k % call.output_count() < states) == of_state ? 1 : 0,
+                         tangents[k]);
+        }
+      }
       return results;
     };
-    Tensors found = run_rolled(step, std::move(both));
-    found.erase(found.begin(), found.begin() + static_cast<std::ptrdiff_t>(states));
-    return found;
+    const Tensors found = run_rolled(step, std::move(both));
+    Parts of_outputs(found);
+    of_outputs.next(states);
+    Parts of_states(of_outputs.next(carried_count));
+    Tensors tangents;
+    for (std::size_t k = 0; k < t.size(); k += count) {
+      append(tangents, of_states.next(states));
+      append(tangents, of_outputs.next(call.output_count() - states));
+    }
+    return tangents;
   }
 
   /// A loop over the mapped step.

@@ -24,6 +24,7 @@ Tensors as_subprogram(const ListFunction& f, std::span<const Tensor> inputs);
 
 struct Stretch : Nonlinear {
   static constexpr unsigned kReads = kAllInputs;
+  static constexpr bool kTakesDirections = true;
   std::shared_ptr<const Body> body;
 
   bool operator==(const Stretch&) const = default;

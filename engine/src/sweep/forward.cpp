@@ -199,8 +199,10 @@ void ForwardSweep::pass_record(const Record& record) {
   const UserCode outside_sweep;  // So that errors name the record's op.
   const kernels::OpName name(record.op.name);
   const Setting within(thread_state.within_op, true);
-  for (std::size_t k = 0; k < directions_; ++k) {
-    const Tangents t = std::span(given).subspan(k * count, count);
+  const std::size_t at_once =
+      directions_ > 1 && record.primitive->properties().takes_directions ? directions_ : 1;
+  for (std::size_t k = 0; k < directions_; k += at_once) {
+    const Tangents t = std::span(given).subspan(k * count, at_once * count);
     if (!plan_.must_replay(record) && std::ranges::none_of(t, &Tangent::has_value)) {
       continue;
     }

@@ -23,13 +23,25 @@ struct Leaves {
   Form form;
 
   template <class R>
-  void append(R x) {
+  void append(R&& x) {
+    if constexpr (TensorLike<R>) {
+      tensors.push_back(static_cast<Tensor>(std::forward<R>(x)));
+    } else {
+      append_structure(std::forward<R>(x));
+    }
+  }
+
+  [[nodiscard]] std::vector<Tensor> take_list() {
+    return {std::move_iterator(tensors.begin()), std::move_iterator(tensors.end())};
+  }
+
+ private:
+  template <class R>
+  void append_structure(R x) {
     const auto append_parts = [this](auto& whole) {
       each_part(whole, [this](auto& part) { this->append(std::move(part)); });
     };
-    if constexpr (TensorLike<R>) {
-      tensors.push_back(static_cast<Tensor>(std::move(x)));
-    } else if constexpr (std::same_as<R, SparseTensor>) {
+    if constexpr (std::same_as<R, SparseTensor>) {
       tensors.insert(tensors.end(), {x.indices(), x.values()});
       form.numbers.insert(form.numbers.end(), {x.is_canonical() ? 1U : 0U, x.shape().size()});
       form.numbers.insert(form.numbers.end(), x.shape().begin(), x.shape().end());
@@ -51,16 +63,12 @@ struct Leaves {
       append_parts(x);
     }
   }
-
-  [[nodiscard]] std::vector<Tensor> take_list() {
-    return {std::move_iterator(tensors.begin()), std::move_iterator(tensors.end())};
-  }
 };
 
 template <class... X>
 Leaves leaves_of(X&&... x) {
   Leaves leaves;
-  (leaves.append<std::decay_t<X>>(std::forward<X>(x)), ...);
+  (leaves.append(std::forward<X>(x)), ...);
   return leaves;
 }
 

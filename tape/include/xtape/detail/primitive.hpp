@@ -57,6 +57,9 @@ struct Declarations {
   static constexpr unsigned kReads = 0;
   /// Whether each element's rounding error goes with the size of the whole result, not its own.
   static constexpr bool kRoundsAsWhole = false;
+  /// Whether `jvp` takes the tangents of several directions, one after another, and gives its
+  /// results so.
+  static constexpr bool kTakesDirections = false;
   static constexpr Batching kBatching = Batching::undeclared;
   static constexpr Lowering::Kind kLowersTo = Lowering::Kind::opaque;
 
@@ -175,6 +178,7 @@ class Primitive {
     bool moves;
     bool rounds_as_whole;
     bool broadcasts;
+    bool takes_directions;
     bool is_of_one_run;     ///< As in `Attached`.
     double relative_error;  ///< Of a result that is less accurate than its dtype; or else 0.
   };
@@ -342,6 +346,7 @@ class PrimitiveOf final : public Primitive {
             .moves = std::derived_from<P, Move>,
             .rounds_as_whole = P::kRoundsAsWhole,
             .broadcasts = P::kBatching == Batching::broadcasts,
+            .takes_directions = P::kTakesDirections,
             .is_of_one_run = is_of_one_run,
             .relative_error = error};
   }
