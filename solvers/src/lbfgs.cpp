@@ -158,6 +158,9 @@ class Lbfgs {
     const Tensor push = at_.x * random_uniform(at_.x.shape(), restarts_, -1, 1);
     const double trifle = (10 * std::sqrt(monitor_.epsilon()) * std::abs(at_.value)) +
                           (monitor_.epsilon() * (first_value_ - at_.value));
+    if (std::abs(at_.value) <= trifle) {
+      return std::nullopt;  // No valley passes so near to zero by chance.
+    }
     for (const double share : {1e-2, -1e-2, 1e-4, -1e-4}) {
       const Point start = evaluated(at_.x + (share * push));
       if (std::isfinite(start.value)) {

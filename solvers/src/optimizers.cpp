@@ -18,7 +18,7 @@ namespace {
 /// `shapes` are those that earlier steps had, if there were any.
 void require_steps(const char* name, std::span<const Tensor> parameters,
                    std::span<const Tensor> gradients,
-                   const std::optional<std::vector<Shape>>& shapes) {
+                   const std::optional<kernels::PoolVector<Shape>>& shapes) {
   if (gradients.size() != parameters.size() || (shapes && shapes->size() != parameters.size())) {
     fail<ShapeError>(name, ": there are ", parameters.size(), " parameters and ", gradients.size(),
                      " gradients, and earlier steps had ", shapes ? shapes->size() : 0);
@@ -48,7 +48,7 @@ Tensor are_finite(std::span<const Tensor> gradients) {
 
 bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) {
   detail::tell_tracers_of_effect("an optimizer's step changes its state; take update");
-  std::vector<Shape> shapes;
+  kernels::PoolVector<Shape> shapes;
   std::ranges::transform(memories_, std::back_inserter(shapes),
                          [](const Memory& memory) { return memory[0].shape(); });
   require_steps("step", parameters, gradients,
@@ -97,7 +97,7 @@ void Optimizer::advance(std::span<Tensor> parameters, std::span<const Tensor> gr
                      " parameters; take initial_state");
   }
   for (const std::size_t part : {1, 2}) {
-    std::vector<Shape> shapes(parameters.size());
+    kernels::PoolVector<Shape> shapes(parameters.size());
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       shapes[i] = state[(2 * i) + part].shape();
     }
