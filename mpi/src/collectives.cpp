@@ -57,6 +57,8 @@ void require_rows(const Shape& shape) {
 /// them, and so a tangent may be missing.
 template <class Exchange>
 struct Collective : xtape::detail::Linear {
+  static constexpr auto kBatching = xtape::detail::Batching::one_by_one;
+
   Exchange exchange;
   Shape shape;  ///< This and the dtype are the input's.
   DType dtype;

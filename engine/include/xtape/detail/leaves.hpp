@@ -90,8 +90,9 @@ class LeafReader {
   }
 
  private:
-  template <class Part>
-  using Read = decltype(std::declval<LeafReader&>().template read<std::remove_cvref_t<Part>>());
+  // `Self` puts off the lookup until this class is complete.
+  template <class Part, class Self = LeafReader>
+  using Read = decltype(std::declval<Self&>().template read<std::remove_cvref_t<Part>>());
 
   std::size_t next_number() { return form_.numbers[next_number_++]; }
   template <class Model>
