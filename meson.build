@@ -65,7 +65,7 @@ upper_layer = {
   'build_by_default': false,
 }
 
-# Each layer sees the headers of those before it, and no others.
+# Each layer sees the headers of those before it, and no others. Users see only its `include`.
 includes = []
 layers = []
 subdir('kernels')
@@ -74,6 +74,11 @@ subdir('gradfns')
 subdir('engine')
 subdir('compiler')
 subdir('solvers')
+
+public_folders = ['include']
+foreach folder : ['kernels', 'tape', 'gradfns', 'engine', 'compiler', 'solvers', 'interop']
+  public_folders += folder / 'include'
+endforeach
 
 # OpenBLAS and SLEEF may lie outside the loader's path, as in a conda environment.
 blas_folder = openblas.get_variable('libdir')
@@ -98,7 +103,6 @@ libxtape = library(
   'xtape',
   whole,
   objects: objects,
-  include_directories: includes,
   link_language: 'cpp',
   dependencies: [blas, sleef, openmp, threads],
   link_args: cpp.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
@@ -109,9 +113,10 @@ libxtape = library(
 
 xtape_dep = declare_dependency(
   link_with: libxtape,
-  include_directories: includes,
+  include_directories: public_folders,
   dependencies: [xtensor, threads],
 )
+with_internals = declare_dependency(dependencies: xtape_dep, include_directories: includes)
 meson.override_dependency('xtape', xtape_dep)
 
 subdir('mpi')

@@ -36,7 +36,7 @@ def changed_files() -> set[Path] | None:
 
 @cache
 def included_by(path: Path) -> frozenset[Path]:
-    folders = [path.parent, *Path.cwd().glob("*/include")]
+    folders = [path.parent, Path("include"), *Path.cwd().glob("*/in[ct]*")]
     names = INCLUDE.findall(path.read_text(encoding="utf-8"))
     direct = {(f / name).resolve() for name in names for f in folders if (f / name).is_file()}
     return frozenset(direct.union(*map(included_by, direct)))

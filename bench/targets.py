@@ -7,16 +7,16 @@ ARRAY_OPS = {
     **dict.fromkeys(("gather", "scatter", "pad", "strided_slice"), 1.3),
     **dict.fromkeys(("concat", "split", "pack", "transpose"), 1.2),
 }
-FOR_DOUBLE = {
-    "rosenbrock/1000": 1.2,
-    "scalar_ode/2": 1.2,
-    "polynomial/16": 1.2,
-    "log_sum_exp/10000": 1,
-    "runge_kutta/100": 1.2,
-    "determinant/49": 0.9,
-    "mixture/1650": 1.1,
-    "lstm/224": 1.2,
-}
+FOR_DOUBLE = [
+    "rosenbrock/1000",
+    "scalar_ode/2",
+    "polynomial/16",
+    "log_sum_exp/10000",
+    "runge_kutta/100",
+    "determinant/49",
+    "mixture/1650",
+    "lstm/224",
+]
 COMPILED_SCALARS = {
     "arm/120": 6,
     "cholesky/40": 5,
@@ -64,8 +64,14 @@ TARGETS: list[tuple[str, str, float]] = [
     *((f"{op}/64", "libtorch", 20) for op in ARRAY_OPS),
     *((f"{op}/1000000", "libtorch", goal) for op, goal in ARRAY_OPS.items()),
     *((f"untracked_{op}/10000", "xtensor", 1) for op in ("mul", "exp", "tanh")),
-    *((f"real_{name}", "bare", goal) for name, goal in FOR_DOUBLE.items()),
+    *((f"real_{name}", "bare", 1) for name in FOR_DOUBLE),
     *((f"untaped_{name}", "bare", 1 / 3) for name in FOR_DOUBLE),
+    ("volumes/20", "double_volumes/20", 1 / 8.7),
+    ("volumes/100", "volumes/20", 1 / (5 * 1.3)),
+    ("checkpointed_volumes/100", "double_volumes/100", 1 / 12),
+    ("real_hvp/1000", "real_rosenbrock/1000", 1 / 12),
+    ("greeks/100000", "greeks_by_path/100000", 1 / 1.2),
+    ("greeks_on_two/100000", "greeks/100000", 1.7),
     *((f"loop_with_{name}/10000", "loop_plain/10000", 1 / 1.5) for name in ("if", "literal")),
     ("ode_jvp/10000", "ode_gradient/10000", 1 / 1.5),
     ("ode_second/10000", "ode_gradient/10000", 1 / 12),

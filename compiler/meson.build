@@ -1,4 +1,4 @@
-includes += include_directories('include')
+includes += include_directories('include', 'internal')
 
 has_xbyak = cpp.has_header(
   'xbyak/xbyak.h',

@@ -1,15 +1,16 @@
-includes += include_directories('include')
+includes += include_directories('include', 'internal')
 
 layers += static_library(
   'sweeps',
   files(
+    'src/derivatives/checkpoint.cpp',
+    'src/linearisation.cpp',
     'src/sparsity/compression.cpp',
     'src/sparsity/pattern.cpp',
     'src/sweep/adjoints.cpp',
     'src/sweep/flat.cpp',
     'src/sweep/forward.cpp',
     'src/sweep/in_place.cpp',
-    'src/sweep/linearisation.cpp',
     'src/sweep/plan.cpp',
     'src/sweep/pointwise.cpp',
     'src/sweep/recorded.cpp',
@@ -27,7 +28,6 @@ layers += static_library(
   'engine',
   files(
     'src/checker/checker.cpp',
-    'src/checker/closeness.cpp',
     'src/checker/comparison.cpp',
     'src/checker/culprit.cpp',
     'src/checker/differences.cpp',
@@ -35,13 +35,17 @@ layers += static_library(
     'src/checker/problem.cpp',
     'src/checker/projections.cpp',
     'src/checker/report.cpp',
+    'src/closeness.cpp',
     'src/derivatives/across_ties.cpp',
-    'src/derivatives/checkpoint.cpp',
     'src/derivatives/derivatives.cpp',
     'src/derivatives/jacobian.cpp',
     'src/derivatives/limited_order.cpp',
     'src/derivatives/matrix_function.cpp',
     'src/flattening.cpp',
+    'src/parallel/kept_tapes.cpp',
+    'src/parallel/loops.cpp',
+    'src/parallel/side_tape.cpp',
+    'src/parallel/team.cpp',
     'src/sparsity/sparse_derivatives.cpp',
     'src/structures.cpp',
     'src/sweep/dense_vjp.cpp',

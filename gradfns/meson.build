@@ -1,4 +1,4 @@
-includes += include_directories('include')
+includes += include_directories('include', 'internal')
 
 layers += static_library(
   'gradfns',

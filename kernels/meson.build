@@ -1,4 +1,4 @@
-includes += include_directories('include')
+includes += include_directories('include', 'internal')
 
 # For each set: its name, its table, xsimd's name for it, and the compiler's flags.
 if host_machine.cpu_family() == 'aarch64'

@@ -17,7 +17,7 @@ libxtape_mpi = library(
   'src/environment.cpp',
   cpp_args: library_args,
   include_directories: 'include',
-  dependencies: [xtape_dep, mpi],
+  dependencies: [with_internals, mpi],
   version: meson.project_version(),
   install: true,
   install_rpath: '$ORIGIN',

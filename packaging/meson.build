@@ -1,5 +1,5 @@
-foreach folder : ['kernels', 'tape', 'gradfns', 'engine', 'compiler', 'solvers']
-  install_subdir('..' / folder / 'include/xtape', install_dir: get_option('includedir'))
+foreach folder : public_folders
+  install_subdir('..' / folder / 'xtape', install_dir: get_option('includedir'))
 endforeach
 
 # A static library leaves its own dependencies to the user's link.

@@ -1,4 +1,4 @@
-includes += include_directories('include')
+includes += include_directories('include', 'internal')
 
 layers += static_library(
   'tape',
@@ -6,6 +6,7 @@ layers += static_library(
     'src/arena.cpp',
     'src/apply.cpp',
     'src/ids.cpp',
+    'src/imports.cpp',
     'src/observation.cpp',
     'src/registry.cpp',
     'src/scope.cpp',

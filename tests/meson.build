@@ -15,7 +15,7 @@ op_table = static_library(
   'support/sparse_and_linalg_rows.cpp',
   'trust/features.cpp',
   'trust/program.cpp',
-  dependencies: xtape_dep,
+  dependencies: with_internals,
   override_options: quick,
   build_by_default: false,
 )
@@ -91,7 +91,7 @@ foreach name, sources : programs
     sources,
     # DetectAnomaly's test needs line numbers.
     cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)] + xbyak_macros,
-    dependencies: [xtape_dep, catch2, json, eigen],
+    dependencies: [with_internals, catch2, json, eigen],
     link_with: op_table,
     link_whole: totals,
     override_options: quick,
@@ -116,7 +116,7 @@ conformance = executable(
   'conformance/arguments.cpp',
   'conformance/main.cpp',
   'conformance/ops.cpp',
-  dependencies: [xtape_dep, json],
+  dependencies: [with_internals, json],
   override_options: quick,
   build_by_default: false,
 )
@@ -131,7 +131,7 @@ test(
 fuzz = executable(
   'fuzz',
   'trust/fuzz.cpp',
-  dependencies: xtape_dep,
+  dependencies: with_internals,
   link_with: op_table,
   override_options: quick,
   build_by_default: false,
@@ -142,7 +142,7 @@ scalar_programs = executable(
   'scalar_programs',
   'trust/scalar_programs.cpp',
   cpp_args: '-ffp-contract=off',
-  dependencies: xtape_dep,
+  dependencies: with_internals,
   override_options: ['optimization=1'],
   build_by_default: false,
 )
@@ -151,7 +151,7 @@ test('scalar_programs', scalar_programs, args: ['10000'], suite: 'library', time
 array_programs = executable(
   'array_programs',
   'trust/array_programs.cpp',
-  dependencies: xtape_dep,
+  dependencies: with_internals,
   link_with: op_table,
   override_options: quick,
   build_by_default: false,
@@ -163,7 +163,7 @@ test(
   executable(
     'hard_problems',
     'solvers/hard_problems.cpp',
-    dependencies: xtape_dep,
+    dependencies: with_internals,
     override_options: quick,
     build_by_default: false,
   ),

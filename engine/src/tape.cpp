@@ -1,6 +1,7 @@
 #include <xtape/detail/moves.hpp>
 #include <xtape/detail/ties.hpp>
 #include <xtape/detail/unrecorded.hpp>
+#include <xtape/detail/walk.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/scratch_list.hpp>
 #include <xtape/tape.hpp>
@@ -130,17 +131,12 @@ bool Tape::is_own(const detail::TapeStorage& tape, Slot slot) {
   const auto is_known = [this](Slot earlier) {
     return earlier >= first_slot_ && own_[earlier - first_slot_] != 0;
   };
-  for (auto next = static_cast<Slot>(first_slot_ + own_.size()); next <= slot; ++next) {
-    const detail::Entry& entry = tape.entry(next);
-    bool depends = false;
-    if (!entry.is_described()) {
-      depends = is_known(entry.first()) || (entry.is_flat() && is_known(entry.second()));
-    } else if (const detail::Record* record = entry.record()) {
-      depends = std::ranges::any_of(record->inputs, is_known);
-    } else {
-      depends = !entry.is_leaf() && is_known(next - 1);  // A later output of the same record.
-    }
-    own_.push_back(depends || std::ranges::binary_search(watched_, next) ? 1 : 0);
+  if (const auto next = static_cast<Slot>(first_slot_ + own_.size()); next <= slot) {
+    own_.resize(tape.size() - first_slot_);
+    const auto mark = [this](Slot later) { own_[later - first_slot_] = 1; };
+    std::for_each(std::ranges::lower_bound(watched_, next), watched_.end(), mark);
+    mark_dependents(tape, next, tape.size() - 1, is_known, mark,
+                    [](const detail::Record& /*record*/) { return false; });
   }
   return is_known(slot);
 }

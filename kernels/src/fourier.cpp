@@ -9,7 +9,7 @@
 #include <xtape/kernels/loops.hpp>
 #include <xtape/kernels/signals.hpp>
 
-// The passes work on real and imaginary parts that lie apart, and on several lines at once, which
+// The stages work on real and imaginary parts that lie apart, and on several lines at once, which
 // are interleaved: so each SIMD lane does the same. A length with a prime factor above 7 becomes a
 // convolution with a chirp, as Bluestein showed.
 namespace xtape::kernels {
@@ -17,7 +17,7 @@ namespace {
 
 using Sample = std::complex<double>;
 
-/// The radices of the passes, if there are any that give this length. The first pass of a single
+/// The radices of the stages, if there are any that give this length. The first stage of a single
 /// line fills no register, so it takes a 4.
 std::optional<std::vector<Index>> radices_of(Index length) {
   std::vector<Index> radices;
@@ -39,7 +39,7 @@ Sample root_of_unity(Index k, Index n) {
                     Sample(-near.imag(), near.real())}[quarters % 4];
 }
 
-/// The samples of some interleaved lines, and as much room for the passes to write to.
+/// The samples of some interleaved lines, and as much room for the stages to write to.
 struct Lines {
   Lines(Index length, Index line_count)
       // The parts are kept from falling into the same sets of the cache.
@@ -104,17 +104,17 @@ class FourierPlan {
   /// Of lines that have room for `padded()` points.
   void run(Lines& lines) const {
     if (chirp_.empty()) {
-      run_passes(lines);
+      run_stages(lines);
       return;
     }
     multiply(lines, chirp_);
     for (double* part : {lines.present, lines.present + lines.imaginary}) {
       std::fill(part + (length_ * lines.count), part + (padded_ * lines.count), 0);
     }
-    run_passes(lines);
+    run_stages(lines);
     multiply(lines, response_);
     conjugate(lines);  // So that the next transform is the inverse.
-    run_passes(lines);
+    run_stages(lines);
     conjugate(lines);
     multiply(lines, chirp_);
   }
@@ -129,17 +129,17 @@ class FourierPlan {
         pulse.set(i, 0, std::conj(chirp_[k]) / static_cast<double>(padded_));
       }
     }
-    run_passes(pulse);
+    run_stages(pulse);
     for (Index i = 0; i < padded_; ++i) {
       response_.push_back(pulse.get(i, 0));
     }
   }
 
-  void run_passes(Lines& lines) const {
+  void run_stages(Lines& lines) const {
     const Sample* twiddles = twiddles_.data();
     for (Index points = padded_, stride = lines.count; const Index radix : radices_) {
       points /= radix;
-      simd_table().fourier_pass(
+      simd_table().fourier_stage(
           {radix, points, stride, lines.imaginary, reinterpret_cast<const double*>(twiddles)},
           lines.present, lines.spare);
       std::swap(lines.present, lines.spare);

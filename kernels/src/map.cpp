@@ -62,10 +62,16 @@ class RunMapper {
 
 }  // namespace
 
-void map_by_runs(Loop loop, const Node& out, std::span<const Source> inputs) {
+void map_by_runs(Loop loop, const Node& out, const void* const* data,
+                 std::span<const Node* const> nodes) {
   if (out.size == 0) {
     return;
   }
+  std::array<Source, kMaxLoopInputs> sources;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    sources[i] = nodes[i] != nullptr ? Source(*nodes[i]) : Source(data[i]);
+  }
+  const std::span<const Source> inputs(sources.data(), nodes.size());
   Walk walk(out.shape, out, inputs);
   walk.avoid_short_runs();
   const Index length = walk.axis(0).extent;

@@ -23,6 +23,8 @@ constinit std::atomic<int> chosen_threads = 0;
 
 }  // namespace
 
+constinit thread_local bool kernels::is_in_team = false;
+
 void set_num_threads(int count) {
   if (count < 1 || count > kMaxThreads) {
     kernels::fail<Error>("set_num_threads: count ", count, " is not from 1 to ", kMaxThreads);
@@ -39,7 +41,7 @@ int num_threads() {
 void kernels::run_pieces(Index count, Index piece, PieceFunction function, const void* context) {
   const auto run = [&](Index first) { function(context, first, std::min(first + piece, count)); };
   const int threads = num_threads();
-  if (threads == 1 || count <= piece) {
+  if (threads == 1 || is_in_team || count <= piece) {
     for (Index first = 0; first < count; first += piece) {
       run(first);
     }

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -53,16 +54,27 @@ void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_
 #endif
 }
 
+std::size_t installed_bytes() {
+  static const auto kBytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) *
+                             static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return kBytes;
+}
+
 }  // namespace
 
 constinit IdleLists no_idle_blocks{};
 constinit thread_local Pool pool;
 
 void require_memory(std::size_t bytes) {
-  static const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) *
-                                static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  if (bytes > installed) {
-    fail<ShapeError>("too large: ", bytes, " bytes are needed, and the machine has ", installed);
+  if (bytes > installed_bytes()) {
+    fail<ShapeError>("too large: ", bytes, " bytes are needed, and the machine has ",
+                     installed_bytes());
+  }
+}
+
+void make_room_in_pool(std::size_t bytes) {
+  if (pool.limit != 0) {
+    pool.limit = std::max(pool.limit, std::min(kMaxIdleBytes + bytes, installed_bytes() / 4));
   }
 }
 

@@ -15,9 +15,9 @@
 namespace xtape::kernels {
 namespace {
 
-/// The longest chain of dependent additions before a sum is split in two, which keeps its
+/// The longest series of dependent additions before a sum is split in two, which keeps its
 /// rounding error near that of a pairwise sum.
-constexpr Index kMaxChain = 1024;
+constexpr Index kLongestSeries = 1024;
 
 using Element = std::complex<double>;  // Large enough for any dtype.
 
@@ -97,11 +97,11 @@ class Reducer {
     walk.avoid_short_runs();
     const Walk::Axis& run = walk.axis(0);
     const bool folds_runs = run.stride[0] == 0;
-    const Index chain = x.size() / out.size() / (folds_runs ? run.extent : 1);
-    if (chain > kMaxChain) {
+    const Index series = x.size() / out.size() / (folds_runs ? run.extent : 1);
+    if (series > kLongestSeries) {
       return reduce_halves(x, axes);
     }
-    if (folds_runs && chain == 1) {
+    if (folds_runs && series == 1) {
       walk.each(0, walk.count(),
                 [&](const Walk::Pointers& at) { fold(run.extent, at[1], run.stride[1], at[0]); });
     } else if (folds_runs) {
@@ -141,7 +141,7 @@ class Reducer {
   }
 
   void fold_pairwise(Index count, const std::byte* data, Index stride, void* out) const {
-    if (count > (stride == size_ ? 2 * kMaxChain : RunBuffer::kElements)) {
+    if (count > (stride == size_ ? 2 * kLongestSeries : RunBuffer::kElements)) {
       const Index half = count / 2;
       Element second;
       fold_pairwise(half, data, stride, out);

@@ -29,13 +29,13 @@ bool meets_tie(const Domain& domain, const Function& f, const Tensor& x) {
     }
     const Tensor step = where(x == 0, 1.0, abs(x)) * random_uniform(x.shape(), 2, 1, 2) *
                         std::pow(epsilon_of(x.dtype()), 0.25);
-    const auto beside = [&](double side) {
+    const auto change_at_side = [&](double side) {
       return slopes(cast(reshape(domain.nearest(reshape(x + (side * step), {-1})), x.shape()),
                          x.dtype())) -
              here;
     };
-    const Tensor ahead = beside(1);
-    const Tensor behind = beside(-1);
+    const Tensor ahead = change_at_side(1);
+    const Tensor behind = change_at_side(-1);
     return !all(abs(ahead + behind) <=
                 (0.03 * abs(ahead - behind)) + (100 * epsilon_of(x.dtype()) * abs(here)))
                 .item<bool>();

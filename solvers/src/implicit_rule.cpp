@@ -2,6 +2,7 @@
 
 #include <xtape/detail/closed_function.hpp>
 #include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/user_op.hpp>
 #include <xtape/ops.hpp>
 
@@ -78,7 +79,7 @@ struct Implicit : Attached {
 
 Tensor attach_implicit_rule(const char* name, const Function& residual, const Tensor& x,
                             SlopeSolver solver) {
-  if (thread_state.recording == nullptr) {
+  if (mode().orders == 0) {
     if (thread_state.captures != nullptr) {
       residual(x);  // Whoever has paused the tape must learn of its captures.
     }

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <xtape/detail/closed_function.hpp>
 #include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/implicit.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
@@ -183,7 +184,7 @@ Tensor iterative_solve(const Function& linear_map, Operand b, const IterativeOpt
   const Function preconditioner =
       options.preconditioner ? on_flat_vectors(options.preconditioner, *b, "the preconditioner")
                              : nullptr;
-  const bool is_recording = detail::thread_state.recording != nullptr;
+  const bool is_recording = detail::mode().orders > 0;
   std::optional<NoGrad> pause(std::in_place);
   if (!(options.tolerance >= 0)) {
     fail<ShapeError>("iterative_solve: the tolerance is ", options.tolerance,

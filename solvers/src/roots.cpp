@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 #include <xtape/across_ties.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/rounding.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/implicit.hpp>
@@ -160,7 +161,7 @@ Tensor solve_implicitly(const Function& residual, const Tensor& guess, const cha
   if (guess.size() == 0) {
     return detail::detached(guess);
   }
-  const bool is_recording = detail::thread_state.recording != nullptr;
+  const bool is_recording = detail::mode().orders > 0;
   std::optional<NoGrad> pause(std::in_place);
   const Tensor start = reshape(guess, {guess.size()});
   Newton newton(equation, start, caller);

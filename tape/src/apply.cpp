@@ -1,5 +1,6 @@
 #include <xtape/detail/apply.hpp>
 #include <xtape/detail/captures.hpp>
+#include <xtape/detail/record_builder.hpp>
 #include <xtape/kernels/copy.hpp>
 
 #include "observation.hpp"
@@ -7,15 +8,13 @@
 namespace xtape::detail {
 namespace {
 
-/// Keeps `x` in an empty place. A view of a small part of its storage is copied, so that it neither
-/// pins the rest nor blocks a write to it.
-void save(TapeStorage& storage, Tensor& place, const Tensor& x) {
-  if (const Handle& handle = handle_of(*std::construct_at(&place, x)); handle.is_array()) {
-    if (kernels::is_small_view(*handle.node)) [[unlikely]] {
-      compact(place);
-    }
-    storage.count_saved(*handle.node);
+/// A view of a small part of its storage is copied, so that it neither pins the rest nor blocks a
+/// write to it.
+Tensor fit_to_save(Tensor x) {
+  if (handle_of(x).is_array() && kernels::is_small_view(*handle_of(x).node)) [[unlikely]] {
+    compact(x);
   }
+  return x;
 }
 
 /// For an input that broadcasts to the result.
@@ -30,33 +29,10 @@ void run_unrecorded(const Primitive& primitive, std::span<Operand> inputs, Resul
   primitive.eval(inputs, results);
 }
 
-/// Owns a record until the tape does.
-class PendingRecord {
- public:
-  explicit PendingRecord(Record& record) : record_(&record) {}
-  PendingRecord(const PendingRecord&) = delete;
-  PendingRecord& operator=(const PendingRecord&) = delete;
-  ~PendingRecord() {
-    if (record_ != nullptr) {
-      TapeStorage::destroy_contents(*record_);
-    }
-  }
-
-  void hand_to(TapeStorage& storage) { storage.add_record(*std::exchange(record_, nullptr)); }
-
- private:
-  Record* record_;
-};
-
-/// Makes room for the saved inputs and for `outputs` outputs, and keeps the inputs that are there.
-void make_room(TapeStorage& storage, Record& record, Slot outputs) {
-  auto* room = storage.arena.allocate<Tensor>(record.inputs.size() + outputs);
-  std::uninitialized_default_construct_n(room, record.inputs.size() + outputs);
-  if (record.saved != nullptr) {
-    std::move(record.saved, record.saved + record.inputs.size(), room);
-  }
-  record.saved = room;
-}
+/// Frees what a record holds, unless the tape has taken it over.
+using PendingRecord =
+    std::unique_ptr<Record,
+                    decltype([](Record* record) { TapeStorage::destroy_contents(*record); })>;
 
 [[gnu::noinline, gnu::flatten]] Record* run_recorded(TapeStorage& storage, const Op& op,
                                                      const Primitive& primitive,
@@ -68,52 +44,40 @@ void make_room(TapeStorage& storage, Record& record, Slot outputs) {
     tracked |= slots[i] != 0 ? input_bit(i) : 0;
   }
   const unsigned reads = primitive.reads(tracked);
-  auto* place = storage.arena.allocate<Record>();
-  Record& record = *new (place) Record{
-      .op = {thread_state.composition != nullptr ? thread_state.composition : op.name, op.policy},
-      .primitive = primitive.copy_into(storage.arena),
-      .previous = nullptr,
-      .inputs = {slots, inputs.size()},
-      .saved = nullptr,
-      .first_output = 0,
-      .output_count = 1};
-  PendingRecord pending(record);
-  // Saving comes first, since it is what keeps a needed input from being overwritten.
-  if (reads != 0) {
-    make_room(storage, record, 1);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if ((reads & input_bit(i)) != 0) {
-        save(storage, record.saved[i], *inputs[i]);
-      }
+  const Primitive* copy = primitive.copy_into(storage.arena);
+  storage.arena.reserve(RecordBuilder::bytes_for(inputs.size()));
+  RecordBuilder builder(storage, op, copy, {slots, inputs.size()}, reads != 0);
+  PendingRecord record(&builder.record());
+  for (std::size_t i = 0; reads != 0 && i < inputs.size(); ++i) {
+    if ((reads & input_bit(i)) != 0) {
+      builder.save(i, fit_to_save(*inputs[i]));
     }
   }
   storage.reserve_output();  // Once an input has been overwritten, nothing may fail.
-  run_unrecorded(*record.primitive, inputs, results);
+  run_unrecorded(*record->primitive, inputs, results);
 
   const std::span<Tensor> outputs = results.all();
   if (outputs.empty()) {
     return nullptr;
   }
-  if (reads != 0 && outputs.size() > 1) {
-    make_room(storage, record, static_cast<Slot>(outputs.size()));
+  if (outputs.size() > 1) {
+    builder.expect_outputs(outputs.size());
   }
-  record.first_output = storage.size();
-  record.output_count = static_cast<Slot>(outputs.size());
-  for (Tensor* saved = record.saved; Tensor& y : outputs) {
+  for (std::size_t place = inputs.size(); Tensor& y : outputs) {
     const Tag id = storage.append_output(y);
     handle_of(y).set_id(is_floating(y.dtype()) ? id : 0);
     if ((reads & kOutputs) != 0) {
-      save(storage, (saved++)[inputs.size()], y);
+      builder.save(place++, fit_to_save(y));
     }
   }
   if (handle_of(outputs[0]).is_array()) {
-    record.loops = record.primitive->fused_slopes(outputs[0].dtype());
-    for (std::size_t i = 0; record.loops != nullptr && i < inputs.size(); ++i) {
-      record.is_broadcast[i] = has_other_shape(*inputs[i], outputs[0]);
+    record->loops = record->primitive->fused_slopes(outputs[0].dtype());
+    for (std::size_t i = 0; record->loops != nullptr && i < inputs.size(); ++i) {
+      record->is_broadcast[i] = has_other_shape(*inputs[i], outputs[0]);
     }
   }
-  pending.hand_to(storage);
-  return &record;
+  builder.finish();
+  return record.release();
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ namespace {
 
 }  // namespace
 
-constinit TapeEnd closed_end{.base = kLaneSpan - (Tag{1} << 32U)};  // No tape has these ids.
+constinit TapeEnd closed_end{.base = kZoneSpan - (Tag{1} << 32U)};  // No tape has these ids.
 constinit thread_local ThreadState thread_state;
 
 void refresh_thread_state() {
@@ -92,6 +92,13 @@ void Scope::retire(Kind kind) noexcept {
     }
   }
   delete storage;
+}
+
+std::unique_ptr<TapeStorage> Scope::take_storage() {
+  std::unique_ptr<TapeStorage> storage(storage_);
+  ++storage->open_tapes;
+  retire(Kind::spent);
+  return storage;
 }
 
 Observer::Observer() noexcept : outer_(std::exchange(thread_state.innermost_observer, this)) {

@@ -1,4 +1,3 @@
-#include <ranges>
 #include <xtape/detail/captures.hpp>
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/primitive.hpp>
@@ -12,20 +11,30 @@ namespace {
 
 constexpr std::size_t kChunkBytes = TapeStorage::kChunkEntries * sizeof(Entry);
 
-bool is_of_this_thread(Tag id) {
-  for (const Scope* scope = thread_state.innermost_scope; scope != nullptr;
-       scope = scope->outer()) {
-    if (scope->storage() != nullptr && scope->storage()->holds(id)) {
-      return true;
-    }
+/// A long tape takes its further chunks in slabs, which are large enough to get huge pages.
+constexpr std::size_t kSingleChunks = 128;
+constexpr std::size_t kSlabChunks = 1024;
+
+/// The size of the block that starts with this chunk, or 0 if none does.
+std::size_t block_bytes(std::size_t chunk) {
+  if (chunk < kSingleChunks) {
+    return kChunkBytes;
   }
-  return false;
+  return (chunk - kSingleChunks) % kSlabChunks == 0 ? kSlabChunks * kChunkBytes : 0;
+}
+
+const TapeStorage* holder_among(const Scope* scope, Tag id) {
+  while (scope != nullptr && (scope->storage() == nullptr || !scope->storage()->holds(id))) {
+    scope = scope->outer();
+  }
+  return scope != nullptr ? scope->storage() : nullptr;
 }
 
 [[noreturn]] void fail_foreign(const Tensor& x) {
   kernels::fail<TapeError>(
       "a tensor of shape ", x.shape(),
-      " is tracked by another thread's open tape; share stop_gradient() of it");
+      " is tracked by another thread's open tape; run the loop by parallel_sum or parallel_map, "
+      "which keep its gradient");
 }
 
 /// A value that a checkpoint's function made and did not return has a derivative that nothing
@@ -40,14 +49,16 @@ Slot slot_of_stale(TapeStorage& storage, const Tensor& x) {
     const Tensor revived = found->second.revive(x);
     return handle_of(revived).id() != id ? slot_of(&storage, revived) : 0;
   }
-  std::vector<Tensor> causes;
-  for (const Slot slot : found->second.causes) {
-    handle_of(causes.emplace_back()).set_id(slot != 0 ? storage.id_of(slot) : 0);
+  const Record* call = found->second.call;
+  if (call == nullptr) {
+    return 0;
   }
   Tensor marked = detached(x);
-  mark_unrecorded({&marked, 1}, causes,
-                  "checkpoint: a value has left its function other than as a result, and so has no "
-                  "gradient; return it, or make it a part of the loop's state");
+  mark_unrecorded(
+      {&marked, 1}, Tensor(Handle{.as_double = 0, .tag = storage.id_of(call->first_output)}),
+      kernels::text(call->op.name,
+                    ": a value has left its function other than as a result, and so "
+                    "has no gradient; return it, or make it a part of the loop's state"));
   return slot_of(&storage, marked);
 }
 
@@ -56,7 +67,7 @@ Slot slot_of_stale(TapeStorage& storage, const Tensor& x) {
 TapeStorage::TapeStorage() {
   grow();
   try {
-    base = open_lane();
+    base = open_zone();
   } catch (...) {
     kernels::free_block(chunks_[0], kChunkBytes);
     throw;
@@ -65,15 +76,38 @@ TapeStorage::TapeStorage() {
 }
 
 TapeStorage::~TapeStorage() {
-  close_lane(id_of(size()));
+  give_up_ids();
   for (Record* record = last_record_; live_records_ > 0; record = record->previous) {
     if (record->primitive != nullptr) {
       free_record(*record);
     }
   }
   // The pool hands out last what it got first, so the next tape fills them in the same order.
-  for (Entry* chunk : std::views::reverse(chunks_)) {
-    kernels::free_block(chunk, kChunkBytes);
+  for (std::size_t i = chunks_.size(); i-- > 0;) {
+    if (const std::size_t block = block_bytes(i); block != 0) {
+      kernels::free_block(chunks_[i], block);
+    }
+  }
+}
+
+void TapeStorage::give_up_ids() noexcept {
+  if (std::exchange(has_ids_, false)) {
+    close_zone(id_of(size()));
+    imports_.reset();
+  }
+}
+
+TapeStorage::DroppedRanges TapeStorage::take_id_ranges() {
+  dropped_ids[id_of(size())].first = base;
+  return std::exchange(dropped_ids, {});
+}
+
+void TapeStorage::adopt(DroppedRanges ranges, const Record* call) {
+  if (call != nullptr) {
+    for (auto& [past, ids] : ranges) {
+      ids.call = call;
+    }
+    dropped_ids.merge(ranges);
   }
 }
 
@@ -85,7 +119,12 @@ TapeStorage::~TapeStorage() {
     chunks_.reserve(std::max<std::size_t>(8, 2 * chunks_.size()));
   }
   kernels::require_memory(bytes());
-  cursor = static_cast<Entry*>(kernels::allocate_block(kChunkBytes));
+  const std::size_t block = block_bytes(chunks_.size());
+  if (block > kChunkBytes) {
+    // The next tape will need as much, with a third more for its adjoints.
+    kernels::make_room_in_pool((bytes() + block) * 3 / 2);
+  }
+  cursor = block != 0 ? static_cast<Entry*>(kernels::allocate_block(block)) : limit;
   limit = cursor + kChunkEntries;
   chunks_.push_back(cursor);
 }
@@ -97,10 +136,8 @@ const Index* TapeStorage::store_extents(const Shape& shape) {
 }
 
 [[gnu::noinline, gnu::flatten]] void TapeStorage::destroy_contents(Record& record) noexcept {
-  std::destroy_at(std::exchange(record.primitive, nullptr));
-  if (record.saved != nullptr) {
-    std::destroy_n(record.saved, record.inputs.size() + record.output_count);
-  }
+  std::destroy_at(record.primitive);
+  destroy_saved(record);
 }
 
 const ScalarCall* TapeStorage::scalar_call(Slot slot) const {
@@ -122,17 +159,18 @@ Slot TapeStorage::aliased_by(Slot slot) const {
 }
 
 Slot TapeStorage::import(const Tensor& x) {
-  Slot& slot = imports_[handle_of(x).id()];
+  const Handle& handle = handle_of(x);
+  Slot slot = imported(handle.id());
   if (slot == 0) {
+    imports_ = imports_ ? std::move(imports_) : std::make_unique<Imports>(import_index);
     slot = TapeEnd::slot_of(append_leaf(x));
-    tell_tracers_of_alias(handle_of(x).id(), id_of(slot));
+    imports_->add(handle.id(), slot,
+                  handle.is_array() || import_index.span != 0 ? nullptr : holder_of(handle.id()));
+    if (may_be_traced(handle.id())) {
+      tell_tracers_of_alias(handle.id(), id_of(slot));
+    }
   }
   return slot;
-}
-
-Slot TapeStorage::imported(Tag id) const {
-  const auto found = imports_.find(id);
-  return found == imports_.end() ? 0 : found->second;
 }
 
 [[gnu::noinline]] void TapeStorage::note_special(const Record& record) {
@@ -140,6 +178,16 @@ Slot TapeStorage::imported(Tag id) const {
   if (record.op.policy == SweepPolicy::collective) {
     collectives_.push_back(record.first_output);
   }
+}
+
+const TapeStorage* holder_of(Tag id) {
+  const TapeStorage* holder = holder_among(thread_state.innermost_scope, id);
+  for (const Loan* loan = thread_state.loan; holder == nullptr && loan != nullptr;
+       loan = loan->outer) {
+    holder = loan->swept != nullptr && loan->swept->holds(id) ? loan->swept
+                                                              : holder_among(loan->scopes, id);
+  }
+  return holder;
 }
 
 [[gnu::noinline]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {
@@ -151,16 +199,22 @@ Slot TapeStorage::imported(Tag id) const {
   if (storage == nullptr && thread_state.paused) {
     return 0;
   }
-  if (!is_of_this_thread(id)) {
+  const bool imports = storage != nullptr && storage->captures != nullptr;
+  if (const Slot slot = imports ? storage->imported(id) : 0; slot != 0) {
+    return slot;
+  }
+  if (holder_of(id) == nullptr) {
     fail_foreign(x);
+  }
+  if (imports) {
+    const Slot slot = storage->import(x);
+    storage->captures->note_first_use(x);
+    return slot;
   }
   if (thread_state.captures != nullptr) {
     thread_state.captures->note(x);
   }
-  if (storage == nullptr) {
-    return 0;
-  }
-  return storage->imports_captures ? storage->import(x) : storage->imported(id);
+  return storage != nullptr ? storage->imported(id) : 0;
 }
 
 }  // namespace xtape::detail

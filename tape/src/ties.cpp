@@ -19,18 +19,21 @@ void each_differentiating_tape(const Visit& visit) {
       return;
     }
     if (scope->storage() != nullptr) {
-      is_of_checkpoint = scope->storage()->imports_captures;
+      is_of_checkpoint = scope->storage()->captures != nullptr;
       visit(*scope);
     }
   }
 }
 
 bool is_differentiated(Tag id) {
+  id &= ~RealParts::kShared;
   bool is_held = false;
+  bool imports = false;
   each_differentiating_tape([&](const Scope& tape) {
-    is_held = is_held || tape.storage()->holds(id & ~RealParts::kShared);
+    is_held = is_held || tape.storage()->holds(id);
+    imports = tape.storage()->captures != nullptr;
   });
-  return is_held;
+  return is_held || (imports && thread_state.loan != nullptr && holder_of(id) != nullptr);
 }
 
 bool lies_within(const Scope& scope, const TieWatch& watch) {
@@ -72,6 +75,18 @@ void Ties::add(const void* caller, const CallSite* site) {
   if (sites_.size() < kMostPlaces && std::ranges::count(callers_, caller) == 0) {
     callers_.push_back(caller);
     sites_.push_back(site != nullptr ? *site : CallSite());
+  }
+}
+
+void Ties::report() const {
+  for (std::size_t i = 0; i < sites_.size(); ++i) {
+    add_tie(callers_[i], &sites_[i]);
+  }
+}
+
+void Ties::add(const Ties& others) {
+  for (std::size_t i = 0; i < others.sites_.size(); ++i) {
+    add(others.callers_[i], &others.sites_[i]);
   }
 }
 

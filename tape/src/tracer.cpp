@@ -50,7 +50,7 @@ bool Tracer::takes_scalars() const {
   return takes_scalars_ && (outer() == nullptr || outer()->takes_scalars());
 }
 
-Record* Tracer::pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+Record* Tracer::hand_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                         Results& results) {
   const bool is_last = outer() == nullptr || std::ranges::any_of(inputs, [this](const Operand& x) {
                          return keeps_to_itself(*x);

@@ -2,7 +2,7 @@
 plugin = shared_module(
   'plugin',
   'plugin.cpp',
-  dependencies: xtape_dep,
+  dependencies: with_internals,
   override_options: quick,
   build_by_default: false,
 )
@@ -22,7 +22,7 @@ test(
     'machine_code.cpp',
     'processes.cpp',
     cpp_args: ['-g1'] + xbyak_macros,
-    dependencies: [xtape_dep, catch2],
+    dependencies: [with_internals, catch2],
     link_whole: totals,
     override_options: quick,
     build_by_default: false,
@@ -37,7 +37,7 @@ test(
     'fast_math',
     'fast_math.cpp',
     cpp_args: ['-O3', '-ffast-math'],
-    dependencies: xtape_dep,
+    dependencies: with_internals,
     build_by_default: false,
   ),
   suite: 'hosts',
@@ -48,7 +48,7 @@ test(
   executable(
     'own_openmp',
     'own_openmp.cpp',
-    dependencies: [xtape_dep, dependency('openmp')],
+    dependencies: [with_internals, dependency('openmp')],
     override_options: quick,
     build_by_default: false,
   ),
@@ -61,7 +61,7 @@ test(
   executable(
     'bare_eigen',
     'bare_eigen.cpp',
-    dependencies: [xtape_dep, eigen],
+    dependencies: [with_internals, eigen],
     override_options: quick,
     build_by_default: false,
   ),

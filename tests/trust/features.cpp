@@ -3,10 +3,10 @@
 namespace xtape::testing {
 namespace {
 
-/// Passes each real result of a step through `pass`.
-Tensors through(Tensors results, const Function& pass) {
+/// Passes each real result of a step through `round_trip`.
+Tensors through(Tensors results, const Function& round_trip) {
   for (Tensor& y : results) {
-    y = y.dtype() == DType::float64 && y.size() > 0 ? pass(y) : y;
+    y = y.dtype() == DType::float64 && y.size() > 0 ? round_trip(y) : y;
   }
   return results;
 }
@@ -134,7 +134,7 @@ Tensor by_external(const Tensor& y) {
 
 Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x,
                        std::string& log) {
-  static const std::vector<std::pair<const char*, Function>> kPasses{
+  static const std::vector<std::pair<const char*, Function>> kRoundTrips{
       {"custom_gradient", by_custom_gradient},
       {"override", by_override},
       {"root", by_root},
@@ -167,9 +167,9 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
     }
     case 2: log += "nothing; "; return step(x);
     default: {
-      const auto& [name, pass] = random.pick(kPasses);
+      const auto& [name, round_trip] = random.pick(kRoundTrips);
       log += name + std::string(" after ");
-      return through(inner(x, log), pass);
+      return through(inner(x, log), round_trip);
     }
   }
 }

@@ -193,7 +193,7 @@ void Schedule::finish() {
   std::ranges::for_each(executable_.arguments, place);
   executable_.first_computed_block = executable_.block_count;
 
-  // For each step, a chain of the buffers that it is the last to use.
+  // For each step, a linked list of the buffers that it is the last to use.
   std::vector<BufferId> first_dying(steps_.size() + 2, kNoVariable);
   std::vector<BufferId> next_dying(buffers_.size());
   for (const BufferId id : births_) {

@@ -213,24 +213,24 @@ class Interpreter final : public Code {
     const bool may_gather = model.opcode == Opcode::call1 && model.rigour != Rigour::exact;
     // The operations from `first` to here wait for a run of the plain kind.
     for (Value v = first; v < last && lanes == 1;) {
-      const auto [carried, chain] = chain_at(nest, v, last);
+      const auto [carried, series] = series_at(nest, v, last);
       const Value independent = may_gather ? independent_at(nest, v, last) : 0;
-      constexpr Value kShortestChain = 16;
+      constexpr Value kShortestSeries = 16;
       constexpr Value kFewestGathered = 4;
-      if (chain >= kShortestChain || independent >= kFewestGathered) {
+      if (series >= kShortestSeries || independent >= kFewestGathered) {
         add(handlers.singly[kNotCarried], v - first);
-        chain >= kShortestChain ? add(handlers.singly[carried], chain)
-                                : add(run_gathered, independent);
+        series >= kShortestSeries ? add(handlers.singly[carried], series)
+                                  : add(run_gathered, independent);
         v = first;
       } else {
-        v += chain;
+        v += series;
       }
     }
     add(lanes == 1 ? handlers.singly[kNotCarried] : handlers.in_lanes, last - first);
   }
 
   /// Which operand carries a value on from `first`, and through how many operations.
-  static std::pair<std::size_t, Value> chain_at(const Nest& nest, Value first, Value last) {
+  static std::pair<std::size_t, Value> series_at(const Nest& nest, Value first, Value last) {
     if (first + 1 == last) {
       return {0, 1};
     }

@@ -170,7 +170,7 @@ class Fuser {
   }
 
   /// Whether to change a part of `v` takes a pass over all of it anyway.
-  bool needs_pass(Variable v) {
+  bool needs_own_loop(Variable v) {
     const Pending* source = floating(v);
     return source != nullptr ? source->cost.operations + source->cost.seams > 0 &&
                                    source->cost.seams < kMostSeams / 2
@@ -181,7 +181,7 @@ class Fuser {
   void add(const Instruction& instruction) {
     auto nodes =
         instruction.kind == Instruction::Kind::call
-            ? translator_.nodes_of(instruction, needs_pass(program_.inputs(instruction)[0]))
+            ? translator_.nodes_of(instruction, needs_own_loop(program_.inputs(instruction)[0]))
             : fusion::Translator::Nodes();
     if (nodes.empty()) {
       keep(instruction);

@@ -24,7 +24,7 @@ void merge(Program& program) {
     const Callee& callee = program.callee(instruction);
     const auto outputs = std::span(first).subspan(instruction.output, callee.output_count);
     const Lowering lowering = program.lowering(instruction);
-    if (lowering.kind == Lowering::Kind::passes) {
+    if (lowering.kind == Lowering::Kind::identity) {
       std::ranges::copy(inputs.last(outputs.size()), outputs.begin());
       continue;
     }

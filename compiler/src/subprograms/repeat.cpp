@@ -80,7 +80,7 @@ class Stepper {
         kernels::fail<TapeError>("step ", i, " takes another course than the one that was traced");
       }
       keep_outputs(place);
-      pass_state_on(is_last);
+      hand_state_on(is_last);
     }
     return std::move(results_);
   }
@@ -115,7 +115,7 @@ class Stepper {
   }
 
   /// A new state may be a view of the old, and so waits until all its parts are read.
-  void pass_state_on(bool is_last) {
+  void hand_state_on(bool is_last) {
     for (const Rows& part : state_) {
       part.small != nullptr && !is_last
           ? copy_bytes(part.first, part.small, part.bytes)

@@ -100,7 +100,7 @@ Tensors as_subprogram(const ListFunction& f, std::span<const Tensor> inputs) {
 struct FirstRun {
   Trace found;
   Tag first_id = 0;
-  std::map<Tag, TapeStorage::DroppedIds> dropped;  ///< By checkpoints within it.
+  TapeStorage::DroppedRanges dropped;  ///< By checkpoints within it.
   /// For each capture of the trace: what stands for it on the caller's tape, and with what factor.
   using Origin = std::pair<Tag, std::optional<double>>;
   std::vector<Origin> origins;
@@ -111,7 +111,7 @@ struct FirstRun {
     const Scope pause(Scope::Kind::pause, &captures);
     const Linearisation linear;
     TapeStorage& own = linear.storage();
-    own.imports_captures = true;
+    own.captures = &captures;
     found = trace(on_leaves([&](std::span<const Tensor> /*none*/) { return f(inputs); }), {},
                   {.gives_up = false, .is_stretch = true});
     first_id = own.base;
@@ -222,7 +222,7 @@ std::vector<Tensor> run_stretch(const ListFunction& f, std::span<const Tensor> i
   }
   const Tag end = run.first_id + (run.found.slots.size() * kIdStep);
   storage.dropped_ids[end] = {
-      .first = run.first_id, .causes = {}, .revive = Reviver(shared, arguments, run)};
+      .first = run.first_id, .call = nullptr, .revive = Reviver(shared, arguments, run)};
   return body ? call_body(body, arguments) : batch(*shared, arguments, std::nullopt).results;
 }
 

@@ -130,7 +130,7 @@ class ProgramTracer final : public Tracer {
     });
     if (is_retired() ||
         std::ranges::all_of(inputs, [&](const Operand& x) { return find(*x) == kNoVariable; })) {
-      return pass_on(op, primitive, inputs, results);
+      return hand_on(op, primitive, inputs, results);
     }
     // A constant is kept first, so that the op cannot overwrite it.
     kernels::PoolVector<Variable> read(inputs.size());
@@ -139,7 +139,7 @@ class ProgramTracer final : public Tracer {
     const bool is_plain = has_plain_matrix(primitive, *inputs[0]);
     Record* record = nullptr;
     try {
-      record = pass_on(op, primitive, inputs, results);
+      record = hand_on(op, primitive, inputs, results);
     } catch (const std::exception& error) {
       trace_.is_obstacle_lasting = trace_.obstacle.has_value() && trace_.is_obstacle_lasting;
       give_up({kernels::text("it goes on after an error (", error.what(), ')'), CallSite()});

@@ -7,7 +7,7 @@ namespace xtape::detail {
 TracedIds::~TracedIds() {
   for (const Watch& each : watches_) {
     if (each.is_outermost) {
-      each.lane->traced_by = nullptr;
+      each.zone->traced_by = nullptr;
     }
   }
 }
@@ -28,29 +28,29 @@ TracedIds::Page* TracedIds::look_up(Tag id, bool creates) {
 
 void TracedIds::take_spares() {
   constexpr Tag kBlock = 4096;
-  const Tag first = open_lane();
-  watch(first);  // Before another thread can open the lane.
-  close_lane(first + (kBlock * kIdStep));
+  const Tag first = open_zone();
+  watch(first);  // Before another thread can open the zone.
+  close_zone(first + (kBlock * kIdStep));
   next_spare_ = first;
   spares_end_ = first + (kBlock * kIdStep);
 }
 
 void TracedIds::watch(Tag id) {
-  Lane& lane = lanes[id / kLaneSpan];
-  if (std::ranges::count(watches_, &lane, &Watch::lane) > 0) {
+  Zone& zone = zones[id / kZoneSpan];
+  if (std::ranges::count(watches_, &zone, &Watch::zone) > 0) {
     return;
   }
-  const bool is_outermost = lane.traced_by == nullptr;
-  watches_.push_back({&lane, lane.uses_by_others, is_outermost});
+  const bool is_outermost = zone.traced_by == nullptr;
+  watches_.push_back({&zone, zone.uses_by_others, is_outermost});
   if (is_outermost) {
-    lane.first_traced = id;
-    lane.traced_by = &thread_state;
+    zone.first_traced = id;
+    zone.traced_by = &thread_state;
   }
 }
 
 bool TracedIds::were_used_by_another_thread() const {
   return std::ranges::any_of(
-      watches_, [](const Watch& each) { return each.lane->uses_by_others != each.uses_before; });
+      watches_, [](const Watch& each) { return each.zone->uses_by_others != each.uses_before; });
 }
 
 }  // namespace xtape::detail

@@ -40,9 +40,9 @@ class TracedIds {
   using Page = std::array<Variable, kPageSize>;
 
   struct Watch {
-    Lane* lane;
+    Zone* zone;
     unsigned uses_before;
-    bool is_outermost;  ///< False if a trace around this one watches the lane too.
+    bool is_outermost;  ///< False if a trace around this one watches the zone too.
   };
 
   Page* page_of(Tag id, bool creates) {

@@ -9,11 +9,48 @@ namespace xtape {
 
 namespace detail {
 
-using StepFunction = std::function<std::vector<Tensor>(std::vector<Tensor>, Index)>;
+/// Takes a state through the steps from the first number to before the second.
+using StepsFunction = std::function<std::vector<Tensor>(std::vector<Tensor>, Index, Index)>;
 
 std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs);
 std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state,
-                                          StepFunction step);
+                                          StepsFunction run_steps);
+void require_same_leaves(Index step, std::size_t before, std::size_t after);
+
+template <class Step, class State>
+auto take_step(Step& step, State state, [[maybe_unused]] Index i) {
+  if constexpr (std::invocable<Step&, State, Index>) {
+    return step(std::move(state), i);
+  } else {
+    return step(std::move(state));
+  }
+}
+
+/// Whether a state has a fixed number of leaves, and nothing but `Real`s.
+template <class State>
+inline constexpr bool kIsOfReals = IsReal<State> || std::same_as<State, std::vector<Real>>;
+template <class... Parts>
+inline constexpr bool kIsOfReals<std::tuple<Parts...>> = (kIsOfReals<Parts> && ...);
+template <class First, class Second>
+inline constexpr bool kIsOfReals<std::pair<First, Second>> = kIsOfReals<std::tuple<First, Second>>;
+
+template <class State, class Step>
+std::vector<Tensor> take_steps(Step& step, std::vector<Tensor> list, const Form& form, Index first,
+                               Index last) {
+  for (Index i = first; i < last; ++i) {
+    auto state = take_step(step, restored<State>(list, form), i);
+    // `Real`s become a tensor only at the end.
+    if constexpr (kIsOfReals<State> && std::same_as<decltype(state), State>) {
+      while (i + 1 < last) {
+        state = take_step(step, std::move(state), ++i);
+      }
+    }
+    Leaves next = leaves_of(std::move(state));
+    require_same_leaves(i, list.size(), next.tensors.size());
+    std::ranges::move(next.tensors, list.begin());
+  }
+  return list;
+}
 
 }  // namespace detail
 
@@ -39,23 +76,16 @@ auto checkpoint(F f, const X&... x) {
   }
 }
 
-/// Runs `state = step(state)`, or `step(state, i)`, `steps` times, while the tape keeps about
-/// 2√steps states. The state is a tensor or a structure. Only its leaves change.
+/// Runs `state = step(state)`, or `step(state, i)`, `steps` times, while the tape keeps only
+/// some states, and the ops of at most √steps steps. The state is a tensor or a structure. Only its
+/// leaves change.
 template <class State, class Step>
 auto checkpointed_loop(Integer steps, State state, Step step) {
   if constexpr (detail::are_arguments<State>()) {
     detail::Leaves first = detail::leaves_of(std::move(state));
     auto on_lists = [step = std::move(step), form = first.form](std::vector<Tensor> list,
-                                                                [[maybe_unused]] Index i) mutable {
-      auto current = detail::restored<State>(list, form);
-      detail::Leaves next;
-      if constexpr (std::invocable<Step&, decltype(current), Index>) {
-        next.append(step(std::move(current), i));
-      } else {
-        next.append(step(std::move(current)));
-      }
-      list.assign(std::move_iterator(next.tensors.begin()), std::move_iterator(next.tensors.end()));
-      return list;
+                                                                Index from, Index to) mutable {
+      return detail::take_steps<State>(step, std::move(list), form, from, to);
     };
     std::vector<Tensor> last =
         detail::run_checkpointed_loop(steps, first.take_list(), std::move(on_lists));

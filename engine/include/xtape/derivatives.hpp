@@ -28,9 +28,6 @@ class Function : public std::function<Tensor(const Tensor&)> {
 
 namespace detail {
 
-/// Replaces each floating argument by an alias that `tape` watches.
-void watch_aliases(Tape& tape, std::span<Tensor> arguments);
-
 Tensor jacobian_at(const Function& f, const Tensor& x);
 
 /// The gradient of `f`, which must give one element.

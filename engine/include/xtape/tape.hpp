@@ -240,4 +240,10 @@ class NoGrad {
   detail::Scope scope_;
 };
 
+namespace detail {
+
+/// Replaces each floating argument by an alias that `tape` watches.
+void watch_aliases(Tape& tape, std::span<Tensor> arguments);
+
+}  // namespace detail
 }  // namespace xtape

@@ -2,6 +2,7 @@
 #include <xtape/across_ties.hpp>
 #include <xtape/derivatives.hpp>
 #include <xtape/detail/limited_order.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/ties.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -181,7 +182,7 @@ std::vector<Tensor> run_across_ties(const ListFunction& f, std::span<const Tenso
     }
   }
   tell_tracers_of_adaptation("across_ties has met a tie", false);
-  const int orders = thread_state.recording->depth;
+  const int orders = mode().orders;
   const Straddle straddle(f, x, limit);
   const Trial trial = straddle.best(orders);
   if (trial.vanishing == 0) {
@@ -189,21 +190,21 @@ std::vector<Tensor> run_across_ties(const ListFunction& f, std::span<const Tenso
         "across_ties: the derivative beside the tie does not settle; it may be infinite, or the "
         "function noisy");
   }
-  const Tensors beside = straddle.estimate(trial);
+  const Tensors estimate = straddle.estimate(trial);
   for (std::size_t k = 0; k < y.size(); ++k) {
-    if (beside.size() != y.size() ||
-        (is_floating(y[k].dtype()) && beside[k].shape() != y[k].shape())) {
+    if (estimate.size() != y.size() ||
+        (is_floating(y[k].dtype()) && estimate[k].shape() != y[k].shape())) {
       kernels::fail<ShapeError>("across_ties: result ", k, " has shape ", y[k].shape(),
                                 " at the tie, and another beside it");
     }
     if (is_floating(y[k].dtype())) {
-      y[k] = stop_gradient(y[k]) - cast(stop_gradient(beside[k]) - beside[k], y[k].dtype());
+      y[k] = stop_gradient(y[k]) - cast(stop_gradient(estimate[k]) - estimate[k], y[k].dtype());
       y[k] =
           trial.vanishing == orders
               ? y[k]
               : y[k] -
                     refuse_beyond(
-                        trial.vanishing, beside[k],
+                        trial.vanishing, estimate[k],
                         "across_ties: a derivative of this order does not settle beside the tie");
     }
   }

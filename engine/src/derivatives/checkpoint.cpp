@@ -5,36 +5,18 @@
 #include <xtape/closeness.hpp>
 #include <xtape/detail/captures.hpp>
 #include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/detail/user_op.hpp>
 
+#include "overrides.hpp"
+
+// A checkpoint runs its function on a tape of its own, which shows what it captures, and then drops
+// that tape. The caller's tape gets one record, whose rules run the function again and sweep it.
 namespace xtape::detail {
 namespace {
 
 using kernels::fail;
-
-/// The overrides that were in force at a checkpoint, in place of those of the moment.
-class RestoredOverrides final : public Observer {
- public:
-  explicit RestoredOverrides(std::span<const Override> overrides) : overrides_(overrides) {}
-
- private:
-  [[nodiscard]] std::span<const Override> overrides() const override { return overrides_; }
-  [[nodiscard]] bool hides_outer_overrides() const override { return true; }
-
-  std::span<const Override> overrides_;
-};
-
-std::vector<Override> current_overrides() {
-  std::vector<Override> all;
-  for (const Observer* it = thread_state.innermost_observer; it != nullptr; it = it->outer()) {
-    all.insert(all.end(), it->overrides().begin(), it->overrides().end());
-    if (it->hides_outer_overrides()) {
-      break;
-    }
-  }
-  return all;
-}
 
 /// One run of a checkpoint's function, on a tape of its own that follows the tracked arguments and
 /// whatever tracked values the function captures.
@@ -42,7 +24,7 @@ class Run {
  public:
   Run(const ListFunction& f, std::span<const Tensor> given, std::span<const Slot> slots)
       : arguments(given.size()) {
-    linear.storage().imports_captures = true;
+    linear.storage().captures = &captures;
     for (std::size_t i = 0; i < given.size(); ++i) {
       arguments[i] = detached(given[i]);
       if (slots[i] != 0) {
@@ -142,7 +124,8 @@ struct Checkpoint : Attached {
   [[nodiscard]] Tag first_id(const Tensor& x) const {
     const TapeStorage& storage = *definition->storage;
     Tag id = handle_of(x).id();
-    while (storage.holds(id) && storage.aliased_by(storage.slot_of(id)) != 0) {
+    while (!storage.aliases.empty() && storage.holds(id) &&
+           storage.aliased_by(storage.slot_of(id)) != 0) {
       id = storage.id_of(storage.aliased_by(storage.slot_of(id)));
     }
     return id;
@@ -171,24 +154,19 @@ struct Checkpoint : Attached {
   }
 };
 
-}  // namespace
+/// Otherwise nothing is recorded, or the ops themselves are needed: for higher derivatives, or for
+/// a pattern.
+bool can_drop_ops() { return mode().orders == 1 && !thread_state.recording->needs_every_op; }
 
-std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
+/// Sets `dropped_bytes` to the size of the function's own tape.
+std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs,
+                                      std::size_t& dropped_bytes) {
   TapeStorage* storage = thread_state.recording;
-  // The ops themselves are needed for higher derivatives and patterns.
-  if (storage == nullptr || storage->depth > 1 || storage->needs_every_op) {
-    return f(inputs);
-  }
-  if (thread_state.is_tracing()) {
-    std::optional<std::vector<Tensor>> outputs =
-        thread_state.innermost_tracer->checkpoint(f, inputs);
-    return outputs ? *std::move(outputs) : f(inputs);
-  }
   std::vector<Tensor> all(inputs.begin(), inputs.end());
   std::vector<Slot> slots(all.size());
   std::ranges::transform(all, slots.begin(), [&](const Tensor& x) { return slot_of(storage, x); });
   std::vector<Tensor> outputs;
-  std::map<Tag, TapeStorage::DroppedIds> dropped;
+  TapeStorage::DroppedRanges dropped;
   bool has_collective = false;
   {
     Run run(f, inputs, slots);
@@ -196,8 +174,8 @@ std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
     outputs = std::move(run.outputs);
     all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
     has_collective = run.captures.has_collective();
-    dropped = std::move(own.dropped_ids);
-    dropped[own.id_of(own.size())].first = own.base;
+    dropped = own.take_id_ranges();
+    dropped_bytes = own.peak_bytes();
   }
   const Slot first_output = storage->size();
   Checkpoint checkpoint;
@@ -205,36 +183,65 @@ std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
       Checkpoint::Definition{std::move(f), inputs.size(), current_overrides(), storage});
   outputs = attach({"checkpoint", has_collective ? SweepPolicy::collective : SweepPolicy::fallible},
                    std::move(checkpoint), all, outputs);
-  if (const Record* record = storage->last_record(first_output)) {
-    for (auto& [past, ids] : dropped) {
-      ids.causes = record->inputs;
-    }
-    storage->dropped_ids.merge(dropped);
-  }
+  storage->adopt(std::move(dropped), storage->last_record(first_output));
+  storage->calls_again = true;
   return outputs;
 }
 
+/// How many steps to run in one checkpoint. n / L states and the tape of L steps are least for
+/// L = √(n state / step), but a tape that fits in the cache costs nothing to speak of.
+Index best_length(Index steps, double state_bytes, double step_bytes) {
+  constexpr double kCachedBytes = 16e6;
+  const auto count = static_cast<double>(steps);
+  const double best =
+      std::max(std::sqrt(count * state_bytes / step_bytes), kCachedBytes / step_bytes);
+  return static_cast<Index>(std::clamp(best, 1.0, std::ceil(std::sqrt(count))));
+}
+
+}  // namespace
+
+std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
+  if (!can_drop_ops()) {
+    return f(inputs);
+  }
+  if (mode().is_traced) {
+    std::optional<std::vector<Tensor>> outputs =
+        thread_state.innermost_tracer->checkpoint(f, inputs);
+    return outputs ? *std::move(outputs) : f(inputs);
+  }
+  std::size_t unused = 0;
+  return record_checkpoint(std::move(f), inputs, unused);
+}
+
+void require_same_leaves(Index step, std::size_t before, std::size_t after) {
+  if (before != after) {
+    fail<ShapeError>("checkpointed_loop: step ", step, " turned ", before, " tensors into ", after);
+  }
+}
+
 std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state,
-                                          StepFunction step) {
+                                          StepsFunction run_steps) {
   if (steps < 0) {
     fail<ShapeError>("checkpointed_loop: steps is ", steps, ", but must not be negative");
   }
-  const auto shared = std::make_shared<StepFunction>(std::move(step));
-  const auto length = static_cast<Index>(std::ceil(std::sqrt(steps)));
-  for (Index first = 0; first < steps; first += length) {
-    const auto segment = [shared, first,
-                          last = std::min(first + length, steps)](std::span<const Tensor> start) {
-      std::vector<Tensor> current(start.begin(), start.end());
-      for (Index i = first; i < last; ++i) {
-        current = (*shared)(std::move(current), i);
-        if (current.size() != start.size()) {
-          fail<ShapeError>("checkpointed_loop: step ", i, " turned ", start.size(),
-                           " tensors into ", current.size());
-        }
-      }
-      return current;
+  const auto shared = std::make_shared<StepsFunction>(std::move(run_steps));
+  // Each stretch shows how long the next should be.
+  const bool measures = can_drop_ops() && !mode().is_traced;
+  Index length = measures ? 1 : static_cast<Index>(std::ceil(std::sqrt(steps)));
+  for (Index first = 0, last = 0; first < steps; first = last) {
+    last = std::min(first + length, steps);
+    const auto stretch = [shared, first, last](std::span<const Tensor> start) {
+      return (*shared)({start.begin(), start.end()}, first, last);
     };
-    state = run_checkpoint(segment, state);
+    if (!measures) {
+      state = run_checkpoint(stretch, state);
+      continue;
+    }
+    const std::size_t before = thread_state.recording->bytes();
+    std::size_t dropped = 0;
+    state = record_checkpoint(stretch, state, dropped);
+    length = best_length(steps, static_cast<double>(thread_state.recording->bytes() - before),
+                         static_cast<double>(dropped) / static_cast<double>(last - first));
   }
   return state;
 }

@@ -26,19 +26,6 @@ Function detail::scalar_gradient(Function f, const char* caller) {
   });
 }
 
-void detail::watch_aliases(Tape& tape, std::span<Tensor> arguments) {
-  const kernels::OpName name("grad");
-  if (std::ranges::none_of(arguments, is_floating, &Tensor::dtype)) {
-    fail<TypeError>("no argument is floating; write 3.0 for 3, or cast it");
-  }
-  for (Tensor& x : arguments) {
-    if (is_floating(x.dtype())) {
-      x = detail::handle_of(x).id() != 0 ? identity(x) : std::move(x);
-      tape.watch(x);
-    }
-  }
-}
-
 Function hessian(Function f) { return jacobian(detail::scalar_gradient(std::move(f), "hessian")); }
 
 Tensor vjp(const Function& f, const Tensor& x, const Tensor& g) {

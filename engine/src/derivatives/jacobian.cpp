@@ -1,5 +1,6 @@
 #include <xtape/derivatives.hpp>
 #include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/moves.hpp>
 #include <xtape/ops.hpp>
 
@@ -30,7 +31,7 @@ std::optional<SparseTensor> if_thin(Linearisation& linear, Index lines) {
   constexpr Index kLeastGain = 4;
   constexpr Index kLongestThinRow = 32;
   constexpr Index kFewestLines = 16;  // The search takes about as long as that many sweeps.
-  if (!thread_state.is_tracing() || lines < kFewestLines || linear.largest_size() > lines * lines ||
+  if (!detail::mode().is_traced || lines < kFewestLines || linear.largest_size() > lines * lines ||
       linear.has_fallible_ops()) {
     return std::nullopt;
   }
@@ -55,7 +56,7 @@ Index lines_at_once(const Linearisation& linear, Index lines) {
   constexpr Index kFewestLines = 4;
   constexpr Index kFewestEntries = 4096;
   constexpr Index kMostElements = Index{1} << 18;
-  if (!thread_state.is_tracing() || linear.has_fallible_ops()) {
+  if (!detail::mode().is_traced || linear.has_fallible_ops()) {
     return 0;
   }
   const Index entries = linear.storage().size() - linear.first_slot();
@@ -82,7 +83,7 @@ std::optional<Tensor> mapped(const Linearisation& linear, const Function& sweep,
   for (Index first = 0; first < lines; first += at_once) {
     const Index count = std::min(at_once, lines - first);
     const std::optional<Tensor> part =
-        thread_state.is_tracing()
+        detail::mode().is_traced
             ? thread_state.innermost_tracer->map(sweep, read_along(units, 0, first, count))
             : std::nullopt;
     if (!part) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/walk.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops.hpp>
 
@@ -103,9 +104,9 @@ struct SetHashes {
 };
 
 /// Keeps ops from a trace, and notices if any of them depends on the traced values.
-class Lookout final : public Tracer {
+class TraceShield final : public Tracer {
  public:
-  Lookout() : Tracer({.blinds_those_around = true}) {}
+  TraceShield() : Tracer({.blinds_those_around = true}) {}
 
   bool has_met_traced_value = false;
 
@@ -115,7 +116,7 @@ class Lookout final : public Tracer {
     for (const Operand& input : inputs) {
       note_read(*input);
     }
-    return pass_on(op, primitive, inputs, results);
+    return hand_on(op, primitive, inputs, results);
   }
   void note_read(const Tensor& x) override { has_met_traced_value |= handle_of(x).id() != 0; }
 };
@@ -142,29 +143,23 @@ class Propagation final : public Sets {
     }
     numbers_.resize(f_.target - f_.source + 2);
     last_uses_.resize(numbers_.size());
-    for (const Record* record = f_.storage.last_record();
-         record != nullptr && record->first_output > f_.source; record = record->previous) {
-      for (const Slot input : record->inputs) {
-        note_use(input, record->first_output);
-      }
-    }
-    for (Slot slot = f_.source + 1; slot <= f_.target; ++slot) {
-      if (const Entry& entry = f_.storage.entry(slot); entry.is_element()) {
-        note_use(entry.first(), slot);
-      }
-    }
+    walk_up(
+        f_.storage, f_.source + 1, f_.target, [](Slot /*slot*/, const Entry& /*entry*/) {},
+        [this](Slot slot, Slot array, Index /*offset*/) { last_uses_[place(array)] = slot; },
+        [this](const Record& record) {
+          for (const Slot input : record.inputs) {
+            last_uses_[place(input)] = record.first_output;
+          }
+        });
     const Shape shape = f_.storage.entry(f_.source).shape();
     set(f_.source, reshape(1.0 + arange(kernels::checked_size(shape)), shape));
-    for (Slot slot = f_.source + 1; slot <= f_.target; ++slot) {
-      const Entry& entry = f_.storage.entry(slot);
-      if (entry.is_flat()) {
-        number(slot) = unite_two(number(entry.first()), number(entry.second()));
-      } else if (entry.is_element()) {
-        number(slot) = element(entry.first(), entry.offset);
-      } else if (const Record* record = entry.record()) {
-        pass(*record);
-      }
-    }
+    walk_up(
+        f_.storage, f_.source + 1, f_.target,
+        [this](Slot slot, const Entry& entry) {
+          number(slot) = unite_two(number(entry.first()), number(entry.second()));
+        },
+        [this](Slot slot, Slot array, Index offset) { number(slot) = element(array, offset); },
+        [this](const Record& record) { push(record); });
     return elements(get(f_.target), f_.result_shape);
   }
 
@@ -177,11 +172,6 @@ class Propagation final : public Sets {
     return std::max(slot + 1, f_.source) - f_.source;
   }
   double& number(Slot slot) { return numbers_[place(slot)]; }
-  void note_use(Slot slot, Slot by) {
-    if (by <= f_.target) {
-      last_uses_[place(slot)] = std::max(last_uses_[place(slot)], by);
-    }
-  }
 
   double unite_two(double a, double b) {
     return a == 0 || b == 0 || a == b
@@ -220,7 +210,7 @@ class Propagation final : public Sets {
     return reinterpret_cast<const double*>(handle_of(found->second).node->data)[offset];
   }
 
-  void pass(const Record& record) {
+  void push(const Record& record) {
     kernels::PoolVector<Tangent> x(record.inputs.size());
     std::ranges::transform(record.inputs, x.begin(), [this](Slot slot) { return get(slot); });
     for (const Slot input : record.inputs) {
@@ -371,9 +361,9 @@ std::optional<Pattern> find_pattern(const Linearisation& f, Index most_entries, 
 
 std::optional<Pattern> find_lasting_pattern(const Linearisation& f, Index most_entries,
                                             Index longest_row) {
-  Lookout lookout;
+  TraceShield shield;
   std::optional<Pattern> pattern = find_pattern(f, most_entries, longest_row);
-  return lookout.has_met_traced_value ? std::nullopt : std::move(pattern);
+  return shield.has_met_traced_value ? std::nullopt : std::move(pattern);
 }
 
 std::uint64_t fingerprint_of(const Linearisation& f) {

@@ -20,7 +20,7 @@ DType Adjoints::dtype_of_sum(Slot slot) const {
                 : kernels::zeros(dtype_of_sum(slot), storage_.entry(slot).shape()));
 }
 
-[[gnu::flatten]] void Adjoints::add(Slot slot, Array gradient) {
+[[gnu::noinline, gnu::flatten]] void Adjoints::add(Slot slot, Array gradient) {
   const Entry& entry = storage_.entry(slot);
   // The first gradient is only held; a buffer is needed once there is a second.
   if (gradient.rank() > 0 && entry.has_shape(gradient.shape()) && terms_[slot - below_] == 0 &&

@@ -35,10 +35,12 @@ class Adjoints {
     }
   }
 
-  /// Whether any gradient, even a zero, has arrived.
+  /// Whether any gradient has arrived. Flat entries leave no mark unless they are asked to, and so
+  /// a zero of theirs counts as none.
   [[nodiscard]] bool is_reached(Slot slot) const {
-    return terms_.empty() || terms_[slot - below_] != 0;
+    return terms_.empty() || terms_[slot - below_] != 0 || has_array(slot);
   }
+  /// For a scalar: whether its adjoint has any bit set.
   [[nodiscard]] bool has_array(Slot slot) const { return cells_[slot - below_].array != nullptr; }
 
   [[nodiscard]] double scalar(Slot slot) const { return cells_[slot - below_].scalar; }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/walk.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
@@ -9,6 +10,10 @@
 
 #include "flat.hpp"
 
+// Forward mode. The function has been recorded, and tangents go up its tape from the sources: each
+// entry's tangent is the sum of its operands', times their slopes. A walk down first finds which
+// slots lead to a target, and where each is last needed, so that an array's tangent can be changed
+// in place there. Unless a tape records the sweep, a scalar's tangents are plain numbers.
 namespace xtape::detail {
 
 ForwardSweep::ForwardSweep(const TapeStorage& storage, std::span<const Slot> sources,
@@ -34,26 +39,69 @@ void ForwardSweep::find_last_uses() {
   }
   for (Slot slot = plan_.top(); slot > below_; --slot) {
     const Entry& entry = storage_.entry(slot);
-    const bool is_needed = last_uses_[place(slot)] != 0;
+    const bool is_needed = this->is_needed(slot);
     if (is_needed && (is_recorded_ || !entry.is_real_scalar())) {
       places_[place(slot)] = place_count_++;
     }
-    if (const Record* record = entry.record()) {
-      const auto outputs =
-          std::span(last_uses_)
-              .subspan(place(slot), std::min(record->output_count, plan_.top() - slot + 1));
-      if (plan_.must_replay(*record) || std::ranges::any_of(outputs, std::identity())) {
-        use(slot, slot);
-        places_[place(slot)] = is_needed ? places_[place(slot)] : place_count_++;
-        for (const Slot input : record->inputs) {
-          use(input, slot);
-        }
-      }
-    } else if (is_needed && !entry.is_described()) {
-      use(entry.first(), slot);
-      use(entry.is_flat() ? entry.second() : 0, slot);
-    }
+    decode(
+        slot, entry,
+        [&](Slot /*slot*/, const Entry& /*entry*/) {
+          use(is_needed ? entry.first() : 0, slot);
+          use(is_needed ? entry.second() : 0, slot);
+        },
+        [&](Slot /*slot*/, Slot array, Index /*offset*/) { use(is_needed ? array : 0, slot); },
+        [&](const Record& record) {
+          const auto outputs =
+              std::span(last_uses_)
+                  .subspan(place(slot), std::min(record.output_count, plan_.top() - slot + 1));
+          if (plan_.must_replay(record) || std::ranges::any_of(outputs, std::identity())) {
+            use(slot, slot);
+            places_[place(slot)] = is_needed ? places_[place(slot)] : place_count_++;
+            for (const Slot input : record.inputs) {
+              use(input, slot);
+            }
+          }
+        });
   }
+}
+
+template <class Flat>
+void ForwardSweep::walk(const Flat& flat) {
+  walk_up(
+      storage_, plan_.floor(), plan_.top(), flat,
+      [this](Slot slot, Slot array, Index offset) {
+        if (is_needed(slot)) {
+          push_element(slot, array, offset);
+        }
+      },
+      [this](const Record& record) {
+        if (is_needed(record.first_output)) {
+          push_record(record);
+        }
+      });
+}
+
+template <std::size_t Width>
+void ForwardSweep::walk_with_numbers() {
+  walk([all = numbers_.data(), below = below_](Slot slot, const Entry& entry) {
+    const double* a = all + ((std::max(entry.first(), below) - below) * Width);
+    const double* b = all + ((std::max(entry.second(), below) - below) * Width);
+    std::array<double, Width> sums;
+    double check = 0;
+    for (std::size_t k = 0; k < Width; ++k) {
+      sums[k] = (a[k] * entry.partials[0]) + (b[k] * entry.partials[1]);
+      check += sums[k];
+    }
+    if (std::isnan(check)) [[unlikely]] {
+      for (std::size_t k = 0; k < Width; ++k) {
+        sums[k] = through_flat(entry, 0, a[k]) + through_flat(entry, 1, b[k]);
+      }
+    }
+    double* y = all + ((slot - below) * Width);
+    for (std::size_t k = 0; k < Width; ++k) {
+      y[k] += sums[k];
+    }
+  });
 }
 
 std::vector<Tangent> ForwardSweep::run(std::span<const Tangent> seeds, std::size_t directions) {
@@ -66,17 +114,12 @@ std::vector<Tangent> ForwardSweep::run(std::span<const Tangent> seeds, std::size
       add(sources_[i / directions], i % directions, *seed);
     }
   }
-  for (Slot slot = plan_.floor(); slot <= plan_.top(); ++slot) {
-    const Entry& entry = storage_.entry(slot);
-    if (entry.is_flat() && !is_recorded_) {
-      slot = width_ == 1 ? pass_numbers<1>(slot) : pass_numbers<kMostDirections>(slot);
-    } else if (last_uses_[place(slot)] == 0) {
-      continue;
-    } else if (const Record* record = entry.record()) {
-      pass_record(*record);
-    } else if (!entry.is_described()) {
-      is_recorded_ ? pass_by_ops(slot) : pass_element(slot);
-    }
+  if (is_recorded_) {
+    walk([this](Slot slot, const Entry& entry) { push_flat_by_ops(slot, entry); });
+  } else if (width_ == 1) {
+    walk_with_numbers<1>();
+  } else {
+    walk_with_numbers<kMostDirections>();
   }
   std::vector<Tangent> results;
   results.reserve(targets_.size() * directions);
@@ -122,67 +165,37 @@ void ForwardSweep::add(Slot slot, std::size_t direction, Tensor term) {
   }
 }
 
-/// Passes flat entries, as far as the end of their chunk. Returns the last.
-template <std::size_t Width>
-Slot ForwardSweep::pass_numbers(Slot slot) {
-  const Slot last = std::min(plan_.top(), slot | (TapeStorage::kChunkEntries - 1));
-  double* const all = numbers_.data();
-  const Slot below = below_;
-  for (const Entry* entry = &storage_.entry(slot); slot <= last && entry->is_flat();
-       ++slot, ++entry) {
-    const double* a = all + ((std::max(entry->first(), below) - below) * Width);
-    const double* b = all + ((std::max(entry->second(), below) - below) * Width);
-    std::array<double, Width> sums;
-    double check = 0;
-    for (std::size_t k = 0; k < Width; ++k) {
-      sums[k] = (a[k] * entry->partials[0]) + (b[k] * entry->partials[1]);
-      check += sums[k];
-    }
-    if (std::isnan(check)) [[unlikely]] {
-      for (std::size_t k = 0; k < Width; ++k) {
-        sums[k] = through_flat(*entry, 0, a[k]) + through_flat(*entry, 1, b[k]);
-      }
-    }
-    double* y = all + ((slot - below) * Width);
-    for (std::size_t k = 0; k < Width; ++k) {
-      y[k] += sums[k];
-    }
-  }
-  return slot - 1;
-}
-
-void ForwardSweep::pass_by_ops(Slot slot) {
+void ForwardSweep::push_flat_by_ops(Slot slot, const Entry& entry) {
   const Setting differentiating(thread_state.is_differentiating, true);
-  const Entry& entry = storage_.entry(slot);
-  for (std::size_t k = 0; k < directions_; ++k) {
-    if (const Tangent t = get(entry.first(), k); t && entry.is_flat()) {
-      add(slot, k, through_flat(storage_, slot, 0, *t));
-    } else if (t) {
-      add(slot, k,
-          read_window(*t, kernels::Window::element(kernels::unravel(entry.offset, t->shape()))));
-    }
-    if (const Tangent t = entry.is_flat() ? get(entry.second(), k) : std::nullopt) {
-      add(slot, k, through_flat(storage_, slot, 1, *t));
+  for (std::size_t k = 0; k < directions_ && is_needed(slot); ++k) {
+    for (std::size_t i = 0; const Slot operand : {entry.first(), entry.second()}) {
+      if (const Tangent t = get(operand, k)) {
+        add(slot, k, through_flat(storage_, slot, i, *t));
+      }
+      ++i;
     }
   }
 }
 
-void ForwardSweep::pass_element(Slot slot) {
-  const Entry& entry = storage_.entry(slot);
-  for (std::size_t k = 0; k < directions_ && entry.first() > below_; ++k) {
-    if (Tangent& t = tangent(entry.first(), k)) {
+void ForwardSweep::push_element(Slot slot, Slot array, Index offset) {
+  const Setting differentiating(thread_state.is_differentiating, true);
+  for (std::size_t k = 0; k < directions_ && array > below_; ++k) {
+    Tangent& t = tangent(array, k);
+    if (t && is_recorded_) {
+      add(slot, k, read_window(*t, kernels::Window::element(kernels::unravel(offset, t->shape()))));
+    } else if (t) {
       if (handle_of(*t).node->layout != kernels::Layout::contiguous) {
         compact(*t);
       }
       const kernels::Node& node = *handle_of(*t).node;
       numbers(slot)[k] += node.dtype == DType::float64
-                              ? reinterpret_cast<const double*>(node.data)[entry.offset]
-                              : reinterpret_cast<const float*>(node.data)[entry.offset];
+                              ? reinterpret_cast<const double*>(node.data)[offset]
+                              : reinterpret_cast<const float*>(node.data)[offset];
     }
   }
 }
 
-void ForwardSweep::pass_record(const Record& record) {
+void ForwardSweep::push_record(const Record& record) {
   const std::size_t count = record.inputs.size();
   kernels::PoolVector<Tangent> given(count * directions_);
   for (std::size_t k = 0; k < directions_; ++k) {

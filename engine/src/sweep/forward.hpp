@@ -35,11 +35,15 @@ class ForwardSweep {
 
   Tangent get(Slot slot, std::size_t direction);
   void add(Slot slot, std::size_t direction, Tensor term);
+  [[nodiscard]] bool is_needed(Slot slot) const { return last_uses_[place(slot)] != 0; }
+
+  template <class Flat>
+  void walk(const Flat& flat);
   template <std::size_t Width>
-  Slot pass_numbers(Slot slot);
-  void pass_by_ops(Slot slot);
-  void pass_element(Slot slot);
-  void pass_record(const Record& record);
+  void walk_with_numbers();
+  void push_flat_by_ops(Slot slot, const Entry& entry);
+  void push_element(Slot slot, Slot array, Index offset);
+  void push_record(const Record& record);
 
   const TapeStorage& storage_;
   std::span<const Slot> sources_;

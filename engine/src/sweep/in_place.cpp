@@ -6,6 +6,9 @@
 #include "pointwise.hpp"
 #include "reverse.hpp"
 
+// The sweep of a first gradient, which nothing records. A scalar's adjoint is a number, and an
+// array's is a buffer to which each gradient is added where it lies; so the gradient of a slice
+// costs the size of the slice.
 namespace xtape::detail {
 namespace {
 
@@ -15,6 +18,7 @@ class InPlaceSweep final : public ReverseSweep {
  public:
   explicit InPlaceSweep(const SweepRequest& request)
       : ReverseSweep(request),
+        marks_scalars_(request.require_connected),
         adjoints_(storage_, plan_, request.require_connected || storage_.has_arrays()) {}
 
   [[gnu::flatten]] void add_at(std::size_t input, const RowChoice& rows, Tensor gradient) override {
@@ -92,7 +96,7 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
-  Slot pass_down(Slot slot) override {
+  Slot cross_simple_entries(Slot slot) override {
     while (slot >= plan_.floor()) {
       if (slot < storage_.first_op()) {
         return plan_.floor() - 1;
@@ -100,13 +104,14 @@ class InPlaceSweep final : public ReverseSweep {
       const Entry& entry = storage_.entry(slot);
       Record* record = entry.record();
       if (!entry.is_described()) {
-        const bool is_simple = adjoints_.terms() == nullptr && plan_.floor() == 1;
-        slot = is_simple ? pass_scalars<true>(slot) : pass_scalars<false>(slot);
+        slot = plan_.floor() > 1 || marks_scalars_ ? cross_scalars<Cells::any>(slot)
+               : storage_.has_arrays()             ? cross_scalars<Cells::mixed>(slot)
+                                                   : cross_scalars<Cells::flat>(slot);
       } else if (record == nullptr) {
         --slot;
       } else if (record->loops != nullptr && record->primitive != nullptr &&
                  !thread_state.is_observed()) {
-        pass_pointwise(slot--, *record);
+        cross_pointwise(slot--, *record);
       } else {
         break;
       }
@@ -114,34 +119,42 @@ class InPlaceSweep final : public ReverseSweep {
     return slot;
   }
 
-  /// Passes flat and element entries, as far as the start of their chunk. A simple tape has only
-  /// flat ones, and a cell for each.
-  template <bool IsSimple>
-  [[gnu::noinline]] Slot pass_scalars(Slot top) {
-    constexpr std::size_t kBytesToFetchAhead = 1024;
-    const std::size_t below = IsSimple ? 0 : plan_.floor() - 1;
+  /// What the loop over scalars must allow for. Each kind includes those before it.
+  enum class Cells : std::uint8_t {
+    flat,   ///< All entries are flat, and each slot has a cell.
+    mixed,  ///< There are other entries.
+    any,    ///< Slots under the plan's floor have no cells, and those reached may need marks.
+  };
+
+  /// Crosses flat and element entries, as far as the start of their chunk.
+  template <Cells Kind>
+  [[gnu::noinline]] Slot cross_scalars(Slot top) {
+    constexpr std::size_t kBytesToFetchAhead = 4096;
+    const std::size_t below = Kind == Cells::any ? plan_.floor() - 1 : 0;
     const std::size_t stop = std::max(plan_.floor(), top - (top % TapeStorage::kChunkEntries)) - 1;
     const Entry* past = &storage_.entry(top) + 1;
     Adjoints::Cell* const cells = adjoints_.cells();
-    std::uint8_t* const reached = IsSimple ? nullptr : adjoints_.terms();
+    const bool marks = Kind == Cells::any && marks_scalars_;
+    std::uint8_t* const reached = adjoints_.terms();
     std::size_t slot = top;
     // Most entries feed the next one down. Its adjoint stays in a register, which halves the
-    // latency of a chain.
+    // latency of a recurrence.
     double next = cells[slot - below].scalar;
     for (; slot != stop; --slot) {
       const Entry& entry = *--past;
       __builtin_prefetch(reinterpret_cast<const char*>(past) - kBytesToFetchAhead);
       const double g = std::exchange(next, cells[slot - 1 - below].scalar);
-      if (!IsSimple && !entry.is_flat()) [[unlikely]] {
+      const bool is_skipped = marks ? reached[slot - below] == 0 : kernels::rules::is_zero(g);
+      if (Kind != Cells::flat && !entry.is_flat()) [[unlikely]] {
         if (entry.is_described()) {
           break;
         }
-        if (reached[slot - below] != 0) {
+        if (!is_skipped) {
           add_element(entry.first(), entry.offset, g);
         }
         continue;
       }
-      if (reached != nullptr && reached[slot - below] == 0) {
+      if (is_skipped) {
         continue;
       }
       double first = g * entry.partials[0];
@@ -151,12 +164,12 @@ class InPlaceSweep final : public ReverseSweep {
         second = through_flat(entry, 1, g);
       }
       const auto add = [&](std::size_t operand, double term) {
-        if (!IsSimple && operand <= below) {
+        if (Kind == Cells::any && operand <= below) {
           return;
         }
         double& sum = cells[operand - below].scalar;
         sum = operand == slot - 1 ? next += term : sum + term;
-        if (reached != nullptr) {
+        if (marks) {
           reached[operand - below] = 1;
         }
       };
@@ -179,7 +192,7 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
-  void pass_pointwise(Slot slot, Record& record) {
+  void cross_pointwise(Slot slot, Record& record) {
     if (adjoints_.has_array(slot)) {
       differentiate_pointwise(record, adjoints_.total(slot, plan_.keeps(slot)), plan_, adjoints_);
       finish(record);
@@ -204,6 +217,7 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
+  bool marks_scalars_;  ///< Whether a zero adjoint must be told from none.
   Adjoints adjoints_;
 };
 

@@ -1,6 +1,7 @@
 #include "plan.hpp"
 
 #include <ranges>
+#include <xtape/detail/walk.hpp>
 #include <xtape/kernels/fail.hpp>
 
 namespace xtape::detail {
@@ -9,10 +10,17 @@ using kernels::fail;
 
 namespace {
 
-/// Whether the sources are just what was watched, in that order, as they usually are.
+/// Whether the sources are just what was watched or imported, in that order, as they usually are.
 bool are_all_leaves(const TapeStorage& storage, std::span<const Slot> sources) {
-  return sources.size() == storage.leaves() &&
-         std::ranges::equal(sources, std::views::iota(Slot{1}, storage.first_op()));
+  if (sources.size() != storage.leaves()) {
+    return false;
+  }
+  if (storage.leaves() + 1 == storage.first_op()) {
+    return std::ranges::equal(sources, std::views::iota(Slot{1}, storage.first_op()));
+  }
+  return sources[0] != 0 &&
+         std::ranges::adjacent_find(sources, std::greater_equal()) == sources.end() &&
+         std::ranges::all_of(sources, [&](Slot slot) { return storage.entry(slot).is_leaf(); });
 }
 
 }  // namespace
@@ -73,18 +81,10 @@ void Plan::mark_wanted(const TapeStorage& storage, std::span<const Slot> sources
     wanted_.clear();
     return;
   }
-  const auto is_wanted = [this](Slot slot) { return wants(slot); };
-  for (Slot slot = floor_; slot <= top_; ++slot) {
-    const Entry& entry = storage.entry(slot);
-    const Record* record = entry.record();
-    if (!entry.is_described() &&
-        (wants(entry.first()) || (entry.is_flat() && wants(entry.second())))) {
-      wanted_[slot - floor_] = 1;
-    } else if (record != nullptr &&
-               (must_replay(*record) || std::ranges::any_of(record->inputs, is_wanted))) {
-      std::fill_n(&wanted_[slot - floor_], std::min(record->output_count, top_ - slot + 1), 1);
-    }
-  }
+  mark_dependents(
+      storage, floor_, top_, [this](Slot slot) { return wants(slot); },
+      [this](Slot slot) { wanted_[slot - floor_] = 1; },
+      [this](const Record& record) { return must_replay(record); });
 }
 
 }  // namespace xtape::detail

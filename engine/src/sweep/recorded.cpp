@@ -1,12 +1,16 @@
 #include <optional>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/walk.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/elementwise.hpp>
+#include <xtape/ops/joins.hpp>
 
 #include "flat.hpp"
 #include "repeats.hpp"
 #include "reverse.hpp"
 
+// The sweep that an enclosing tape or a tracer can follow: each adjoint is a tensor, and each sum
+// and product is an op. Those of scalars are flat entries again.
 namespace xtape::detail {
 namespace {
 
@@ -71,27 +75,55 @@ class RecordedSweep final : public ReverseSweep {
     add_window(sum, window, cast(std::exchange(gradient, {}), sum.dtype()));
   }
 
-  Slot pass_down(Slot slot) override {
+  Slot cross_simple_entries(Slot slot) override {
     const Setting differentiating(thread_state.is_differentiating, true);
-    for (; slot >= plan_.floor() && storage_.entry(slot).record() == nullptr; --slot) {
-      const Entry& entry = storage_.entry(slot);
-      if (entry.is_described() || !is_reached(slot)) {
-        continue;
-      }
-      const Tensor& g = adjoints_[slot - plan_.floor()];
-      if (entry.is_flat()) {
-        for (std::size_t i = 0; const Slot operand : {entry.first(), entry.second()}) {
-          if (plan_.wants(operand)) {
-            accumulate(operand, through_flat(storage_, slot, i, g));
-          }
-          ++i;
+    const auto flat = [this](Slot own, const Entry& entry) {
+      for (std::size_t i = 0; const Slot operand : {entry.first(), entry.second()}) {
+        if (plan_.wants(operand)) {
+          accumulate(operand, through_flat(storage_, own, i, adjoints_[own - plan_.floor()]));
         }
-      } else if (plan_.wants(entry.first())) {
-        const Dims at = kernels::unravel(entry.offset, storage_.entry(entry.first()).shape());
-        accumulate_slice(entry.first(), kernels::Window::element(at), g);
+        ++i;
+      }
+    };
+    const auto element = [this](Slot own, Slot array, Index offset) {
+      if (plan_.wants(array)) {
+        gather_element(array, offset, adjoints_[own - plan_.floor()]);
+      }
+    };
+    for (; slot >= plan_.floor() && storage_.entry(slot).record() == nullptr; --slot) {
+      if (is_reached(slot)) {
+        decode(slot, storage_.entry(slot), flat, element, [](const Record& /*record*/) {});
       }
     }
+    add_gathered();
     return slot;
+  }
+
+  /// The adjoints of an array's elements wait, to be added to it by one op.
+  void gather_element(Slot array, Index offset, const Tensor& g) {
+    // A sum in single precision must count each term.
+    if (array != gathered_array_ || storage_.entry(array).dtype() != DType::float64) {
+      add_gathered();
+    }
+    gathered_array_ = array;
+    gathered_offsets_.push_back(offset);
+    gathered_.push_back(g);
+  }
+
+  void add_gathered() {
+    if (gathered_.empty()) {
+      return;
+    }
+    if (const Shape shape = storage_.entry(gathered_array_).shape(); gathered_.size() == 1) {
+      accumulate_slice(gathered_array_,
+                       kernels::Window::element(kernels::unravel(gathered_offsets_[0], shape)),
+                       gathered_[0]);
+    } else {
+      Tensor& sum = for_next_term(gathered_array_);
+      sum = add_rows(std::move(sum), {Tensor(gathered_offsets_), 0, shape.rank()}, pack(gathered_));
+    }
+    gathered_offsets_.clear();
+    gathered_.clear();
   }
 
   /// Counts a term, and returns the slot's sum so far, which starts as zeros.
@@ -111,6 +143,9 @@ class RecordedSweep final : public ReverseSweep {
   kernels::PoolVector<Tensor> adjoints_;
   kernels::PoolVector<std::uint8_t> terms_;  ///< How many have arrived, up to `kLongSum`.
   std::vector<Slot> first_occurrences_;
+  Slot gathered_array_ = 0;
+  std::vector<Index> gathered_offsets_;
+  kernels::PoolVector<Tensor> gathered_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ using kernels::fail;
     ++i;
   }
   for (Slot slot = plan_.top(); slot >= plan_.floor(); --slot) {
-    slot = pass_down(slot);
+    slot = cross_simple_entries(slot);
     if (slot < plan_.floor()) {
       break;
     }

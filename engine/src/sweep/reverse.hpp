@@ -109,9 +109,9 @@ class ReverseSweep : public Sink {
   /// Adds a gradient of any dtype, whose shape may be a broadcast of the slot's.
   virtual void accumulate(Slot slot, Tensor gradient) = 0;
   virtual void accumulate_slice(Slot slot, const kernels::Window& window, Tensor gradient) = 0;
-  /// Passes all entries from `slot` down that it can without a `vjp`. Returns the next slot, which
+  /// Crosses all entries from `slot` down that it can without a `vjp`. Returns the next slot, which
   /// has a record or lies below the floor.
-  virtual Slot pass_down(Slot slot) = 0;
+  virtual Slot cross_simple_entries(Slot slot) = 0;
   /// Runs a record's `vjp`, or its equivalent.
   virtual void differentiate(const Record& record, std::span<Tensor> cotangents) {
     record.primitive->vjp(Call(storage_, record), cotangents, *this);

@@ -1,4 +1,5 @@
 #include <xtape/detail/tangent_probe.hpp>
+#include <xtape/detail/walk.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/tape.hpp>
 
@@ -71,13 +72,12 @@ void TangentProbe::Level::set(Slot slot, const Tensor& value) {
   }
 }
 
-void TangentProbe::Level::pass_by_ops(Slot slot) {
-  const Entry& entry = storage_.entry(slot);
+void TangentProbe::Level::push_by_ops(Slot slot, const Entry& entry) {
   set(slot, through_flat(storage_, slot, 0, tangent(entry.first()).value_or(0.0)) +
                 through_flat(storage_, slot, 1, tangent(entry.second()).value_or(0.0)));
 }
 
-void TangentProbe::Level::pass(const Record& record) {
+void TangentProbe::Level::push(const Record& record) {
   kernels::PoolVector<Tangent> given(record.inputs.size());
   std::ranges::transform(record.inputs, given.begin(), [this](Slot slot) { return tangent(slot); });
   if (record.op.policy == SweepPolicy::collective ||
@@ -97,36 +97,39 @@ void TangentProbe::Level::pass(const Record& record) {
   }
 }
 
-void TangentProbe::Level::sweep_from(Slot slot) {
+void TangentProbe::Level::sweep_from(Slot first) {
   const Slot end = storage_.size();
   numbers_.resize(end - first_);
   std::optional<NoGrad> pause;
   if (!is_recorded_) {
     pause.emplace();
   }
-  for (; slot < end; ++slot) {
-    const Entry& entry = storage_.entry(slot);
-    if (entry.is_flat() && !is_recorded_) [[likely]] {
-      const auto known = [this](Slot earlier) {
-        return earlier >= first_ ? numbers_[earlier - first_] : number(earlier);
-      };
-      const std::array given{known(entry.first()), known(entry.second())};
-      double total = (given[0] * entry.partials[0]) + (given[1] * entry.partials[1]);
-      if (!std::isfinite(total)) [[unlikely]] {
-        total = through_flat(entry, 0, given[0]) + through_flat(entry, 1, given[1]);
-        total = std::isfinite(total) ? total : 0;
-      }
-      numbers_[slot - first_] = total;
-    } else if (entry.is_leaf()) {
-      numbers_[slot - first_] = arbitrary(slot);
-    } else if (entry.is_flat()) {
-      pass_by_ops(slot);
-    } else if (const Record* record = entry.record()) {
-      pass(*record);
-    } else if (const Tangent whole = entry.is_element() ? tangent(entry.first()) : std::nullopt) {
-      set(slot, (whole->rank() == 1 ? *whole : reshape(*whole, {-1}))(entry.offset));
-    }
-  }
+  const auto known = [this](Slot earlier) {
+    return earlier >= first_ ? numbers_[earlier - first_] : number(earlier);
+  };
+  walk_up(
+      storage_, first, end - 1,
+      [&](Slot slot, const Entry& entry) {
+        if (entry.is_leaf()) [[unlikely]] {
+          numbers_[slot - first_] = arbitrary(slot);
+        } else if (is_recorded_) {
+          push_by_ops(slot, entry);
+        } else {
+          const std::array given{known(entry.first()), known(entry.second())};
+          double total = (given[0] * entry.partials[0]) + (given[1] * entry.partials[1]);
+          if (!std::isfinite(total)) [[unlikely]] {
+            total = through_flat(entry, 0, given[0]) + through_flat(entry, 1, given[1]);
+            total = std::isfinite(total) ? total : 0;
+          }
+          numbers_[slot - first_] = total;
+        }
+      },
+      [this](Slot slot, Slot array, Index offset) {
+        if (const Tangent whole = tangent(array)) {
+          set(slot, (whole->rank() == 1 ? *whole : reshape(*whole, {-1}))(offset));
+        }
+      },
+      [this](const Record& record) { push(record); });
 }
 
 void TangentProbe::Level::forget_before(Slot slot) {

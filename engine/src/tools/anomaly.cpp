@@ -25,7 +25,7 @@ struct ForwardCall {
 };
 
 /// Throws if `x`, which the op made and `what` names, is not finite.
-void require_finite(const Tensor& x, const char* op, const char* pass, const char* what,
+void require_finite(const Tensor& x, const char* op, const char* direction, const char* what,
                     std::size_t number, const ForwardCall* call,
                     const kernels::Window* window = nullptr) {
   constexpr Index kPrintedWhole = 16;
@@ -38,7 +38,7 @@ void require_finite(const Tensor& x, const char* op, const char* pass, const cha
   }
   const Dims at = kernels::unravel(offset, x.shape());
   std::ostringstream message = kernels::plain_stream();
-  message << op << ": " << element_at(x, x.shape(), at) << " in the " << pass
+  message << op << ": " << element_at(x, x.shape(), at) << " in the " << direction
           << " pass, at element " << at << " of " << what << ' ' << number << ", of shape "
           << x.shape();
   if (call == nullptr) {

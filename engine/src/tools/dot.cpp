@@ -2,6 +2,7 @@
 #include <string_view>
 #include <xtape/detail/pointwise.hpp>
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/walk.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/tape.hpp>
 
@@ -26,11 +27,13 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
-const char* flat_name(const Entry& entry) {
-  if (entry.rule() == Entry::kRealRule) {
-    return "Real";
+const char* flat_name(const detail::TapeStorage& tape, Slot slot) {
+  switch (const std::size_t rule = tape.entry(slot).rule()) {
+    case Entry::kRealRule: return "Real";
+    case Entry::kAliasRule: return "watch";
+    case Entry::kLaterRule: return detail::rule_name(tape.scalar_call(slot)->row);
+    default: return detail::rule_name(rule);
   }
-  return entry.rule() == Entry::kAliasRule ? "watch" : detail::rule_name(entry.rule());
 }
 
 }  // namespace
@@ -39,35 +42,38 @@ std::string Tape::to_dot() const {
   const detail::TapeStorage& tape = storage("to_dot");
   std::ostringstream out = kernels::plain_stream();
   out << "digraph tape {\n  node [shape=box, style=rounded, fontname=Helvetica];\n";
-  const detail::Record* record = nullptr;
-  for (Slot slot = 1; slot < tape.size(); ++slot) {
+  const auto node = [&](Slot slot, std::string_view op, std::span<const Slot> inputs) {
     const Entry& entry = tape.entry(slot);
-    const auto node = [&](std::string_view op, std::span<const Slot> inputs) {
-      out << "  v" << slot << " [label=\"" << escaped(op) << "\\n";
-      if (entry.is_described()) {
-        out << entry.dtype() << ' ';
+    out << "  v" << slot << " [label=\"" << escaped(op) << "\\n";
+    if (entry.is_described()) {
+      out << entry.dtype() << ' ';
+    }
+    out << entry.shape() << (entry.is_leaf() ? "\", style=filled];\n" : "\"];\n");
+    for (const Slot input : inputs) {
+      if (input != 0) {
+        out << "  v" << input << " -> v" << slot << ";\n";
       }
-      out << entry.shape() << (entry.is_leaf() ? "\", style=filled];\n" : "\"];\n");
-      for (const Slot input : inputs) {
-        if (input != 0) {
-          out << "  v" << input << " -> v" << slot << ";\n";
-        }
-      }
-    };
-    record = entry.record() != nullptr ? entry.record() : record;
-    if (entry.is_leaf()) {
-      node("watched", {});
-    } else if (entry.is_flat()) {
-      node(flat_name(entry), std::array{entry.first(), entry.second()});
-    } else if (entry.is_element()) {
-      node("strided_slice", std::array{entry.first()});
-    } else if (record != nullptr && slot - record->first_output < record->output_count) {
-      // Later outputs hang from the first, so that the edges do not multiply.
-      if (const Slot output = slot - record->first_output; output == 0) {
-        node(record->op.name, record->inputs);
-      } else {
-        node(kernels::text("output ", output, " of ", record->op.name), {&record->first_output, 1});
-      }
+    }
+  };
+  const auto flat = [&](Slot slot, const Entry& entry) {
+    node(slot, flat_name(tape, slot), std::array{entry.first(), entry.second()});
+  };
+  const auto element = [&](Slot slot, Slot array, Index /*offset*/) {
+    node(slot, "strided_slice", {&array, 1});
+  };
+  const auto call = [&](const detail::Record& record) {
+    node(record.first_output, record.op.name, record.inputs);
+    // Later outputs hang from the first, so that the edges do not multiply.
+    for (Slot k = 1; k < record.output_count; ++k) {
+      node(record.first_output + k, kernels::text("output ", k, " of ", record.op.name),
+           {&record.first_output, 1});
+    }
+  };
+  for (Slot slot = 1; slot < tape.size(); ++slot) {
+    if (const Entry& entry = tape.entry(slot); entry.is_leaf()) {
+      node(slot, "watched", {});
+    } else {
+      decode(slot, entry, flat, element, call);
     }
   }
   out << "}\n";

@@ -31,7 +31,7 @@ class Roughening final : public Tracer {
  private:
   Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
               Results& results) override {
-    Record* record = pass_on(op, primitive, inputs, results);
+    Record* record = hand_on(op, primitive, inputs, results);
     const Primitive::Properties properties = primitive.properties();
     if (record != nullptr && !is_busy_ && !properties.moves &&
         primitive.changed_window() == nullptr) {
@@ -74,7 +74,7 @@ Record* Jitter::run(const Op& op, const Primitive& primitive, std::span<Operand>
       input.replace(std::move(changed));
     }
   }
-  return pass_on(op, primitive, inputs, results);
+  return hand_on(op, primitive, inputs, results);
 }
 
 }  // namespace xtape::detail

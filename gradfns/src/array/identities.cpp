@@ -17,23 +17,24 @@ XTAPE_OP(kCheckNumerics, "check_numerics", SweepPolicy::fallible);
 struct CheckNumerics : Nonlinear {
   static constexpr auto kBatching = Batching::broadcasts;
   std::string message;
-  const char* pass;
+  const char* direction;
 
   bool operator==(const CheckNumerics&) const = default;
   [[nodiscard]] Array eval(const Array& x) const {
     if (const Index offset = kernels::find_non_finite(x); offset >= 0) {
       const Dims at = kernels::unravel(offset, x.shape());
-      fail<NumericsError>(message, message.empty() ? "" : ": ", "in the ", pass, " pass, element ",
-                          at, " of shape ", x.shape(), " is ",
+      fail<NumericsError>(message, message.empty() ? "" : ": ", "in the ", direction,
+                          " pass, element ", at, " of shape ", x.shape(), " is ",
                           Tensor(kernels::slice(x, kernels::Window::element(at))));
     }
     return x;
   }
   void vjp(const Tensor& g, Sink& sink) const {
-    sink.add(0, apply(kCheckNumerics, CheckNumerics{.message = message, .pass = "backward"}, g));
+    sink.add(0,
+             apply(kCheckNumerics, CheckNumerics{.message = message, .direction = "backward"}, g));
   }
   [[nodiscard]] Tensor jvp(const Call& /*call*/, Tangents t) const {
-    return apply(kCheckNumerics, CheckNumerics{.message = message, .pass = "tangent"},
+    return apply(kCheckNumerics, CheckNumerics{.message = message, .direction = "tangent"},
                  t[0].value_or(Tensor()));
   }
   static Tensor dependence(const Call& /*call*/, Tangents x, Sets& sets) {
@@ -61,8 +62,8 @@ Tensor stop_gradient(const Tensor& x) { return detail::alias(kStopGradient, x); 
 Tensor constant(const Tensor& value) { return detail::alias(kConstant, value); }
 
 Tensor check_numerics(const Tensor& x, std::string_view message) {
-  return apply(kCheckNumerics, CheckNumerics{.message = std::string(message), .pass = "forward"},
-               x);
+  return apply(kCheckNumerics,
+               CheckNumerics{.message = std::string(message), .direction = "forward"}, x);
 }
 
 }  // namespace xtape

@@ -39,7 +39,9 @@ bool is_plain_element(const Tensor& x, std::size_t coordinates) {
   const detail::Handle& handle = detail::handle_of(x);
   return handle.is_array() && is_real(x.dtype()) && coordinates == x.shape().size() &&
          !state.is_followed &&
-         (handle.id() == 0 || (state.recording != nullptr && state.recording->holds(handle.id())));
+         (handle.id() == 0 ||
+          (state.recording != nullptr &&
+           (state.recording->holds(handle.id()) || state.recording->imported(handle.id()) != 0)));
 }
 
 [[gnu::noinline]] detail::Handle read_by_window(const Tensor& x,
@@ -75,10 +77,10 @@ bool is_plain_element(const Tensor& x, std::size_t coordinates) {
     y.as_float = reinterpret_cast<const float*>(node.data)[position];
     y.tag = kInlineFloat;
   }
-  if (const Tag id = handle_of(x).id(); id != 0) {
+  if (handle_of(x).id() != 0) {
     TapeStorage& storage = *thread_state.recording;
     storage.reserve_entry();
-    y.set_id(storage.append_element(storage.slot_of(id), offset));
+    y.set_id(storage.append_element(slot_of(&storage, x), offset));
   }
   return y;
 }

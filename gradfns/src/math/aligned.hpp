@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstring>
-#include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/record_builder.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/operand.hpp>
@@ -11,7 +11,7 @@
 // Elementwise operands are *aligned* if each is a real scalar or a contiguous array, all arrays
 // have one shape, and one thread is enough for them. Such an op is one call of its loop, with
 // nothing to broadcast, walk or copy; on a few elements, looking for those would be most of its
-// cost. This is a fast path beside `apply`, and leaves the same record.
+// cost. This is a shortcut past `apply`, to the same record builder and the same loop.
 namespace xtape::detail {
 
 template <std::size_t N>
@@ -94,37 +94,25 @@ Handle run_aligned(std::size_t index, const OperandList<N>& operands, const kern
   // Nothing fails after this. The loop comes last, so that little has to survive the call.
   Handle y{.node = aligned_buffer(operands, reads, model).detach(), .tag = kArray};
   if (is_recorded) {
-    const auto save = [storage](bool is_read, Operand* operand) {
-      if (is_read && handle_of(**operand).is_array()) {
-        storage->count_saved(*handle_of(**operand).node);
-      }
-      return is_read ? operand->take() : Tensor();
-    };
     Arena& arena = storage->arena;
-    auto* record = new (arena.allocate_reserved<Record>())
-        Record{.op = {thread_state.composition != nullptr ? thread_state.composition : op.name},
-               .primitive = new (arena.allocate_reserved<PrimitiveOf<Elementwise>>())
-                   PrimitiveOf(Elementwise{.row = static_cast<std::uint8_t>(index)}),
-               .previous = nullptr,
-               .inputs = *new (arena.allocate_reserved<std::array<Slot, N>>()) std::array(slots),
-               .saved = reads != 0 ? arena.allocate_reserved<Tensor>(N + 1) : nullptr,
-               .first_output = storage->size(),
-               .output_count = 1,
-               .loops = &loops,
-               .is_broadcast = is_scalar,
-               .is_aligned = true};
-    y.set_id(storage->append_with_record(*y.node, *record));
-    if (reads != 0) {
+    RecordBuilder builder(*storage, {op.name},
+                          new (arena.allocate_reserved<PrimitiveOf<Elementwise>>())
+                              PrimitiveOf(Elementwise{.row = static_cast<std::uint8_t>(index)}),
+                          *new (arena.allocate_reserved<std::array<Slot, N>>()) std::array(slots),
+                          reads != 0);
+    builder.record().loops = &loops;
+    builder.record().is_broadcast = is_scalar;
+    y.set_id(storage->append_reserved(*y.node));
+    builder.finish();
 #pragma GCC unroll 2
-      for (std::size_t i = 0; i < N; ++i) {
-        new (record->saved + i) Tensor(save(((reads >> i) & 1U) != 0, operands[i]));
+    for (std::size_t i = 0; i < N; ++i) {
+      if (((reads >> i) & 1U) != 0) {
+        builder.save(i, operands[i]->take());
       }
-      const bool reads_result = (reads & kernels::rules::kY) != 0;
-      if (reads_result) {
-        kernels::retain_unshared(y.node);
-        storage->count_saved(*y.node);
-      }
-      new (record->saved + N) Tensor(reads_result ? y : Handle());
+    }
+    if ((reads & kernels::rules::kY) != 0) {
+      kernels::retain_unshared(y.node);
+      builder.save(N, Tensor(y));
     }
   }
   loops.value(y.node->size, y.node->data, data.data(),

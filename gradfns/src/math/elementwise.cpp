@@ -1,5 +1,6 @@
 #include "elementwise.hpp"
 
+#include <xtape/detail/mode.hpp>
 #include <xtape/ops/reductions.hpp>
 
 #include "aligned.hpp"
@@ -53,16 +54,19 @@ Tensor record_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
     return slots[i] == 0 ? 0 : row.slopes[i].of_numbers(first, second, result);
   };
   storage->reserve_entry();
-  if (storage->depth > 1 || thread_state.is_tracing()) {
+  const std::size_t rule = op.is_real_code                 ? Entry::kRealRule
+                           : op.row < rules::Inline::kSize ? op.row
+                                                           : Entry::kLaterRule;
+  const std::array partials{partial(0), partial(1)};
+  if (mode().needs_rules_in_ops() || rule == Entry::kLaterRule) {
     storage->scalar_calls.push_back(
         {.slot = storage->size(),
          .row = op.row,
          .dtype = a.dtype(),
          .values = {first, second, result},
-         .untracked_id = thread_state.is_tracing() ? handle_of(slots[0] == 0 ? a : b).id() : 0});
+         .untracked_id = mode().is_traced ? handle_of(slots[0] == 0 ? a : b).id() : 0});
   }
-  handle_of(y).set_id(storage->append_flat(slots[0], partial(0), slots[1], partial(1),
-                                           op.is_real_code ? Entry::kRealRule : op.row));
+  handle_of(y).set_id(storage->append_flat(slots[0], partials[0], slots[1], partials[1], rule));
   return y;
 }
 
@@ -72,7 +76,7 @@ Tensor apply_promoted(Elementwise op, T&... each) {
   if (handle_of(**x.front()).is_real_scalar() && handle_of(**x.back()).is_real_scalar() &&
       !thread_state.follows_scalars) {
     Tensor y = record_scalars(op, **x.front(), **x.back());
-    if (thread_state.is_tracing()) [[unlikely]] {
+    if (mode().is_traced) [[unlikely]] {
       tell_tracers_of_scalar({op.row, op.is_real_code, thread_state.is_differentiating},
                              **x.front(), **x.back(), y);
     }
@@ -147,11 +151,10 @@ Tensor Elementwise::add_term(const Call& call, std::size_t operand, Tangent sum,
   const Record& record = call.record();
   // A compiler can see into the ops of a slope, but not into its loop. Only the loops that mostly
   // skip an exponential are worth that.
-  const bool is_spelled = thread_state.is_tracing() && record.loops != nullptr &&
+  const bool is_spelled = mode().is_traced && record.loops != nullptr &&
                           (!has_row(rules::List<rules::kTanh, rules::kSigmoid>(), row) ||
                            kernels::checked_size(call.output_shape()) <= kTinySize);
-  if (record.loops != nullptr && slope.reads != 0 && thread_state.recording == nullptr &&
-      !is_spelled) {
+  if (record.loops != nullptr && slope.reads != 0 && mode().orders == 0 && !is_spelled) {
     kernels::PoolVector<Operand> x;
     x.reserve(kernels::kMaxLoopInputs);
     // The tangent of a flat entry is float64, whatever its value was.
@@ -186,7 +189,18 @@ Handle apply_rule(std::size_t row, Operand x) {
 
 Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b); }
 
-Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b) {
+[[gnu::flatten]] Tag apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b) {
+  const kernels::OpName name(kRuleTable[row].op.name);
+  const ScalarOp op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
+  Tensor first(handle_of_real(a));
+  Tensor second(handle_of_real(b));
+  return handle_of(thread_state.is_followed
+                       ? apply_scalar_op(op, std::move(first), std::move(second))
+                       : record_scalars({.row = op.row, .is_real_code = true}, first, second))
+      .id();
+}
+
+[[gnu::noinline]] Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b) {
   const Setting differentiating(thread_state.is_differentiating, op.is_derivative);
   const Elementwise primitive{.row = op.row, .is_real_code = op.is_real_code};
   return primitive.rule().arity == 1 ? apply_promoted(primitive, a)

@@ -1,3 +1,5 @@
+#include <xtape/detail/mode.hpp>
+#include <xtape/kernels/copy.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/joins.hpp>
 #include <xtape/ops/layout.hpp>
@@ -79,14 +81,14 @@ struct ExactValue : Nonlinear {
 void detail::guard_answer(Question question, double a, Tag a_id, double b, Tag b_id) {
   note_use(a_id);
   note_use(b_id);
-  if (!thread_state.is_tracing()) {
+  if (!mode().is_traced) {
     return;
   }
   // Each op of a trace gets a slot of its own, so a value that shares one is a constant to it.
   const auto traced = [](double value, Tag id) {
     return Tensor(Handle{.as_double = value, .tag = (id & RealParts::kShared) != 0 ? 0 : id});
   };
-  tell_tracers_of_read(apply({"ask", SweepPolicy::none}, Answer{.question = question},
+  tell_tracers_of_read(apply({"question", SweepPolicy::none}, Answer{.question = question},
                              traced(a, a_id), traced(b, b_id)));
 }
 
@@ -108,12 +110,6 @@ detail::Handle detail::handle_of_real(const RealParts& x) {
   return handle;
 }
 
-detail::Tag detail::apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b) {
-  const OpName name(rule_name(row));
-  const ScalarOp op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
-  return handle_of(apply_scalar_op(op, Tensor(handle_of_real(a)), Tensor(handle_of_real(b)))).id();
-}
-
 detail::RealParts detail::real_of(const Tensor& x) {
   const OpName name("Real");
   if (x.size() != 1) {
@@ -125,13 +121,21 @@ detail::RealParts detail::real_of(const Tensor& x) {
 std::vector<Real> reals(const Tensor& x) {
   const OpName name("reals");
   const Tensor line = for_reals(x.rank() == 1 ? x : reshape(x, {x.size()}));
-  std::vector<Real> elements;
-  elements.reserve(static_cast<std::size_t>(line.size()));
+  std::vector<Real> elements(static_cast<std::size_t>(line.size()));
   if (detail::thread_state.is_followed) {
-    std::ranges::transform(unpack(line), std::back_inserter(elements), as_real);
+    std::ranges::transform(unpack(line), elements.begin(), as_real);
+    return elements;
   }
-  for (Index i = std::ssize(elements); i < line.size(); ++i) {
-    elements.push_back(as_real(line(i)));
+  detail::TapeStorage* const tape = detail::thread_state.recording;
+  const detail::Slot array = slot_of(tape, line);
+  const Array values = kernels::contiguous(detail::peek(line));
+  for (Index i = 0; Real& element : elements) {
+    if (array != 0) {
+      tape->reserve_entry();
+    }
+    element = Real(detail::RealParts{.value = values.data<double>()[i],
+                                     .id = array != 0 ? tape->append_element(array, i) : 0});
+    ++i;
   }
   return elements;
 }

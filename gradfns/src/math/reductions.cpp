@@ -1,4 +1,5 @@
 #include <limits>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/moves.hpp>
 #include <xtape/kernels/reduce.hpp>
 #include <xtape/kernels/scan.hpp>
@@ -165,7 +166,7 @@ struct Norm : Nonlinear {
   }
   [[nodiscard]] Tensor unit(const Call& call) const {
     Tensor u = call.input() / reduced.align(where(call.output() == 0, kInfinity, call.output()));
-    if (detail::thread_state.recording == nullptr || is_complex(u.dtype())) {
+    if (detail::mode().orders == 0 || is_complex(u.dtype())) {
       return u;
     }
     // The slope of an element near ±1 would cancel, so it is written in terms of the others.

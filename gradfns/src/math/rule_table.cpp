@@ -118,8 +118,10 @@ Tensor times_slope(std::size_t row, std::size_t operand, const std::array<Tensor
   const Setting differentiating(thread_state.is_differentiating, true);
   const RuleSlope& slope = kRuleTable[row].slopes[operand];
   if (slope.of_tensors != nullptr) {
-    return rules::chain(Symbol(std::move(factor)), Symbol(slope.of_tensors(values)), is_gate)
-        .take();
+    // This is `rules::chain`, by the ops that record scalars inline.
+    Tensor value = slope.of_tensors(values);
+    return is_gate ? elementwise<rules::kGatedProduct>(std::move(factor), std::move(value))
+                   : elementwise<rules::kMulNoNan>(std::move(factor), std::move(value));
   }
   const double constant = slope.of_numbers(0, 0, 0);
   if (constant == 0) {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <xtape/kernels/loops.hpp>
 
-#include "fourier_pass.hpp"
+#include "fourier_stage.hpp"
 #include "pack.hpp"
 #include "pack_math.hpp"
 #include "tables.hpp"
@@ -185,6 +185,6 @@ constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
 }  // namespace
 
 constinit const SimdTable XTAPE_SIMD_TABLE{XTAPE_SIMD_NAME, loops_for<float>(rules::Vectorised()),
-                                           loops_for<double>(rules::Vectorised()), fourier_pass};
+                                           loops_for<double>(rules::Vectorised()), fourier_stage};
 
 }  // namespace xtape::kernels

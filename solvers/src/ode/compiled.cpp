@@ -1,5 +1,6 @@
 #include "compiled.hpp"
 
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/moves.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/tape.hpp>
@@ -138,8 +139,8 @@ Tensor follow(StepPlan plan, const OdeCode& code, const Tensor& start,
   return concat(outputs);
 }
 
-std::optional<Tensor> run_in_two_passes(const OdeProblem& problem, const OdeCode& code,
-                                        const Tensor& start, std::span<const Tensor> captures) {
+std::optional<Tensor> choose_steps_then_run(const OdeProblem& problem, const OdeCode& code,
+                                            const Tensor& start, std::span<const Tensor> captures) {
   const auto moves = [](const Tensor& x) { return slot_of(thread_state.recording, x) != 0; };
   std::vector<double> times{0, 0};
   std::ranges::transform(captures, std::back_inserter(times), moves);
@@ -186,11 +187,10 @@ std::optional<Tensor> run_compiled(OdeProblem& problem, const Tensor& start) {
   }
   std::vector<Tensor> captures;
   const std::shared_ptr<const OdeCode> code = OdeCode::of(std::move(f), captures);
-  const TapeStorage* tape = thread_state.recording;
   OdeProblem compiled = problem;
   compiled.system = system_of(code->slope, captures);
-  if (problem.options.method == Ode::nonstiff && (tape == nullptr || tape->depth == 1)) {
-    return run_in_two_passes(compiled, *code, start, captures);
+  if (problem.options.method == Ode::nonstiff && mode().orders <= 1) {
+    return choose_steps_then_run(compiled, *code, start, captures);
   }
   problem = std::move(compiled);
   return std::nullopt;

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <xtape/derivatives.hpp>
 #include <xtape/detail/limited_order.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/tape_storage.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -128,7 +129,7 @@ double rate_of(const Event& event, double t, const Tensor& y, const Tensor& slop
 Tensor delay_of(const OdeProblem& problem, const Event& event, double t, const Tensor& y,
                 double rate) {
   const double hidden = event.hidden_slope(t, y);
-  const int orders = thread_state.recording->depth;
+  const int orders = mode().orders;
   Tensor delay = 0.0;
   for (int order = 1; order <= orders; ++order) {
     const Tensor value =
@@ -158,7 +159,7 @@ EventResult at_event(OdeProblem problem, const Event& event, const Tensor& start
     t += miss;
     y += miss * slope;
   }
-  if (thread_state.recording == nullptr) {
+  if (mode().orders == 0) {
     return {t, y, true};
   }
   const bool jumps = find_jump(problem.system, {t - reach, detached(y) - (reach * slope)},

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <xtape/checkpoint.hpp>
 #include <xtape/detail/closed_function.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/moves.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/tape.hpp>
@@ -15,7 +16,7 @@ namespace {
 struct Approximate : Inexact {
   static constexpr bool kRoundsAsWhole = true;
   static constexpr auto kBatching = Batching::broadcasts;
-  static constexpr auto kLowersTo = Lowering::Kind::passes;
+  static constexpr auto kLowersTo = Lowering::Kind::identity;
 
   static Tensor eval(const Tensor& x) { return x; }
   /// So is its gradient.
@@ -46,9 +47,8 @@ OdeSystem self_contained(const OdeSystem& system, double t, const Tensor& y) {
 std::vector<Tensor> run_all(OdeProblem problem, Tensor y) {
   constexpr std::size_t kBytesToRecord = std::size_t{8} << 20U;
   const TapeStorage* storage = thread_state.recording;
-  const std::size_t limit = storage != nullptr && storage->depth == 1 && !thread_state.is_tracing()
-                                ? storage->bytes() + kBytesToRecord
-                                : 0;
+  const std::size_t limit =
+      mode().orders == 1 && !mode().is_traced ? storage->bytes() + kBytesToRecord : 0;
   Position at(problem, y);
   std::vector<Tensor> outputs;
   const auto keep = [&](const std::vector<Tensor>& found) {

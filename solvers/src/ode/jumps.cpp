@@ -30,7 +30,7 @@ class Outcomes final : public Tracer {
         tracked.push_back(*x);
       }
     }
-    Record* record = pass_on(op, primitive, inputs, results);
+    Record* record = hand_on(op, primitive, inputs, results);
     if (!tracked.empty() && !primitive.properties().is_linear && results.all().size() == 1) {
       found.push_back({op.name, results.all()[0], std::move(tracked)});
     }

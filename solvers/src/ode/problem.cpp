@@ -1,6 +1,7 @@
 #include "problem.hpp"
 
 #include <xtape/detail/limited_order.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/tape_storage.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops.hpp>
@@ -113,7 +114,7 @@ Tensor moved_in_time(const OdeProblem& problem, const Tensor& y, const Tensor& f
                      const Tensor& to) {
   const Tensor length = to - from;
   const Tensor moved = explicit_step(problem.system, from, y, length);
-  const int orders = thread_state.recording->depth;
+  const int orders = mode().orders;
   if (orders > 1 && problem.hides_time(detached(from).item(), y)) {
     return moved + refuse_beyond(1, length,
                                  "solve_ode: f takes the time as a double, so there is no second "

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <xtape/detail/apply.hpp>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/ops.hpp>
 
@@ -79,7 +80,7 @@ struct NewtonStep : Nonlinear {
   static Tensor eval(const Tensor& r) { return zeros_like(r); }
   [[nodiscard]] Tensor step(const Tensor& v, bool transposed) const {
     Tensor found = -matrix.solve(v, transposed);
-    if (thread_state.recording != nullptr) {
+    if (mode().orders > 0) {
       mark_unrecorded({&found, 1}, {found, v},
                       "solve_ode: it ran while only one Tape was open, and so has no higher "
                       "derivative; open the inner Tape before it");
@@ -110,7 +111,7 @@ class Radau final : public Stepper {
     if (!solve_stages()) {
       return false;
     }
-    if (thread_state.recording != nullptr) {
+    if (mode().orders > 0) {
       attach_derivatives();
     }
     end_ = at(z_(2));
@@ -230,7 +231,7 @@ class Radau final : public Stepper {
                                 const Tensor& b,
                                 bool transposed) { return exact.solve(b, transposed); };
     // The general rule must trace the function, which first derivatives can do without.
-    z_ = reshape(thread_state.recording->depth > 1 || thread_state.is_tracing()
+    z_ = reshape(mode().needs_rules_in_ops()
                      ? attach_implicit_rule(
                            "solve_ode", [this](const Tensor& v) { return mismatch(v); }, z, solver)
                      : z + apply({"solve_ode", SweepPolicy::fallible}, NewtonStep{.matrix = exact},

@@ -1,6 +1,7 @@
 #include "stretch.hpp"
 
 #include <cmath>
+#include <xtape/detail/mode.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
@@ -35,7 +36,7 @@ Position::Position(const OdeProblem& problem, const Tensor& y)
 
 Stretch::Stretch(const OdeProblem& problem, Position& at, const Tensor& y, Viewer viewer)
     : problem_(problem), options_(problem.options), at_(at), viewer_(std::move(viewer)) {
-  if (thread_state.recording != nullptr) {
+  if (mode().orders > 0) {
     probe_.emplace(y, at.tangent);
   }
   stepper_ = options_.method == Ode::stiff ? make_stiff_stepper(problem.system, at.t, y, options_)

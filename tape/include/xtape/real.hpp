@@ -64,7 +64,8 @@ void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
 
 /// Answers a question about values, such as a comparison, on which the code may then branch.
 template <class F>
-XTAPE_INLINE constexpr auto ask(F question, const RealParts& a, const RealParts& b = {}) {
+XTAPE_INLINE constexpr auto guarded_answer(F question, const RealParts& a,
+                                           const RealParts& b = {}) {
   if ((a.id | b.id) != 0 && may_be_traced(a.id | b.id)) [[unlikely]] {
     guard_answer({[](double x, double y) { return static_cast<double>(F()(x, y)); }, kFormulaOf<F>},
                  a.value, a.id, b.value, b.id);
@@ -89,7 +90,7 @@ XTAPE_INLINE bool is_tie(double a, Tag a_id, double b, Tag b_id) {
   return (a_id | b_id) != 0 && (a == b || (a_id != 0 && a == 0) || (b_id != 0 && b == 0));
 }
 
-/// As `ask`, for a comparison.
+/// As `guarded_answer`, for a comparison.
 template <class F>
 XTAPE_INLINE constexpr bool compare(F comparison, const RealParts& a, const RealParts& b) {
   if (!std::is_constant_evaluated() && (!__builtin_constant_p(a.id | b.id) || (a.id | b.id) != 0) &&
@@ -98,7 +99,7 @@ XTAPE_INLINE constexpr bool compare(F comparison, const RealParts& a, const Real
     if (may_be_traced(a.id | b.id) || is_tie(a.value, a.id, b.value, b.id)) {
       note_compared(a.value, a.factor, a.id, b.value, b.factor, b.id);
     }
-    return ask(comparison, a, b);
+    return guarded_answer(comparison, a, b);
   }
   return comparison(a.value, b.value);
 }
@@ -124,14 +125,23 @@ inline bool is_moderate(double factor) {
                                                                       << kExponentShift;
 }
 
+/// No id within this distance of a tape's base belongs to any other tape.
+inline constexpr Tag kTapeSpan = kIdStep << Entry::kSlotBits;
+
+/// The distance of an id from the tape's base, or that of the slot which the tape has imported it
+/// into. It is `kTapeSpan` or more for any other value.
+XTAPE_INLINE Tag offset_on(const TapeEnd& end, Tag id) {
+  if (id - end.base < kTapeSpan) [[likely]] {
+    return id - end.base;
+  }
+  const Slot slot = end.import_index.find(id);
+  return slot != 0 ? slot * kIdStep : kTapeSpan;
+}
+
 template <const auto& R>
 XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, double y) {
   namespace rules = kernels::rules;
-  // No id in this range from the tape's base belongs to any other tape.
-  constexpr Tag kSpan = kIdStep << Entry::kSlotBits;
   TapeEnd& end = *thread_state.flat;
-  const Tag a_offset = a.id - end.base;
-  const Tag b_offset = b.id - end.base;
   const auto term = [&]<std::size_t I>(const RealParts& x, std::integral_constant<std::size_t, I>) {
     return x.factor * rules::scalar_slope<R, I>(a.value, b.value, y);
   };
@@ -143,25 +153,33 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
                               rules::kRow<R> == rules::kRow<rules::kNeg>;
   if (b.id == 0) {
     if (const double factor = term(a, kFirst);
-        a_offset < kSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
+        offset_on(end, a.id) < kTapeSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
       return {y, factor, a.id | RealParts::kShared};
     }
   } else if (a.id == 0) {
     if (const double factor = term(b, kSecond);
-        b_offset < kSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
+        offset_on(end, b.id) < kTapeSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
       return {y, factor, b.id | RealParts::kShared};
     }
-  } else if ((a_offset | b_offset) < kSpan) [[likely]] {
-    const double first = term(a, kFirst);
-    const double second = term(b, kSecond);
-    if ((a_offset ^ b_offset) < kIdStep) {
-      if (is_moderate(first + second)) [[likely]] {
-        return {y, first + second, a.id | RealParts::kShared};
+  } else {
+    Tag a_offset = a.id - end.base;
+    Tag b_offset = b.id - end.base;
+    if ((a_offset | b_offset) >= kTapeSpan) [[unlikely]] {
+      a_offset = offset_on(end, a.id);
+      b_offset = offset_on(end, b.id);
+    }
+    if ((a_offset | b_offset) < kTapeSpan) [[likely]] {
+      const double first = term(a, kFirst);
+      const double second = term(b, kSecond);
+      if ((a_offset ^ b_offset) < kIdStep) {
+        if (is_moderate(first + second)) [[likely]] {
+          return {y, first + second, a.id | RealParts::kShared};
+        }
+      } else if (end.has_room()) [[likely]] {
+        return {y, 1,
+                end.append_flat(static_cast<Slot>(a_offset / kIdStep), first,
+                                static_cast<Slot>(b_offset / kIdStep), second, Entry::kRealRule)};
       }
-    } else if (end.has_room()) [[likely]] {
-      return {y, 1,
-              end.append_flat(static_cast<Slot>(a_offset / kIdStep), first,
-                              static_cast<Slot>(b_offset / kIdStep), second, Entry::kRealRule)};
     }
   }
   return {y, 1, apply_slowly(rules::kRow<R>, a.value, a.factor, a.id, b.value, b.factor, b.id)};
@@ -208,13 +226,14 @@ class detail::cmath::Real {
 
   /// The number alone. The tape cannot follow it.
   [[nodiscard]] constexpr double value() const {
-    return detail::ask([](double x, double /*unused*/) { return x; }, parts_);
+    return detail::guarded_answer([](double x, double /*unused*/) { return x; }, parts_);
   }
   /// The same.
   template <class T>
     requires std::is_arithmetic_v<T>
   constexpr explicit operator T() const {
-    return detail::ask([](double x, double /*unused*/) { return static_cast<T>(x); }, parts_);
+    return detail::guarded_answer([](double x, double /*unused*/) { return static_cast<T>(x); },
+                                  parts_);
   }
 
   // clang-format off

@@ -77,10 +77,10 @@ namespace detail::cmath {
   XTAPE_INLINE Real function(const A& a, const B& b) { \
     return Real::of<kernels::rules::rule>(a, b);       \
   }
-#define XTAPE_REAL_QUESTION(function)                                                 \
-  template <std::same_as<Real> = Real>                                                \
-  auto function(const Real& x) {                                                      \
-    return detail::ask([](double v, double) { return std::function(v); }, x.parts()); \
+#define XTAPE_REAL_QUESTION(function)                                                            \
+  template <std::same_as<Real> = Real>                                                           \
+  auto function(const Real& x) {                                                                 \
+    return detail::guarded_answer([](double v, double) { return std::function(v); }, x.parts()); \
   }
 
 XTAPE_REAL_UNARY(acos, kAcos)

@@ -11,8 +11,6 @@
 // stay in registers; all else goes into the library.
 namespace xtape::detail {
 
-static_assert(kernels::rules::OfTensors::kSize <= Entry::kAliasRule);
-
 /// The name of the op in a row of the table.
 const char* rule_name(std::size_t row);
 
@@ -60,7 +58,7 @@ XTAPE_INLINE Handle scalar_handle(const T& x) {
 }
 
 /// An integer tensor that the compiler can see, as in `Tensor(2) * x`, is as good as a number.
-XTAPE_INLINE Handle beside(Handle own, Handle other) {
+XTAPE_INLINE Handle literal_as_double(Handle own, Handle other) {
   if (__builtin_constant_p(own.tag) && own.tag == kInlineInteger && other.kind() == kInlineDouble) {
     return {.as_double = static_cast<double>(own.as_integer.value)};
   }
@@ -74,15 +72,18 @@ XTAPE_INLINE std::uint64_t flat_slot(const TapeEnd& end, const T& x) {
                     : end.position_of(scalar_handle(x).tag);
 }
 
+template <const auto& R>
+inline constexpr bool kIsInline = kernels::rules::kRow<R> < kernels::rules::Inline::kSize;
+
 /// Sets `y`, if the operands are float64 scalars that need at most a flat entry.
 template <const auto& R, class A, class B>
 XTAPE_INLINE bool try_flat(const A& first, const B& second, Handle& y) {
   TapeEnd& end = *thread_state.flat;
   const Handle a = R.kArity == 1 || Literal<B>
                        ? scalar_handle(first)
-                       : beside(scalar_handle(first), scalar_handle(second));
-  const Handle b =
-      Literal<A> ? scalar_handle(second) : beside(scalar_handle(second), scalar_handle(first));
+                       : literal_as_double(scalar_handle(first), scalar_handle(second));
+  const Handle b = Literal<A> ? scalar_handle(second)
+                              : literal_as_double(scalar_handle(second), scalar_handle(first));
   const std::uint64_t a_slot = flat_slot(end, first);
   const std::uint64_t b_slot = flat_slot(end, second);
   // The hints make the tracked case one straight run of code.
@@ -112,7 +113,7 @@ XTAPE_INLINE bool try_flat(const A& first, const B& second, Handle& y) {
 
 template <const auto& R, class X>
 XTAPE_INLINE Tensor elementwise(X&& x) {
-  if constexpr (MaybeScalar<X>) {
+  if constexpr (kIsInline<R> && MaybeScalar<X>) {
     if (Handle y; try_flat<R>(x, 0.0, y)) [[likely]] {
       return Tensor(y);
     }
@@ -122,7 +123,7 @@ XTAPE_INLINE Tensor elementwise(X&& x) {
 
 template <const auto& R, class A, class B>
 XTAPE_INLINE Tensor elementwise(A&& a, B&& b) {
-  if constexpr (MaybeScalar<A> && MaybeScalar<B>) {
+  if constexpr (kIsInline<R> && MaybeScalar<A> && MaybeScalar<B>) {
     if (Handle y; try_flat<R>(a, b, y)) [[likely]] {
       return Tensor(y);
     }

@@ -88,6 +88,9 @@ XTAPE_INLINE void free_block(void* block, std::size_t bytes) noexcept {
   }
 }
 
+/// Lets this thread keep so many more idle bytes than usual, up to a quarter of the memory.
+void make_room_in_pool(std::size_t bytes);
+
 /// Returns this thread's idle blocks to the heap.
 void trim_pool() noexcept;
 

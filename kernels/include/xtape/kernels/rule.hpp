@@ -124,12 +124,21 @@ struct List {
     return kArities[row];
   }
 
+  /// What the slope for one operand of the rule in `row` reads.
+  static constexpr unsigned reads(std::size_t row, std::size_t operand) {
+    return kReads[row][operand];
+  }
+
   /// Whether the slope for one operand of the rule in `row` is a gate.
   static constexpr bool is_gate(std::size_t row, std::size_t operand) {
-    constexpr std::array<std::array<bool, 2>, kSize> kGates{
-        {{Rules.slope_a.gate, slope_of<Rules, Rules.kArity - 1>().gate}...}};
     return kGates[row][operand];
   }
+
+ private:
+  static constexpr std::array<std::array<std::uint8_t, 2>, kSize> kReads{
+      {{Rules.slope_a.reads, slope_of<Rules, Rules.kArity - 1>().reads}...}};
+  static constexpr std::array<std::array<bool, 2>, kSize> kGates{
+      {{Rules.slope_a.gate, slope_of<Rules, Rules.kArity - 1>().gate}...}};
 };
 
 }  // namespace xtape::kernels::rules

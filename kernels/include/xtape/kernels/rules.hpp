@@ -272,11 +272,10 @@ using Ops = List<kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSquare, kReciprocal,
                  kMaximum, kMinimum, kHypot, kAtan2>;
 /// The rules that have SIMD loops.
 using Vectorised = Ops::With<kSechSquared, kGatedProduct>;
-/// The rules that a tensor can meet.
-using OfTensors = Vectorised::With<kOneLessSquare, kLorentzian, kGaussian, kDirection>;
-using All =
-    OfTensors::With<kFabs, kTrunc, kRoundAway, kLogb, kCbrt, kExp2, kTgamma, kFmax, kFmin, kStdMax,
-                    kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>;
+/// The rules that inline code records for scalar tensors. A flat entry has room for their numbers.
+using Inline = Vectorised::With<kOneLessSquare, kLorentzian, kGaussian, kDirection>;
+using All = Inline::With<kFabs, kTrunc, kRoundAway, kLogb, kCbrt, kExp2, kTgamma, kFmax, kFmin,
+                         kStdMax, kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>;
 
 /// The rules whose every bit is decided by IEEE 754.
 using CorrectlyRounded = List<kNeg, kAbs, kSquare, kSqrt, kRelu, kAdd, kSub, kMul, kDiv, kMulNoNan,

@@ -30,6 +30,9 @@ struct Entry {
   /// In place of a row of the elementwise table, for a flat entry that a `Real` or `watch` made.
   static constexpr std::size_t kRealRule = 63;
   static constexpr std::size_t kAliasRule = 62;
+  /// In place of a row beyond those of `rules::Inline`, which the entry's `ScalarCall` then holds.
+  static constexpr std::size_t kLaterRule = 61;
+  static_assert(kernels::rules::Inline::kSize <= kLaterRule);
 
   struct Description {
     Record* record;
@@ -65,9 +68,9 @@ struct Entry {
   [[nodiscard]] bool is_described() const { return second() > kElement; }
   /// Whether a zero partial passes nothing on, not even an infinite factor.
   [[nodiscard]] bool is_gate(std::size_t operand) const {
-    return rule() >= kernels::rules::OfTensors::kSize
+    return rule() >= kernels::rules::Inline::kSize
                ? rule() == kRealRule
-               : kernels::rules::OfTensors::is_gate(rule(), operand);
+               : kernels::rules::Inline::is_gate(rule(), operand);
   }
   /// Whether the value was watched, not computed.
   [[nodiscard]] bool is_leaf() const {
@@ -94,12 +97,28 @@ struct Entry {
 
 static_assert(sizeof(Entry) == 24);
 
+/// Where inline code looks up the slots that a tape has given to the values of one other tape.
+struct ImportIndex {
+  static constexpr Slot kPageSlots = 1024;
+
+  Tag base = 0;  ///< The other tape's.
+  Tag span = 0;
+  Slot* const* pages = nullptr;
+
+  /// Zero if there is none.
+  [[nodiscard]] XTAPE_INLINE Slot find(Tag id) const {
+    const Tag position = (id - base) / kIdStep;
+    return id - base < span ? pages[position / kPageSlots][position % kPageSlots] : 0;
+  }
+};
+
 /// The end of a tape, where scalar ops append without calling into the library.
 struct TapeEnd {
   Entry* cursor = nullptr;
   Entry* limit = nullptr;
   Tag base = 0;             ///< The id of slot 0, which is not 0 in an open tape.
   std::uint64_t count = 0;  ///< Of the slots.
+  ImportIndex import_index{};
 
   /// The slot of an id, if that is below `count`. The rotation puts a tag with kind bits far above,
   /// so one comparison recognises a float64 scalar of this tape.

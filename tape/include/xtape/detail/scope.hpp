@@ -38,6 +38,9 @@ class Scope {
   /// Makes a tape count no longer. The last to leave a storage closes it.
   void retire(Kind kind) noexcept;
 
+  /// Retires a tape that shares its storage with none, and hands that over.
+  std::unique_ptr<TapeStorage> take_storage();
+
   std::unique_ptr<Ties> ties;  ///< Of a tape; null until there is one.
 
  private:

@@ -15,6 +15,14 @@ class Tracer;
 /// Holds no id and has no room, and so is never written.
 extern constinit TapeEnd closed_end;
 
+/// What a thread that waits has lent to one that works for it: the use of the values that its tapes
+/// track.
+struct Loan {
+  const Scope* scopes;
+  const TapeStorage* swept;  ///< A tape without a scope, or null.
+  const Loan* outer;
+};
+
 /// What the open scopes of one thread amount to. `refresh_thread_state` derives it from them.
 struct ThreadState {
   /// Where inline code may append scalar entries: the recording tape, or else `closed_end`.
@@ -41,6 +49,7 @@ struct ThreadState {
   Observer* innermost_observer = nullptr;
   Tracer* innermost_tracer = nullptr;
   TieWatch* tie_watch = nullptr;
+  const Loan* loan = nullptr;
 
   [[nodiscard]] bool is_observed() const { return innermost_observer != nullptr; }
   [[nodiscard]] bool is_tracing() const { return innermost_tracer != nullptr; }

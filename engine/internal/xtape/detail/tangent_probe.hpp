@@ -30,7 +30,7 @@ class TangentProbe {
     Level(bool is_recorded, std::pair<Slot, Tensor> pinned)
         : is_recorded_(is_recorded), pinned_(std::move(pinned)) {}
 
-    void sweep_from(Slot slot);
+    void sweep_from(Slot first);
     /// Zero for an entry that a sweep has left out.
     double number(Slot slot);
     Tangent tangent(Slot slot);
@@ -38,8 +38,8 @@ class TangentProbe {
 
    private:
     void set(Slot slot, const Tensor& value);
-    void pass_by_ops(Slot slot);
-    void pass(const Record& record);
+    void push_by_ops(Slot slot, const Entry& entry);
+    void push(const Record& record);
 
     TapeStorage& storage_ = *thread_state.recording;
     Slot first_ = storage_.size();

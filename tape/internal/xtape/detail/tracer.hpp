@@ -31,7 +31,7 @@ class Tracer {
   Tracer& operator=(const Tracer&) = delete;
   virtual ~Tracer();
 
-  /// Runs a primitive, by way of `pass_on`.
+  /// Runs a primitive, by way of `hand_on`.
   virtual Record* run(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                       Results& results) = 0;
   /// An op on scalars has made `y`, to which this may give an id. A unary one has `a` for `b` too.
@@ -69,7 +69,7 @@ class Tracer {
 
  protected:
   /// Hands a primitive to the tracer around this one, or else to the tape.
-  Record* pass_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
+  Record* hand_on(const Op& op, const Primitive& primitive, std::span<Operand> inputs,
                   Results& results);
   /// From now on the thread runs as if this tracer were gone.
   void retire() noexcept;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <xtape/detail/arena.hpp>
 #include <xtape/detail/ids.hpp>
+#include <xtape/detail/imports.hpp>
 #include <xtape/detail/record.hpp>
 #include <xtape/detail/thread_state.hpp>
 
@@ -50,15 +51,19 @@ class TapeStorage : public TapeEnd {
   /// Appends an entry for the output of a primitive, and returns its id.
   Tag append_output(const Tensor& y) {
     reserve_entry();
-    return describe(y.dtype(), y.shape(), y.size(), Entry::kOutput, nullptr);
+    return describe(y.dtype(), y.shape(), y.size(), Entry::kOutput);
+  }
+
+  /// The same for an array, after `reserve_output`.
+  Tag append_reserved(const kernels::Node& y) {
+    return describe(y.dtype, y.shape, y.size, Entry::kOutput);
   }
 
   /// Appends an entry for a value that depends on nothing, and returns its id.
   Tag append_leaf(const Tensor& x) {
     reserve_entry();
-    const Tag id = handle_of(x).is_array()
-                       ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf, nullptr)
-                       : append_flat(0, 0, 0, 0, 0);
+    const Tag id = handle_of(x).is_array() ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf)
+                                           : append_flat(0, 0, 0, 0, 0);
     ++leaves_;
     if (op_count() == 0) {
       first_op_ = size();
@@ -70,7 +75,8 @@ class TapeStorage : public TapeEnd {
   /// Takes over a record, whose outputs were the last entries to be appended.
   void add_record(Record& record) {
     record.previous = std::exchange(last_record_, &record);
-    entry(record.first_output).description.record = &record;
+    (record.output_count == 1 ? cursor[-1] : entry(record.first_output)).description.record =
+        &record;
     ++live_records_;
     extra_outputs_ += record.output_count - 1;
     if (record.op.policy != SweepPolicy::plain) [[unlikely]] {
@@ -78,24 +84,11 @@ class TapeStorage : public TapeEnd {
     }
   }
 
-  /// After `reserve_output`, appends the one output of a plain record, and takes that over.
-  Tag append_with_record(const kernels::Node& y, Record& record) {
-    record.previous = std::exchange(last_record_, &record);
-    ++live_records_;
-    return describe(y.dtype, y.shape, y.size, Entry::kOutput, &record);
-  }
-
   /// Frees a record's primitive, and what it saved.
   void free_record(Record& record) noexcept {
     --live_records_;
-    if (record.is_aligned) {  // Its primitive holds nothing.
-      record.primitive = nullptr;
-      if (record.saved != nullptr) {
-        std::destroy_n(record.saved, record.inputs.size() + 1);
-      }
-    } else {
-      destroy_contents(record);
-    }
+    // An elementwise primitive holds nothing.
+    record.loops != nullptr ? destroy_saved(record) : destroy_contents(record);
   }
   static void destroy_contents(Record& record) noexcept;
 
@@ -110,16 +103,19 @@ class TapeStorage : public TapeEnd {
   [[nodiscard]] Slot aliased_by(Slot slot) const;
 
   /// The slot that stands here for a value of a paused tape, or 0.
-  [[nodiscard]] Slot imported(Tag id) const;
+  [[nodiscard]] Slot imported(Tag id) const { return imports_ ? imports_->find(id) : 0; }
   /// Gives such a value a leaf here, unless it has one. It keeps its own id.
   Slot import(const Tensor& x);
+
+  /// For a tape that will only be swept: makes its ids stale, so that it no longer counts as open.
+  void give_up_ids() noexcept;
 
   /// Counts the storage of a saved array, unless it is counted already.
   void count_saved(kernels::Node& array) {
     kernels::Node& owner = array.owner != nullptr ? *array.owner : array;
     // A checkpoint's tape leaves out what the tape around it has counted.
     if (const Tag by = owner.counted_by.load(std::memory_order_relaxed);
-        by != id_of(1) && !(imports_captures && is_live(by))) {
+        by != id_of(1) && !(captures != nullptr && is_live(by))) {
       owner.counted_by.store(id_of(1), std::memory_order_relaxed);
       saved_bytes_ +=
           static_cast<std::size_t>(kernels::stored_size(owner) * kernels::item_size(owner.dtype));
@@ -128,6 +124,9 @@ class TapeStorage : public TapeEnd {
 
   /// Notes that an inner tape, such as a checkpoint's, held `inner` bytes beside these.
   void count_inner_peak(std::size_t inner) { peak_ = std::max(peak_, bytes() + inner); }
+
+  /// Counts memory that a record holds outside the arena.
+  void count_held(std::size_t held) { saved_bytes_ += held; }
 
   [[nodiscard]] Slot leaves() const { return leaves_; }
   /// All slots before this one are leaves.
@@ -145,13 +144,20 @@ class TapeStorage : public TapeEnd {
   }
   [[nodiscard]] std::size_t peak_bytes() const { return std::max(peak_, bytes()); }
 
-  /// The ids that a checkpoint's first run gave out, on a tape that has since been dropped.
+  /// The ids that a function gave out on a tape of its own, as a checkpoint's does.
   struct DroppedIds {
     Tag first;
-    std::span<const Slot> causes;  ///< The checkpoint's inputs.
+    const Record* call;  ///< Which stands for that function here, or null if nothing does.
     /// If it is set, it gives such a value afresh, with its gradient.
     std::function<Tensor(const Tensor&)> revive;
   };
+
+  using DroppedRanges = std::map<Tag, DroppedIds>;  ///< By the id past the last.
+
+  /// Takes over the ids of the tapes that `call` stands for, if there is such a record.
+  void adopt(DroppedRanges ranges, const Record* call);
+  /// Its own ids, and those that it has adopted.
+  [[nodiscard]] DroppedRanges take_id_ranges();
 
   Arena arena;
   /// How many `Tape`s, not yet spent, share this.
@@ -160,25 +166,36 @@ class TapeStorage : public TapeEnd {
   int depth = 0;
   /// Whether it is only for one Jacobian, whose pattern may have more entries than need be.
   bool takes_blocks = false;
-  /// Whether every value of a paused tape that an op uses is imported, as if it had been watched.
-  bool imports_captures = false;
+  /// If it is set, each value of a paused tape that an op uses is imported, as if it had been
+  /// watched, and is noted there.
+  Captures* captures = nullptr;
   /// Whether a checkpoint must record its ops as if it were none.
   bool needs_every_op = false;
+  /// Whether a sweep will call a user's function again, which may have captured values of this
+  /// tape.
+  bool calls_again = false;
   kernels::PoolVector<ScalarCall> scalar_calls;  ///< In the order of their slots.
   /// The slots that an inner tape's `watch` has made for values that were tracked already.
   kernels::PoolVector<Slot> aliases;
-  std::map<Tag, DroppedIds> dropped_ids;  ///< By the id past the last.
+  DroppedRanges dropped_ids;
 
  private:
   /// Appends a described entry, for which there is room.
-  Tag describe(DType dtype, const Shape& shape, Index size, Slot kind, Record* record) {
+  Tag describe(DType dtype, const Shape& shape, Index size, Slot kind) {
     if (shape.rank() > 1) {
-      cursor->description = {.record = record, .extents = store_extents(shape)};
+      cursor->description = {.record = nullptr, .extents = store_extents(shape)};
     } else {
-      cursor->description = {.record = record, .extent = size};
+      cursor->description = {.record = nullptr, .extent = size};
     }
     cursor->set_head(Entry::describe(shape.rank(), dtype), kind);
     return advance();
+  }
+
+  static void destroy_saved(Record& record) noexcept {
+    record.primitive = nullptr;
+    if (record.saved != nullptr) {
+      std::destroy_n(record.saved, record.inputs.size() + record.output_count);
+    }
   }
 
   const Index* store_extents(const Shape& shape);
@@ -188,17 +205,21 @@ class TapeStorage : public TapeEnd {
   mutable std::size_t last_scalar_call_ = 0;  ///< A sweep asks for its neighbours next.
   kernels::PoolVector<Entry*> chunks_;
   kernels::PoolVector<Slot> collectives_;
-  std::map<Tag, Slot> imports_;
+  std::unique_ptr<Imports> imports_;
   Record* last_record_ = nullptr;
   std::size_t live_records_ = 0;
   std::size_t saved_bytes_ = 0;
   std::size_t peak_ = 0;
   bool has_array_leaves_ = false;
+  bool has_ids_ = true;
   Slot leaves_ = 0;
   Slot first_op_ = 1;
   Slot extra_outputs_ = 0;
   Slot first_fallible_ = Entry::kLeaf;
 };
+
+/// The tape that holds an id, among those of this thread and those that are lent to it; or null.
+const TapeStorage* holder_of(Tag id);
 
 /// The slot of a tensor whose id `storage` does not hold. Throws if another thread's tape does.
 Slot slot_of_foreign(TapeStorage* storage, const Tensor& x);

@@ -13,6 +13,7 @@
 #include <xtape/ode.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/optimizers.hpp>
+#include <xtape/parallel.hpp>
 #include <xtape/profiler.hpp>
 #include <xtape/real_complex.hpp>
 #include <xtape/real_math.hpp>

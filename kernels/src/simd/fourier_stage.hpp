@@ -5,7 +5,7 @@
 
 #include "pack.hpp"
 
-// One pass of Stockham's Fourier transform: see `FourierPass`.
+// One stage of Stockham's Fourier transform: see `FourierStage`.
 namespace xtape::kernels {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header)
 
@@ -53,8 +53,8 @@ void butterfly(std::array<Split<T>, Radix>& x, const std::array<Split<double>, R
 }
 
 template <std::size_t Radix>
-[[gnu::flatten]] void pass_of_radix(const FourierPass& pass, const double* from, double* to) {
-  const auto [radix, groups, stride, imaginary, twiddles] = pass;
+[[gnu::flatten]] void stage_of_radix(const FourierStage& stage, const double* from, double* to) {
+  const auto [radix, groups, stride, imaginary, twiddles] = stage;
   std::array<Split<double>, Radix> roots;
   for (std::size_t k = 0; k < Radix; ++k) {
     roots[k] = {twiddles[2 * k], twiddles[(2 * k) + 1]};
@@ -90,13 +90,13 @@ template <std::size_t Radix>
   }
 }
 
-inline void fourier_pass(const FourierPass& pass, const double* from, double* to) {
-  switch (pass.radix) {
-    case 2: pass_of_radix<2>(pass, from, to); break;
-    case 3: pass_of_radix<3>(pass, from, to); break;
-    case 4: pass_of_radix<4>(pass, from, to); break;
-    case 5: pass_of_radix<5>(pass, from, to); break;
-    default: pass_of_radix<7>(pass, from, to);
+inline void fourier_stage(const FourierStage& stage, const double* from, double* to) {
+  switch (stage.radix) {
+    case 2: stage_of_radix<2>(stage, from, to); break;
+    case 3: stage_of_radix<3>(stage, from, to); break;
+    case 4: stage_of_radix<4>(stage, from, to); break;
+    case 5: stage_of_radix<5>(stage, from, to); break;
+    default: stage_of_radix<7>(stage, from, to);
   }
 }
 

@@ -18,6 +18,9 @@ class Ties {
  public:
   /// `caller` tells places apart. `site` is the present one if it is null.
   void add(const void* caller, const CallSite* site);
+  void add(const Ties& others);
+  /// Tells the tapes of this thread of them all.
+  void report() const;
   [[nodiscard]] bool empty() const { return sites_.empty(); }
   /// It runs another program to find the lines.
   [[nodiscard]] std::vector<std::string> describe() const;

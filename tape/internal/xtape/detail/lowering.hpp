@@ -16,12 +16,12 @@ struct Repetition;
 /// All but an opaque one must be unable to fail on inputs of the shapes that it has met before.
 struct Lowering {
   enum class Kind : std::uint8_t {
-    opaque,  ///< Only `eval` can do it.
-    view,    ///< `eval` gives views of its one input, where the strides allow that.
-    passes,  ///< Its results are its last inputs.
-    loop,    ///< `loop`, over inputs that broadcast.
-    write,   ///< It overwrites its changed window with its second input, or adds that to it.
-    join,    ///< It lays its inputs side by side along `axis`.
+    opaque,    ///< Only `eval` can do it.
+    view,      ///< `eval` gives views of its one input, where the strides allow that.
+    identity,  ///< Its results are its last inputs.
+    loop,      ///< `loop`, over inputs that broadcast.
+    write,     ///< It overwrites its changed window with its second input, or adds that to it.
+    join,      ///< It lays its inputs side by side along `axis`.
   };
 
   Kind kind = Kind::opaque;

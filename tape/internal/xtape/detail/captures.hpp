@@ -15,6 +15,9 @@ class Captures {
     }
   }
 
+  /// The same for a caller that knows this already.
+  void note_first_use(const Tensor& x) { tensors_.push_back(x); }
+
   void note_collective() { has_collective_ = true; }
   /// Whether the function communicated with other processes.
   [[nodiscard]] bool has_collective() const { return has_collective_; }
@@ -22,7 +25,7 @@ class Captures {
   /// In the order of their first use.
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
 
-  /// Whether the pause is that of a checkpoint, whose ops a later pass records after all.
+  /// Whether the pause is that of a checkpoint, whose ops a later run records after all.
   bool is_of_checkpoint = false;
 
  private:

@@ -36,9 +36,10 @@ struct RealLoops {
   std::array<Fold, 4> folds;
 };
 
-/// One pass of a Fourier transform in Stockham's form, which needs no reordering. It turns `stride`
-/// interleaved transforms of `radix * groups` points into `radix` times as many of `groups` points.
-struct FourierPass {
+/// One stage of a Fourier transform in Stockham's form, which needs no reordering. It turns
+/// `stride` interleaved transforms of `radix * groups` points into `radix` times as many of
+/// `groups` points.
+struct FourierStage {
   Index radix;  ///< 2, 3, 4, 5 or 7.
   Index groups;
   Index stride;
@@ -52,7 +53,7 @@ struct SimdTable {
   const char* name;
   RealLoops float32;
   RealLoops float64;
-  void (*fourier_pass)(const FourierPass& pass, const double* from, double* to);
+  void (*fourier_stage)(const FourierStage& stage, const double* from, double* to);
 };
 
 extern constinit std::atomic<const SimdTable*> active_simd_table;

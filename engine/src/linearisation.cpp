@@ -1,12 +1,24 @@
-#include <xtape/derivatives.hpp>
 #include <xtape/detail/linearisation.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
-#include "forward.hpp"
+#include "sweep/forward.hpp"
 
 namespace xtape::detail {
+
+void watch_aliases(Tape& tape, std::span<Tensor> arguments) {
+  const kernels::OpName name("grad");
+  if (std::ranges::none_of(arguments, is_floating, &Tensor::dtype)) {
+    kernels::fail<TypeError>("no argument is floating; write 3.0 for 3, or cast it");
+  }
+  for (Tensor& x : arguments) {
+    if (is_floating(x.dtype())) {
+      x = handle_of(x).id() != 0 ? identity(x) : std::move(x);
+      tape.watch(x);
+    }
+  }
+}
 
 bool Linearisation::has_fallible_ops() const {
   for (const Record* record = storage().last_record();

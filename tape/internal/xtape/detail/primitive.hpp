@@ -95,7 +95,7 @@ struct Inexact : Linear {
 /// results come in as its last inputs, and go out as they are.
 struct Attached : Nonlinear {
   static constexpr auto kBatching = Batching::broadcasts;
-  static constexpr auto kLowersTo = Lowering::Kind::passes;
+  static constexpr auto kLowersTo = Lowering::Kind::identity;
   std::size_t arity = 0;  ///< How many inputs come before them.
   /// Whether its rules may hold values of the run that attached them, and so serve no other.
   bool is_of_one_run = true;

@@ -33,26 +33,56 @@ struct Source {
   }
 };
 
-void map_by_runs(Loop loop, const Node& out, std::span<const Source> inputs);
+void map_by_runs(Loop loop, const Node& out, const void* const* data,
+                 std::span<const Node* const> nodes);
 
-/// Runs `loop` over `out` and the inputs, which broadcast to it. Any of them may be strided.
-XTAPE_INLINE void map_into(Loop loop, const Node& out, std::span<const Source> inputs) {
-  std::array<const void*, kMaxLoopInputs> data;
-  unsigned repeated = 0;
-  bool flat = out.layout == Layout::contiguous && out.size > 0 && out.size < kParallelSize;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    data[i] = inputs[i].data;
-    if (inputs[i].is_repeated()) {
-      repeated |= 1U << i;
+/// A run of a loop over `out` and inputs that broadcast to it. Any of them may be strided.
+class LoopCall {
+ public:
+  /// It stands apart, so that the rest can stay in registers.
+  struct Room {
+    std::array<const void*, kMaxLoopInputs> data;
+    std::array<const Node*, kMaxLoopInputs> nodes;
+  };
+
+  XTAPE_INLINE LoopCall(const Node& out, Room& room)
+      : out_(out),
+        room_(room),
+        is_one_run_(out.layout == Layout::contiguous && out.size > 0 && out.size < kParallelSize) {}
+
+  XTAPE_INLINE void add(Source input) {
+    if (input.node == nullptr || input.node->layout != Layout::contiguous ||
+        input.node->size != out_.size) {
+      repeated_ |= 1U << count_;
+      is_one_run_ = is_one_run_ && input.is_repeated();
+    }
+    room_.data[count_] = input.data;
+    room_.nodes[count_++] = input.node;
+  }
+
+  XTAPE_INLINE void run(Loop loop) const {
+    if (is_one_run_) [[likely]] {
+      loop(out_.size, out_.data, room_.data.data(), repeated_);
     } else {
-      flat = flat && inputs[i].is_flat(out.size);
+      map_by_runs(loop, out_, room_.data.data(), {room_.nodes.data(), count_});
     }
   }
-  if (flat) [[likely]] {
-    loop(out.size, out.data, data.data(), repeated);
-  } else {
-    map_by_runs(loop, out, inputs);
+
+ private:
+  const Node& out_;
+  Room& room_;
+  bool is_one_run_;
+  unsigned repeated_ = 0;
+  std::size_t count_ = 0;
+};
+
+XTAPE_INLINE void map_into(Loop loop, const Node& out, std::span<const Source> inputs) {
+  LoopCall::Room room;
+  LoopCall call(out, room);
+  for (const Source& input : inputs) {
+    call.add(input);
   }
+  call.run(loop);
 }
 
 inline void map_into(Loop loop, const Array& out, std::initializer_list<Source> inputs) {

@@ -56,7 +56,7 @@ auto apply_to_list(const Op& op, P&& primitive, std::span<const Tensor> list) {
 /// Whether a gradient passes is up to the op's policy.
 struct Identity : Move {
   static constexpr auto kBatching = Batching::broadcasts;
-  static constexpr auto kLowersTo = Lowering::Kind::passes;
+  static constexpr auto kLowersTo = Lowering::Kind::identity;
 
   static Tensor eval(const Tensor& x) { return x; }
   static void vjp(Tensor g, Sink& sink) { sink.add(0, std::move(g)); }

@@ -11,6 +11,9 @@ inline constexpr Index kParallelSize = Index{1} << 16;
 /// and so are the bits of the result.
 inline constexpr Index kPieceSize = Index{1} << 13;
 
+/// Whether this thread is one of several that share a job already. Its kernels then start no more.
+extern constinit thread_local bool is_in_team;
+
 using PieceFunction = void (*)(const void* context, Index first, Index last);
 
 void run_pieces(Index count, Index piece, PieceFunction function, const void* context);

@@ -28,8 +28,6 @@ struct Record {
   const kernels::RuleLoops* loops = nullptr;
   /// For each of its inputs, whether the shape is not the result's.
   std::array<bool, 2> is_broadcast{};
-  /// Whether each saved value is a scalar, or contiguous and of the result's shape, which is small.
-  bool is_aligned = false;
 
   /// A value that an elementwise slope reads, by the number of its bit in `rules::Slope::reads`.
   [[nodiscard]] const Tensor& read_by_slope(std::size_t bit) const {

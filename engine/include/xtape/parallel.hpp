@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <type_traits>
+#include <vector>
+#include <xtape/operand.hpp>
+
+namespace xtape {
+namespace detail {
+
+Tensor sum_in_pieces(Index count, const std::function<Tensor(Index)>& term);
+
+/// Joins the lists that `of_range(first, last)` gives for the pieces of a range.
+std::vector<Tensor> map_in_pieces(Index count,
+                                  const std::function<std::vector<Tensor>(Index, Index)>& of_range);
+
+/// `Real` for a function that gives one or a number, and otherwise `Tensor`.
+template <class F, class Result = std::remove_cvref_t<std::invoke_result_t<F&, Index>>>
+using TermOf = std::conditional_t<IsReal<Result> || Arithmetic<Result>, Real, Tensor>;
+
+/// Argument-dependent lookup does not search here, so a user's own templates meet no rival.
+namespace unassociated {
+
+/// The sum of `f(i)` for `i` from 0 to `count - 1`, on several threads. `f` gives a `Real` or a
+/// `Tensor`, and may read whatever the caller's tapes track. Any number of threads gives the same
+/// bits. If the terms are single numbers, the tape keeps only their gradient. Of several
+/// exceptions, that of the lowest index is thrown.
+template <std::invocable<Index> F>
+TermOf<F> parallel_sum(Integer count, F&& f) {
+  return TermOf<F>(sum_in_pieces(count, [&f](Index i) { return Tensor(TermOf<F>(f(i))); }));
+}
+
+/// The list of all `f(i)`, in the same way.
+template <std::invocable<Index> F>
+std::vector<TermOf<F>> parallel_map(Integer count, F&& f) {
+  constexpr bool kGivesReals = IsReal<TermOf<F>>;
+  std::vector<Tensor> lists = map_in_pieces(count, [&f](Index first, Index last) {
+    std::vector<TermOf<F>> results;
+    results.reserve(static_cast<std::size_t>(last - first));
+    for (Index i = first; i < last; ++i) {
+      results.emplace_back(f(i));
+    }
+    if constexpr (kGivesReals) {
+      return std::vector{Tensor(results)};
+    } else {
+      return results;
+    }
+  });
+  if constexpr (kGivesReals) {
+    std::vector<Real> all;
+    all.reserve(static_cast<std::size_t>(Index{count}));
+    for (const Tensor& list : lists) {
+      const std::vector<Real> some = reals(list);
+      all.insert(all.end(), some.begin(), some.end());
+    }
+    return all;
+  } else {
+    return lists;
+  }
+}
+
+}  // namespace unassociated
+}  // namespace detail
+
+using namespace detail::unassociated;
+
+}  // namespace xtape
