@@ -12,7 +12,6 @@ layers += static_library(
     'src/sweep/forward.cpp',
     'src/sweep/in_place.cpp',
     'src/sweep/plan.cpp',
-    'src/sweep/pointwise.cpp',
     'src/sweep/recorded.cpp',
     'src/sweep/repeats.cpp',
     'src/sweep/reverse.cpp',

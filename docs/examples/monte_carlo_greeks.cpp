@@ -5,6 +5,7 @@
 #include <numbers>
 #include <xtape/xtape.hpp>
 
+using xtape::Real;
 using xtape::Tensor;
 
 namespace {
@@ -15,14 +16,19 @@ constexpr double kVolatility = 0.2;
 constexpr double kRate = 0.03;
 constexpr double kYears = 1.5;
 
-/// The price, delta, vega, rho and theta, from one batch of paths.
+/// The price, delta, vega, rho and theta, from one batch of paths. The threads share the paths, and
+/// the tape keeps only their gradient.
 Tensor simulate(int seed) {
-  const Tensor shocks = xtape::random_normal({50'000}, seed);
-  const auto price = [&](const Tensor& spot, const Tensor& volatility, const Tensor& rate,
-                         const Tensor& years) {
-    const Tensor end =
-        spot * exp((rate - square(volatility) / 2) * years + volatility * sqrt(years) * shocks);
-    return exp(-rate * years) * mean(relu(end - kStrike));
+  constexpr int kPaths = 20'000;
+  const Tensor shocks = xtape::random_normal({kPaths}, seed);
+  const auto price = [&](const Real& spot, const Real& volatility, const Real& rate,
+                         const Real& years) {
+    const Real drift = (rate - (volatility * volatility / 2)) * years;
+    const Real spread = volatility * sqrt(years);
+    const Real payoffs = xtape::parallel_sum(kPaths, [&](xtape::Index path) {
+      return fmax((spot * exp(drift + (spread * shocks(path).item()))) - kStrike, 0);
+    });
+    return exp(-rate * years) * payoffs / kPaths;
   };
   const auto [value, greeks] = xtape::value_and_grad(price)(kSpot, kVolatility, kRate, kYears);
   return xtape::pack({value, greeks[0], greeks[1], greeks[2], -greeks[3]});

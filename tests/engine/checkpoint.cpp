@@ -65,4 +65,32 @@ TEST_CASE("a checkpointed loop gives the same gradient from the square root of t
   CHECK(15 * run(900, true).second < run(900, false).second);
 }
 
+TEST_CASE("a checkpointed loop on Reals has a plain loop's gradient, from near and far captures") {
+  using Reals = std::vector<Real>;
+  const auto run = [](bool has_checkpoints) {
+    return [=](const Reals& k) {
+      const auto all_steps = [=](const Reals& start) {
+        const auto step = [k, start](std::pair<Reals, Real> state, Index i) {
+          for (std::size_t c = 0; c < k.size(); ++c) {
+            const Real& next = k[(c + 1) % k.size()];
+            state.first[c] +=
+                0.01 * ((2 * k[c] * next / (k[c] + next)) - (start[c] * state.first[c]));
+          }
+          state.second += state.first[i] * -k[i];
+          return state;
+        };
+        std::pair state(start, Real(0));
+        for (Index i = 0; i < 30 && !has_checkpoints; ++i) {
+          state = step(state, i);
+        }
+        state = has_checkpoints ? checkpointed_loop(30, state, step) : state;
+        return state.second + state.first[7];
+      };
+      return has_checkpoints ? checkpoint(all_steps, k) : all_steps(k);
+    };
+  };
+  const Tensor k = random_uniform({3000}, 1, 1, 2);
+  CHECK_THAT(grad(run(true))(k), IsClose(grad(run(false))(k)));
+}
+
 }  // namespace xtape::testing

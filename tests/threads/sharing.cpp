@@ -53,6 +53,7 @@ TEST_CASE("another thread's tape, and the tensors that it tracks, are refused") 
       shared = 2 * stop_gradient(x);
     }).join();
     CHECK(on_op.starts_with("mul: a tensor of shape"));
+    CHECK(on_op.find("parallel_sum") != std::string::npos);
     CHECK(on_tape == "gradient: this Tape belongs to another thread");
     CHECK_THAT(sum(tape.gradient(shared * x, x)), equals(2.0));
   }

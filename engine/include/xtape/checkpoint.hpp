@@ -18,11 +18,11 @@ std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state
 void require_same_leaves(Index step, std::size_t before, std::size_t after);
 
 template <class Step, class State>
-auto take_step(Step& step, State state, [[maybe_unused]] Index i) {
+auto take_step(Step& step, State&& state, [[maybe_unused]] Index i) {
   if constexpr (std::invocable<Step&, State, Index>) {
-    return step(std::move(state), i);
+    return step(std::forward<State>(state), i);
   } else {
-    return step(std::move(state));
+    return step(std::forward<State>(state));
   }
 }
 
@@ -80,6 +80,7 @@ auto checkpoint(F f, const X&... x) {
 /// some states, and the ops of at most √steps steps. The state is a tensor or a structure. Only its
 /// leaves change.
 template <class State, class Step>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a state that holds tensors is moved.
 auto checkpointed_loop(Integer steps, State state, Step step) {
   if constexpr (detail::are_arguments<State>()) {
     detail::Leaves first = detail::leaves_of(std::move(state));

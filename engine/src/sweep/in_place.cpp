@@ -109,9 +109,8 @@ class InPlaceSweep final : public ReverseSweep {
                                                    : cross_scalars<Cells::flat>(slot);
       } else if (record == nullptr) {
         --slot;
-      } else if (record->loops != nullptr && record->primitive != nullptr &&
-                 !thread_state.is_observed()) {
-        cross_pointwise(slot--, *record);
+      } else if (is_pointwise(record) && !thread_state.is_observed()) {
+        slot = cross_pointwise(slot);
       } else {
         break;
       }
@@ -192,11 +191,25 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
-  void cross_pointwise(Slot slot, Record& record) {
-    if (adjoints_.has_array(slot)) {
-      differentiate_pointwise(record, adjoints_.total(slot, plan_.keeps(slot)), plan_, adjoints_);
-      finish(record);
+  static bool is_pointwise(const Record* record) {
+    return record != nullptr && record->loops != nullptr && record->primitive != nullptr;
+  }
+
+  /// Crosses elementwise records, as far as the start of their chunk.
+  [[gnu::noinline, gnu::flatten]] Slot cross_pointwise(Slot slot) {
+    const Slot stop = std::max(plan_.floor(), slot - (slot % TapeStorage::kChunkEntries)) - 1;
+    for (const Entry* past = &storage_.entry(slot) + 1; slot != stop; --slot) {
+      Record* const record = (--past)->record();
+      if (!is_pointwise(record)) {
+        break;
+      }
+      if (adjoints_.has_array(slot)) {
+        differentiate_pointwise(*record, adjoints_.total(slot, plan_.keeps(slot)), plan_,
+                                adjoints_);
+        finish(*record);
+      }
     }
+    return slot;
   }
 
   /// Calls `add(total, part, was_zero)` with a buffer that holds the slot's adjoint.

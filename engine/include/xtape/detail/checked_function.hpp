@@ -23,7 +23,7 @@ inline Tensor values_of(const SparseTensor& x) { return x.values(); }
 template <class T, class Values>
 auto with_values_of([[maybe_unused]] const T& model, Values values) {
   if constexpr (std::same_as<T, SparseTensor>) {
-    return model.with_values(values);
+    return model.with_values(std::move(values));
   } else {
     return values;
   }

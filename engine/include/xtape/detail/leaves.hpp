@@ -37,7 +37,7 @@ struct Leaves {
 
  private:
   template <class R>
-  void append_structure(R x) {
+  void append_structure(R x) {  // NOLINT(performance-unnecessary-value-param): most are moved from.
     const auto append_parts = [this](auto& whole) {
       each_part(whole, [this](auto& part) { this->append(std::move(part)); });
     };
@@ -117,7 +117,7 @@ class LeafReader {
     each_part(whole, [this]<class Part>(Part& part) {
       static_assert(std::same_as<Part, Read<Part>>,
                     "xtape: the members that tensors() ties must hold Tensors here");
-      part = read<Part>();
+      part = this->template read<Part>();
     });
     return whole;
   }

@@ -9,7 +9,7 @@ namespace xtape::detail {
 
 template <class T>
 concept ListsTensors = std::copy_constructible<T> && !TensorLike<T> &&
-                       requires(T& x) { std::tuple_size<decltype(x.tensors())>::value; };
+                       requires(T& x) { sizeof(std::tuple_size<decltype(x.tensors())>); };
 
 /// The types of the direct parts, as a tuple.
 template <class T>
