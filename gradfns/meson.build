@@ -46,6 +46,7 @@ layers += static_library(
     'src/linalg/singular_values.cpp',
     'src/linalg/solves.cpp',
     'src/math/einsum.cpp',
+    'src/math/special.cpp',
     'src/signals/convolution.cpp',
     'src/signals/neighbours.cpp',
     'src/signals/transforms.cpp',

@@ -91,6 +91,15 @@ layers += static_library(
   override_options: at_most_o2,
 )
 
+# Its time goes into arithmetic on long doubles, which no optimiser speeds up.
+layers += static_library(
+  'special',
+  files('src/special/bessel.cpp', 'src/special/incomplete.cpp', 'src/special/normal.cpp'),
+  kwargs: upper_layer,
+  include_directories: includes,
+  dependencies: other_headers,
+)
+
 layers += static_library(
   'print',
   'src/print.cpp',

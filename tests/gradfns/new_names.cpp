@@ -60,6 +60,22 @@ WINS(external, x)
 WINS(flatten_structure, x)
 WINS(direct_convolve, x, x)
 WINS(solve_to_event, x, x, x, x)
+WINS(ndtr, x)
+WINS(log_ndtr, x)
+WINS(ndtri, x)
+WINS(erfinv, x)
+WINS(erfcx, x)
+WINS(xlogy, x, x)
+WINS(lbeta, x, x)
+WINS(gammainc, x, x)
+WINS(gammaincc, x, x)
+WINS(bessel_j, x, x)
+WINS(bessel_y, x, x)
+WINS(bessel_i, x, x)
+WINS(bessel_k, x, x)
+WINS(parallel_sum, x, x)
+WINS(parallel_map, x, x)
+WINS(betainc, x, x, x)
 WINS(roll, x, 1)
 WINS(matrix_diag, x, 1)
 WINS(matrix_diag_part, x, 1)
@@ -73,6 +89,13 @@ using xtape::Real;
 template <class T>
 int if_positive(const T& /*test*/, const T& /*chosen*/, const T& /*otherwise*/);
 static_assert(std::same_as<int, decltype(if_positive(Real(), Real(), Real()))>);
+
+template <class T>
+int ndtr(const T& /*x*/);
+template <class T>
+int bessel_j(double /*order*/, const T& /*x*/);
+using xtape::ndtr, xtape::bessel_j;
+static_assert(std::same_as<int, decltype(ndtr(Real()) + bessel_j(1, Real()))>);
 
 }  // namespace for_double
 

@@ -84,6 +84,7 @@ const std::vector<OpRow>& op_table() {
     std::ranges::move(array_rows(), std::back_inserter(rows));
     std::ranges::move(sparse_and_linalg_rows(), std::back_inserter(rows));
     std::ranges::move(numerics_rows(), std::back_inserter(rows));
+    std::ranges::move(special_rows(), std::back_inserter(rows));
     return rows;
   }();
   return kTable;

@@ -100,6 +100,7 @@ std::vector<OpRow> math_rows();
 std::vector<OpRow> array_rows();
 std::vector<OpRow> sparse_and_linalg_rows();
 std::vector<OpRow> numerics_rows();
+std::vector<OpRow> special_rows();
 
 const std::vector<OpRow>& op_table();
 

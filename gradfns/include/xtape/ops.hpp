@@ -23,3 +23,4 @@
 #include <xtape/ops/slices.hpp>
 #include <xtape/ops/softmax.hpp>
 #include <xtape/ops/sparse.hpp>
+#include <xtape/ops/special.hpp>

@@ -192,12 +192,12 @@ Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b)
 [[gnu::flatten]] Tag apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b) {
   const kernels::OpName name(kRuleTable[row].op.name);
   const ScalarOp op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
-  Tensor first(handle_of_real(a));
-  Tensor second(handle_of_real(b));
-  return handle_of(thread_state.is_followed
-                       ? apply_scalar_op(op, std::move(first), std::move(second))
-                       : record_scalars({.row = op.row, .is_real_code = true}, first, second))
-      .id();
+  const Tensor first(handle_of_real(a));
+  const Tensor second(handle_of_real(b));
+  const Tensor y = thread_state.is_followed
+                       ? apply_scalar_op(op, first, second)
+                       : record_scalars({.row = op.row, .is_real_code = true}, first, second);
+  return handle_of(y).id();
 }
 
 [[gnu::noinline]] Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b) {

@@ -88,13 +88,13 @@ void detail::guard_answer(Question question, double a, Tag a_id, double b, Tag b
   const auto traced = [](double value, Tag id) {
     return Tensor(Handle{.as_double = value, .tag = (id & RealParts::kShared) != 0 ? 0 : id});
   };
-  tell_tracers_of_read(apply({"question", SweepPolicy::none}, Answer{.question = question},
+  tell_tracers_of_read(apply({question.name, SweepPolicy::none}, Answer{.question = question},
                              traced(a, a_id), traced(b, b_id)));
 }
 
-Real detail::with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a,
-                                       const Real& b, const Real& c) {
-  return as_real(apply({"exact_value"}, ExactValue{.exact = exact}, near, a, b, c));
+Real detail::with_exact_value_in_trace(const char* name, const Real& near, Ternary exact,
+                                       const Real& a, const Real& b, const Real& c) {
+  return as_real(apply({name}, ExactValue{.exact = exact}, near, a, b, c));
 }
 
 detail::Handle detail::handle_of_real(const RealParts& x) {

@@ -30,6 +30,8 @@ class Symbol {
   friend Symbol exp(Symbol x) { return of<rules::kExp>(x); }
   friend Symbol floor(Symbol x) { return of<rules::kFloor>(x); }
   friend Symbol gaussian(Symbol x) { return of<rules::kGaussian>(x); }
+  friend Symbol log(Symbol x) { return of<rules::kLog>(x); }
+  friend Symbol fixed(Symbol x, const char* refusal) { return Symbol(held_fixed(x.take(), refusal)); }
   friend Symbol logistic(Symbol x) { return of<rules::kSigmoid>(x); }
   friend Symbol lorentzian(Symbol x) { return of<rules::kLorentzian>(x); }
   friend Symbol one_less_square(Symbol x) { return of<rules::kOneLessSquare>(x); }
@@ -52,6 +54,10 @@ class Symbol {
   friend Symbol power_slope(Symbol a, Symbol b) { return product_unless_zero(b, pow(a, b - 1)); }
   friend Symbol exponent_slope(Symbol a, Symbol y) { return y * Symbol(log(where(y.x_ == 0, 1, a.x_))); }
   // clang-format on
+  template <auto F, class... T>
+  friend Symbol apply_row_of(rules::Call<F> /*function*/, const T&... x) {
+    return of_row(rules::All::index_of_value<rules::Call<F>>(), Symbol(x)...);
+  }
 
  private:
   Operand operand() {
@@ -61,6 +67,11 @@ class Symbol {
   template <const auto& R, class... T>
   static Symbol of(T&... x) {
     return Symbol(Tensor(apply_rule(rules::kRow<R>, x.operand()...)));
+  }
+
+  template <class... T>
+  static Symbol of_row(std::size_t row, T... x) {
+    return Symbol(Tensor(apply_rule(row, x.operand()...)));
   }
 
   Tensor x_;
@@ -98,12 +109,15 @@ constexpr std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*
 }
 
 template <const auto&... Rules>
-std::array<BuiltinOp, sizeof...(Rules)> registered(rules::List<Rules...> /*table*/) noexcept {
-  return {BuiltinOp(Rules.name)...};
+std::array<BuiltinOp, sizeof...(Rules)> registered(rules::List<Rules...> /*table*/,
+                                                   Name claim) noexcept {
+  return {BuiltinOp(Rules.name, SweepPolicy::plain, claim)...};
 }
 
 XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, rules::Ops::kSize> kElementwiseOps =
-    registered(rules::Ops());
+    registered(rules::Ops(), Name::reserved);
+XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, rules::SpecialOps::kSize> kSpecialOps =
+    registered(rules::SpecialOps(), Name::shared);
 
 }  // namespace
 

@@ -26,6 +26,9 @@ struct RuleRow {
 
 extern const std::array<RuleRow, kernels::rules::All::kSize> kRuleTable;
 
+/// `x` itself. A derivative that reaches it throws TapeError with the words `refusal`.
+Tensor held_fixed(Tensor x, const char* refusal);
+
 /// |z| of a complex tensor, as a call of `op`.
 Tensor magnitude(const Op& op, const Tensor& z);
 

@@ -61,8 +61,8 @@ std::complex<Real> with_value_of(Exact /*exact*/, const std::complex<Real>& z,
   const Ternary second = [](double x, double y, double /*unused*/) {
     return Exact()({x, y}).imag();
   };
-  return {with_exact_value(near.real(), first, z.real(), z.imag(), 0),
-          with_exact_value(near.imag(), second, z.real(), z.imag(), 0)};
+  return {with_exact_value("a complex function", near.real(), first, z.real(), z.imag(), 0),
+          with_exact_value("a complex function", near.imag(), second, z.real(), z.imag(), 0)};
 }
 
 }  // namespace xtape::detail::cmath

@@ -51,6 +51,7 @@ Handle handle_of_real(const RealParts& x);
 struct Question {
   double (*answer)(double a, double b);
   Formula formula;
+  const char* name;  ///< Of the function in <math.h> that gives the answer, if there is one.
 };
 
 template <class F>
@@ -64,11 +65,12 @@ void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
 
 /// Answers a question about values, such as a comparison, on which the code may then branch.
 template <class F>
-XTAPE_INLINE constexpr auto guarded_answer(F question, const RealParts& a,
+XTAPE_INLINE constexpr auto guarded_answer(const char* name, F question, const RealParts& a,
                                            const RealParts& b = {}) {
   if ((a.id | b.id) != 0 && may_be_traced(a.id | b.id)) [[unlikely]] {
-    guard_answer({[](double x, double y) { return static_cast<double>(F()(x, y)); }, kFormulaOf<F>},
-                 a.value, a.id, b.value, b.id);
+    guard_answer(
+        {[](double x, double y) { return static_cast<double>(F()(x, y)); }, kFormulaOf<F>, name},
+        a.value, a.id, b.value, b.id);
   }
   return question(a.value, b.value);
 }
@@ -99,7 +101,7 @@ XTAPE_INLINE constexpr bool compare(F comparison, const RealParts& a, const Real
     if (may_be_traced(a.id | b.id) || is_tie(a.value, a.id, b.value, b.id)) {
       note_compared(a.value, a.factor, a.id, b.value, b.factor, b.id);
     }
-    return guarded_answer(comparison, a, b);
+    return guarded_answer("comparison", comparison, a, b);
   }
   return comparison(a.value, b.value);
 }
@@ -226,14 +228,18 @@ class detail::cmath::Real {
 
   /// The number alone. The tape cannot follow it.
   [[nodiscard]] constexpr double value() const {
-    return detail::guarded_answer([](double x, double /*unused*/) { return x; }, parts_);
+    return detail::guarded_answer("value", [](double x, double /*unused*/) { return x; }, parts_);
   }
   /// The same.
   template <class T>
     requires std::is_arithmetic_v<T>
   constexpr explicit operator T() const {
-    return detail::guarded_answer([](double x, double /*unused*/) { return static_cast<T>(x); },
-                                  parts_);
+    constexpr const char* kName = std::same_as<T, bool>    ? "nonzero"
+                                  : std::integral<T>       ? "trunc"
+                                  : std::same_as<T, float> ? "narrow"
+                                                           : "value";
+    return detail::guarded_answer(
+        kName, [](double x, double /*unused*/) { return static_cast<T>(x); }, parts_);
   }
 
   // clang-format off

@@ -18,14 +18,14 @@ concept RealArguments = (IsReal<T> || ...) && (RealOrNumber<T> && ...);
 
 using Ternary = double (*)(double, double, double);
 
-Real with_exact_value_in_trace(const Real& near, Ternary exact, const Real& a, const Real& b,
-                               const Real& c);
+Real with_exact_value_in_trace(const char* name, const Real& near, Ternary exact, const Real& a,
+                               const Real& b, const Real& c);
 
 /// `near`, with its derivatives, but with the value `exact(a, b, c)`, which differs by rounding.
-inline Real with_exact_value(const Real& near, Ternary exact, const Real& a, const Real& b,
-                             const Real& c) {
+inline Real with_exact_value(const char* name, const Real& near, Ternary exact, const Real& a,
+                             const Real& b, const Real& c) {
   if (thread_state.is_tracing()) [[unlikely]] {
-    return with_exact_value_in_trace(near, exact, a, b, c);
+    return with_exact_value_in_trace(name, near, exact, a, b, c);
   }
   RealParts y = near.parts();
   y.value = exact(a.parts().value, b.parts().value, c.parts().value);
@@ -77,10 +77,11 @@ namespace detail::cmath {
   XTAPE_INLINE Real function(const A& a, const B& b) { \
     return Real::of<kernels::rules::rule>(a, b);       \
   }
-#define XTAPE_REAL_QUESTION(function)                                                            \
-  template <std::same_as<Real> = Real>                                                           \
-  auto function(const Real& x) {                                                                 \
-    return detail::guarded_answer([](double v, double) { return std::function(v); }, x.parts()); \
+#define XTAPE_REAL_QUESTION(function)                                             \
+  template <std::same_as<Real> = Real>                                            \
+  auto function(const Real& x) {                                                  \
+    return detail::guarded_answer(                                                \
+        #function, [](double v, double) { return std::function(v); }, x.parts()); \
   }
 
 XTAPE_REAL_UNARY(acos, kAcos)
@@ -213,13 +214,13 @@ template <class A, class B, class C>
   requires detail::RealArguments<A, B, C>
 Real fma(const A& a, const B& b, const C& c) {
   const auto exact = [](double x, double y, double z) { return std::fma(x, y, z); };
-  return detail::with_exact_value((Real(a) * b) + c, exact, a, b, c);
+  return detail::with_exact_value("fma", (Real(a) * b) + c, exact, a, b, c);
 }
 template <class A, class B, class C>
   requires detail::RealArguments<A, B, C>
 Real lerp(const A& a, const B& b, const C& t) {
   const auto exact = [](double x, double y, double z) { return std::lerp(x, y, z); };
-  return detail::with_exact_value(((1 - Real(t)) * a) + (Real(t) * b), exact, a, b, t);
+  return detail::with_exact_value("lerp", ((1 - Real(t)) * a) + (Real(t) * b), exact, a, b, t);
 }
 template <class A, class B, class C>
   requires detail::RealArguments<A, B, C>
@@ -229,7 +230,7 @@ Real hypot(const A& a, const B& b, const C& c) {
   // first.
   const bool is_last_largest = abs(Real(c)) > fmax(abs(Real(a)), abs(Real(b)));
   const Real near = is_last_largest ? hypot(hypot(Real(c), b), a) : hypot(hypot(Real(a), b), c);
-  return detail::with_exact_value(near, exact, a, b, c);
+  return detail::with_exact_value("hypot", near, exact, a, b, c);
 }
 
 }  // namespace detail::cmath

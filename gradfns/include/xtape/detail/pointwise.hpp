@@ -42,6 +42,14 @@ using GivenReal = Given<true, false>;
 using GivenNumber = Given<false, true>;
 using GivenRealOrNumber = Given<true, true>;
 
+/// A parameter that takes what an `Operand` does, but for a number or a `Real`.
+struct GivenTensor : Operand {
+  template <TensorLike T>
+    requires(!Arithmetic<std::remove_cvref_t<T>> && !IsReal<T>)
+  GivenTensor(T&& x)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
+      : Operand(std::forward<T>(x)) {}
+};
+
 template <class T>
 concept MaybeScalar =
     IsTensor<T> || std::same_as<T, Overwritten> || std::is_arithmetic_v<std::remove_cvref_t<T>>;

@@ -63,14 +63,6 @@ XTAPE_INLINE Tensor relate(Relation relation, A&& a, B&& b) {
 Tensor choose_if_positive(const Tensor& test, Operand chosen, Operand otherwise);
 Real choose_if_positive(const Real& test, const Real& chosen, const Real& otherwise);
 
-/// A parameter that takes what an `Operand` does, but for a number or a `Real`.
-struct GivenTensor : Operand {
-  template <TensorLike T>
-    requires(!Arithmetic<std::remove_cvref_t<T>> && !IsReal<T>)
-  GivenTensor(T&& x)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
-      : Operand(std::forward<T>(x)) {}
-};
-
 /// The result of `!x`. It makes `!!x` a plain bool, which Catch2's assertions rely on.
 struct Negation : Tensor {
   friend bool operator!(Negation&& x) { return !static_cast<bool>(x); }

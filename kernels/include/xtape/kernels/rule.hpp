@@ -55,6 +55,22 @@ struct Rule {
 template <class... Parts>
 Rule(const char*, Domain, Parts...) -> Rule<Parts...>;
 
+/// Makes a plain function into a word of the rules' vocabulary. On tensors it applies the row that
+/// has it as its value, so such a function needs no more than that row.
+template <auto Function>
+struct Call {
+  template <class... T>
+  auto operator()(const T&... x) const {
+    if constexpr ((std::is_arithmetic_v<T> && ...)) {
+      return Function(x...);
+    } else {
+      return apply_row_of(*this, x...);
+    }
+  }
+};
+template <auto Function>
+inline constexpr Call<Function> call;
+
 template <const auto& R, std::size_t Operand>
 constexpr auto slope_of() {
   if constexpr (Operand == 0) {
@@ -110,12 +126,22 @@ struct List {
   template <const auto&... More>
   using With = List<Rules..., More...>;
 
+  template <class Earlier>
+  using After = Earlier::template With<Rules...>;
+
   static constexpr std::size_t kSize = sizeof...(Rules);
 
   template <const auto& R>
   static constexpr std::size_t index_of() {
     std::size_t index = 0;
     static_cast<void>(((!std::is_same_v<decltype(R), decltype(Rules)> && ++index > 0) && ...));
+    return index;
+  }
+
+  template <class Value>
+  static constexpr std::size_t index_of_value() {
+    std::size_t index = 0;
+    static_cast<void>(((!std::is_same_v<Value, decltype(Rules.value)> && ++index > 0) && ...));
     return index;
   }
 

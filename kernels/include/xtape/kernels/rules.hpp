@@ -3,14 +3,13 @@
 #include <numbers>
 #include <xtape/kernels/rule.hpp>
 #include <xtape/kernels/scalar_math.hpp>
+#include <xtape/kernels/special_rules.hpp>
 
 // The table of elementwise functions: each one's value and slopes, written once. Instantiated
 // with `double` they serve single numbers, with SIMD packs the loops, and with tensors
 // the slopes that have derivatives in turn. No slope is formed by a difference that cancels, as
 // 1 - y² does for a large tanh; where even its own slope would cancel, it is a row of its own.
 namespace xtape::kernels::rules {
-
-using enum Domain;
 
 template <class T>
 T larger(T a, T b) {
@@ -25,11 +24,6 @@ T smaller(T a, T b) {
 template <class T>
 T signum(T x) {
   return select(x > T(0), T(1), select(x < T(0), T(-1), x));
-}
-
-template <class T>
-T product_unless_zero(T a, T b) {
-  return select(is_zero(a), T(0), a * b);
 }
 
 template <class T>
@@ -274,8 +268,9 @@ using Ops = List<kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSquare, kReciprocal,
 using Vectorised = Ops::With<kSechSquared, kGatedProduct>;
 /// The rules that inline code records for scalar tensors. A flat entry has room for their numbers.
 using Inline = Vectorised::With<kOneLessSquare, kLorentzian, kGaussian, kDirection>;
-using All = Inline::With<kFabs, kTrunc, kRoundAway, kLogb, kCbrt, kExp2, kTgamma, kFmax, kFmin,
-                         kStdMax, kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>;
+using All = Special::After<
+    Inline::With<kFabs, kTrunc, kRoundAway, kLogb, kCbrt, kExp2, kTgamma, kFmax, kFmin, kStdMax,
+                 kStdMin, kFmod, kRemainder, kNextafter, kCopysign, kFdim, kLdexp>>;
 
 /// The rules whose every bit is decided by IEEE 754.
 using CorrectlyRounded = List<kNeg, kAbs, kSquare, kSqrt, kRelu, kAdd, kSub, kMul, kDiv, kMulNoNan,

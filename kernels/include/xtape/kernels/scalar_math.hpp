@@ -42,6 +42,11 @@ auto is_zero(T x) {
 /// The test is on the bits, since under a user's `-ffast-math` the compiler would drop it.
 inline bool is_zero(double x) { return (std::bit_cast<std::uint64_t>(x) << 1U) == 0; }
 
+template <class T>
+T product_unless_zero(T a, T b) {
+  return select(is_zero(a), T(0), a * b);
+}
+
 /// log |Γ(x)|. Unlike `std::lgamma` it writes no global, and so is safe on any thread.
 inline double log_gamma(double x) {
   int sign = 0;

@@ -48,7 +48,8 @@ class LoopCall {
   XTAPE_INLINE LoopCall(const Node& out, Room& room)
       : out_(out),
         room_(room),
-        is_one_run_(out.layout == Layout::contiguous && out.size > 0 && out.size < kParallelSize) {}
+        is_one_run_(out.layout == Layout::contiguous &&
+                    static_cast<std::size_t>(out.size - 1) < kParallelSize - 1) {}
 
   XTAPE_INLINE void add(Source input) {
     if (input.node == nullptr || input.node->layout != Layout::contiguous ||
@@ -58,6 +59,11 @@ class LoopCall {
     }
     room_.data[count_] = input.data;
     room_.nodes[count_++] = input.node;
+  }
+
+  XTAPE_INLINE void add_output() {
+    room_.data[count_] = out_.data;
+    room_.nodes[count_++] = &out_;
   }
 
   XTAPE_INLINE void run(Loop loop) const {

@@ -7,7 +7,7 @@
 #include <xtape/detail/primitive.hpp>
 #include <xtape/kernels/fail.hpp>
 
-// The one way onto the tape for arrays. Nothing else knows how to save, record and observe.
+// The general way onto the tape: it runs a primitive, records it, and tells observers and tracers.
 namespace xtape::detail {
 
 void apply_primitive(const Op& op, const Primitive& primitive, std::span<Operand> inputs,

@@ -10,6 +10,7 @@
 namespace xtape::detail {
 
 class Body;
+struct MappedKernel;
 struct Repetition;
 
 /// What a primitive amounts to, so that a compiled program can do its work without calling it.
@@ -36,6 +37,7 @@ struct Lowering {
   /// The sub-program of a checkpoint, or of a rolled loop.
   const Body* body = nullptr;
   const Repetition* repetition = nullptr;
+  const MappedKernel* mapped = nullptr;
 
   /// What it does to single numbers. Each of the members that follow serves one formula.
   Formula formula = Formula::none;

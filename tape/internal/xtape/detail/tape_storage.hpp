@@ -115,7 +115,7 @@ class TapeStorage : public TapeEnd {
     kernels::Node& owner = array.owner != nullptr ? *array.owner : array;
     // A checkpoint's tape leaves out what the tape around it has counted.
     if (const Tag by = owner.counted_by.load(std::memory_order_relaxed);
-        by != id_of(1) && !(captures != nullptr && is_live(by))) {
+        by != id_of(1) && (captures == nullptr || !is_live(by))) {
       owner.counted_by.store(id_of(1), std::memory_order_relaxed);
       saved_bytes_ +=
           static_cast<std::size_t>(kernels::stored_size(owner) * kernels::item_size(owner.dtype));

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <numbers>
+#include <xtape/kernels/rule.hpp>
+#include <xtape/kernels/scalar_math.hpp>
+#include <xtape/kernels/special.hpp>
+
+// The rows of the special functions. A slope that is missing is `kRefused`. Whatever applies such a
+// row passes that operand through `fixed` first, which throws if a derivative reaches it.
+namespace xtape::kernels::rules {
+
+using enum Domain;
+
+inline double fixed(double x, const char* /*refusal*/) { return x; }
+
+/// Any slope but zero would do: it only has to carry a derivative to where it is refused.
+inline constexpr Slope kRefused{kNothing, [](auto...) { return 1.0; }};
+inline constexpr const char* kNoSecondInShape =
+    "gammainc and gammaincc have no second derivative in the shape a";
+
+/// The slope in x of a Bessel function, from those of the neighbouring orders.
+template <auto F, int Below, int Above>
+inline constexpr Slope kByNeighbours{kA | kB, [](auto order, auto x, auto) {
+                                       return (0.5 * Below * call<F>(order - 1, x)) +
+                                              (0.5 * Above * call<F>(order + 1, x));
+                                     }};
+/// The same for the gamma density, or its slope in the shape. It holds at x = 0 too.
+template <auto F>
+inline constexpr Slope kByLowerShape{kA | kB | kY,
+                                     [](auto a, auto x, auto y) { return call<F>(a - 1, x) - y; }};
+
+// clang-format off
+inline constexpr Rule kNdtr{"ndtr", real, call<special::ndtr>,
+    Slope{kA, [](auto x, auto) { return call<special::normal_density>(x); }}};
+inline constexpr Rule kLogNdtr{"log_ndtr", real, call<special::log_ndtr>,
+    Slope{kA, [](auto x, auto) { return call<special::inverse_mills>(x); }}};
+inline constexpr Rule kNdtri{"ndtri", real, call<special::ndtri>,
+    Slope{kY, [](auto, auto y) { return 1 / call<special::normal_density>(y); }}};
+inline constexpr Rule kErfinv{"erfinv", real, call<special::erfinv>,
+    Slope{kY, [](auto, auto y) { return 0.5 / std::numbers::inv_sqrtpi * exp(y * y); }}};
+inline constexpr Rule kErfcx{"erfcx", real, call<special::erfcx>,
+    Slope{kA, [](auto x, auto) { return call<special::erfcx_derivative>(1.0, x); }}};
+inline constexpr Rule kXlogy{"xlogy", real, call<special::xlogy>,
+    Slope{kB, [](auto, auto y, auto) { return log(y); }},
+    Slope{kA | kB, []<class T>(T x, T y, auto) { return product_unless_zero(x, T(1 / y)); }}};
+inline constexpr Rule kLbeta{"lbeta", real, call<special::lbeta>,
+    Slope{kA | kB, [](auto a, auto b, auto) { return call<special::digamma_gap>(a, b); }},
+    Slope{kA | kB, [](auto a, auto b, auto) { return call<special::digamma_gap>(b, a); }}};
+inline constexpr Rule kGammainc{"gammainc", real, call<special::gammainc>,
+    Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gammainc_in_shape>(fixed(a, kNoSecondInShape), x); }},
+    Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gamma_density>(a, x); }}};
+inline constexpr Rule kGammaincc{"gammaincc", real, call<special::gammaincc>,
+    Slope{kA | kB, [](auto a, auto x, auto) { return -call<special::gammainc_in_shape>(fixed(a, kNoSecondInShape), x); }},
+    Slope{kA | kB, [](auto a, auto x, auto) { return -call<special::gamma_density>(a, x); }}};
+inline constexpr Rule kBesselJ{"bessel_j", real, call<special::bessel_j>, kRefused, kByNeighbours<special::bessel_j, 1, -1>};
+inline constexpr Rule kBesselY{"bessel_y", real, call<special::bessel_y>, kRefused, kByNeighbours<special::bessel_y, 1, -1>};
+inline constexpr Rule kBesselI{"bessel_i", real, call<special::bessel_i>, kRefused, kByNeighbours<special::bessel_i, 1, 1>};
+inline constexpr Rule kBesselK{"bessel_k", real, call<special::bessel_k>, kRefused, kByNeighbours<special::bessel_k, -1, -1>};
+
+// The rest are not ops, but parts of the slopes above.
+inline constexpr Rule kNormalDensity{"normal_density", real, call<special::normal_density>,
+    Slope{kA | kY, [](auto x, auto y) { return -product_unless_zero(y, x); }}};
+inline constexpr Rule kInverseMills{"inverse_mills", real, call<special::inverse_mills>,
+    Slope{kA | kY, [](auto x, auto y) { return -product_unless_zero(y, call<special::mills_excess>(x)); }}};
+inline constexpr Rule kMillsExcess{"mills_excess", real, call<special::mills_excess>,
+    Slope{kA | kY, [](auto x, auto y) { return 1 - product_unless_zero(call<special::inverse_mills>(x), y); }}};
+inline constexpr Rule kErfcxDerivative{"erfcx_derivative", real, call<special::erfcx_derivative>, kRefused,
+    Slope{kA | kB, [](auto n, auto x, auto) { return call<special::erfcx_derivative>(n + 1, x); }}};
+inline constexpr Rule kDigammaGap{"digamma_gap", real, call<special::digamma_gap>,
+    Slope{kA | kB, [](auto a, auto b, auto) { return polygamma_of(1.0, a) - polygamma_of(1.0, a + b); }},
+    Slope{kA | kB, [](auto a, auto b, auto) { return -polygamma_of(1.0, a + b); }}};
+inline constexpr Rule kGammaincInShape{"gammainc_in_shape", real, call<special::gammainc_in_shape>, kRefused,
+    Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gamma_density_in_shape>(a, x); }}};
+inline constexpr Rule kGammaDensity{"gamma_density", real, call<special::gamma_density>,
+    Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gamma_density_in_shape>(fixed(a, kNoSecondInShape), x); }},
+    kByLowerShape<special::gamma_density>};
+inline constexpr Rule kGammaDensityInShape{"gamma_density_in_shape", real, call<special::gamma_density_in_shape>, kRefused,
+    kByLowerShape<special::gamma_density_in_shape>};
+// clang-format on
+
+using SpecialOps = List<kNdtr, kLogNdtr, kNdtri, kErfinv, kErfcx, kXlogy, kLbeta, kGammainc,
+                        kGammaincc, kBesselJ, kBesselY, kBesselI, kBesselK>;
+using Special =
+    SpecialOps::With<kNormalDensity, kInverseMills, kMillsExcess, kErfcxDerivative, kDigammaGap,
+                     kGammaincInShape, kGammaDensity, kGammaDensityInShape>;
+
+}  // namespace xtape::kernels::rules

@@ -1,0 +1,217 @@
+#include "wide.hpp"
+// It must come first.
+#include <boost/math/special_functions/beta.hpp>
+#include <boost/math/special_functions/digamma.hpp>
+#include <boost/math/special_functions/gamma.hpp>
+#include <complex>
+
+// Boost has no derivatives in the shapes. Each incomplete function, or its complement, is a product
+// of powers and gammas over a continued fraction. So its derivative is its value times that of its
+// logarithm, in which the fraction's part comes from a tiny imaginary step in the shape.
+namespace xtape::kernels::special {
+namespace {
+
+namespace math = boost::math;
+using Stepped = std::complex<Wide>;
+
+constexpr Wide kImaginaryStep = 1e-400L;
+/// From here on, Stirling's series is good to the last digit in three terms.
+constexpr Wide kLargeShape = 1000;
+
+Wide digamma(Wide x) { return math::digamma(x, kQuiet); }
+
+Wide log_abs_gamma(Wide x) {
+  int sign = 0;
+  return ::lgammal_r(x, &sign);
+}
+
+/// Term by term, so that nothing cancels where b is small: by the recurrence up to a large a, and
+/// there by the asymptotic series.
+Wide wide_digamma_gap(Wide a, Wide b) {
+  if (!(std::abs(b) < a / 8)) {
+    return digamma(a) - digamma(a + b);
+  }
+  Wide gap = 0;
+  while (a < 60) {
+    gap -= b / (a * (a + b));
+    a += 1;
+  }
+  const Wide growth = std::log1p(b / a);
+  const auto of_power = [&](Wide n) { return -std::expm1(-n * growth) * std::pow(a, -n); };
+  return gap - growth - (of_power(1) / 2) - (of_power(2) / 12) + (of_power(4) / 120) -
+         (of_power(6) / 252) + (of_power(8) / 240);
+}
+
+/// `known` less the derivative of the logarithm of first + a₁/(b₁ + a₂/(b₂ + …)), by Lentz's
+/// method.
+template <class Terms>
+Wide less_log_slope(Wide known, Stepped first, const Terms& terms) {
+  constexpr int kMostTerms = 2'000'000;
+  const auto log_slope = [](Stepped z) { return z.imag() / z.real() / kImaginaryStep; };
+  const auto off_zero = [](Stepped z) { return z.real() == 0 ? z + 1e-100L : z; };
+  Wide total = known - log_slope(first);
+  Stepped c = first;
+  Stepped d = 0;
+  for (int k = 1, settled = 0; k < kMostTerms && !std::isnan(total); ++k) {
+    const auto [a, b] = terms(k);
+    d = Wide{1} / off_zero(b + (a * d));
+    c = off_zero(b + (a / c));
+    const Wide change = log_slope(c * d);
+    total -= change;
+    const Wide size = std::abs(total) + std::abs(log_slope(c));
+    settled = std::abs(change) <= 1e-18L * size ? settled + 1 : 0;
+    if (settled == 3) {
+      return total;
+    }
+  }
+  return kNotANumber;
+}
+
+/// Outside the open ranges of a and x: the lower incomplete gamma function.
+double gammainc_at_edge(double a, double x) {
+  if (!(a >= 0) || !(x >= 0) || (a == x && (a == 0 || a == kEndless))) {
+    return kNotANumber;
+  }
+  return a == 0 || x == kEndless ? 1 : 0;
+}
+
+bool is_inside(double positive) { return positive > 0 && positive < kEndless; }
+
+bool is_beta_domain(double a, double b, double x) {
+  return is_inside(a) && is_inside(b) && x >= 0 && x <= 1;
+}
+
+/// The derivative of the logarithm of betainc(a, b, x) in a or b. `y` is 1 − x.
+Wide beta_log_slope(Wide a, Wide b, Wide x, Wide y, bool is_in_a) {
+  const Stepped p(a, is_in_a ? kImaginaryStep : 0);
+  const Stepped q(b, is_in_a ? 0 : kImaginaryStep);
+  const Wide known = is_in_a
+                         ? (x < y ? std::log(x) : std::log1p(-y)) - wide_digamma_gap(a + 1, b - 1)
+                         : (y < x ? std::log(y) : std::log1p(-x)) - wide_digamma_gap(b, a);
+  return less_log_slope(known, 1, [&](Wide k) {
+    const Wide m = std::floor(k / 2);
+    const Stepped top = k > 2 * m ? -(p + m) * (p + q + m) : m * (q - m);
+    return std::pair(top * x / ((p + (k - 1)) * (p + k)), Stepped(1));
+  });
+}
+
+double betainc_in_shape(double a, double b, double x, bool is_in_a) {
+  if (!is_beta_domain(a, b, x) || x == 0 || x == 1) {
+    return is_beta_domain(a, b, x) ? 0 : kNotANumber;
+  }
+  return narrowed([&] {
+    const Wide y = 1 - Wide{x};
+    return x < (a + 1) / (a + b + 2) ? math::ibeta(Wide{a}, Wide{b}, Wide{x}, kQuiet) *
+                                           beta_log_slope(a, b, x, y, is_in_a)
+                                     : -math::ibetac(Wide{a}, Wide{b}, Wide{x}, kQuiet) *
+                                           beta_log_slope(b, a, y, x, !is_in_a);
+  });
+}
+
+/// For a ≤ 0, where 1/Γ(a) = Γ(1 − a) sin(πa) / π: all of the density but that sine over π.
+Wide reflected_density(Wide a, Wide x) {
+  return std::exp(((a - 1) * std::log(x)) - x + log_abs_gamma(1 - a));
+}
+Wide sine_over_pi(Wide a) { return math::sin_pi(a, kQuiet) / std::numbers::pi_v<Wide>; }
+
+}  // namespace
+
+double xlogy(double x, double y) { return x == 0 && !std::isnan(y) ? 0 : x * std::log(y); }
+
+double lbeta(double a, double b) {
+  const Wide large = std::max(a, b);
+  const Wide small = a < b ? a : b;
+  const Wide sum = large + small;
+  if (std::isinf(large) && small > 0) {
+    return -kEndless;
+  }
+  if (!(std::min(sum, large) >= kLargeShape)) {
+    return static_cast<double>(log_abs_gamma(a) + log_abs_gamma(b) - log_abs_gamma(sum));
+  }
+  const auto rest = [](Wide x) {
+    return ((1 / Wide{12}) - (((1 / Wide{360}) - (1 / (1260 * x * x))) / (x * x))) / x;
+  };
+  return static_cast<double>(log_abs_gamma(small) - ((large - 0.5L) * std::log1p(small / large)) -
+                             (small * (std::log(sum) - 1)) + rest(large) - rest(sum));
+}
+
+double digamma_gap(double a, double b) {
+  return narrowed([&] { return wide_digamma_gap(a, b); });
+}
+
+double gammainc(double a, double x) {
+  return is_inside(a) && is_inside(x)
+             ? narrowed([&] { return math::gamma_p(Wide{a}, Wide{x}, kQuiet); })
+             : gammainc_at_edge(a, x);
+}
+
+double gammaincc(double a, double x) {
+  return is_inside(a) && is_inside(x)
+             ? narrowed([&] { return math::gamma_q(Wide{a}, Wide{x}, kQuiet); })
+             : 1 - gammainc_at_edge(a, x);
+}
+
+double gammainc_in_shape(double a, double x) {
+  if (!is_inside(a) || !is_inside(x)) {
+    return a == 0 ? kNotANumber : 0 * gammainc_at_edge(a, x);
+  }
+  return narrowed([a = Wide{a}, x = Wide{x}]() -> Wide {
+    const Stepped p(a, kImaginaryStep);
+    if (x < a + 1) {
+      return math::gamma_p(a, x, kQuiet) *
+             less_log_slope(std::log(x) - digamma(a + 1), 1, [&](Wide k) {
+               const Wide m = std::floor(k / 2);
+               const Stepped top = k == 1 ? -x : k > 2 * m ? -(p + m) * x : m * x;
+               return std::pair(top, p + k);
+             });
+    }
+    return -math::gamma_q(a, x, kQuiet) *
+           less_log_slope(std::log(x) - digamma(a), x + 1 - p,
+                          [&](Wide k) { return std::pair(k * (p - k), x + (2 * k) + 1 - p); });
+  });
+}
+
+double gamma_density(double a, double x) {
+  if (!std::isfinite(a) || !(x >= 0) || x == kEndless) {
+    return x >= 0 && !std::isnan(a) ? 0 : kNotANumber;
+  }
+  if (a <= 0) {
+    return a == std::floor(a) ? 0
+                              : narrowed([&] { return reflected_density(a, x) * sine_over_pi(a); });
+  }
+  return narrowed([&] { return math::gamma_p_derivative(Wide{a}, Wide{x}, kQuiet); });
+}
+
+double gamma_density_in_shape(double a, double x) {
+  return narrowed([&]() -> Wide {
+    if (a <= 0 && is_inside(x)) {
+      return reflected_density(a, x) *
+             (math::cos_pi(Wide{a}, kQuiet) +
+              (sine_over_pi(a) * (std::log(Wide{x}) - digamma(1 - Wide{a}))));
+    }
+    const double density = gamma_density(a, x);
+    return density == 0 ? 0 : density * (std::log(Wide{x}) - digamma(a));
+  });
+}
+
+double betainc(double a, double b, double x) {
+  return is_beta_domain(a, b, x)
+             ? narrowed([&] { return math::ibeta(Wide{a}, Wide{b}, Wide{x}, kQuiet); })
+             : kNotANumber;
+}
+
+double betainc_in_a(double a, double b, double x) { return betainc_in_shape(a, b, x, true); }
+double betainc_in_b(double a, double b, double x) { return betainc_in_shape(a, b, x, false); }
+
+double beta_density(double a, double b, double x) {
+  if (!is_beta_domain(a, b, x)) {
+    return kNotANumber;
+  }
+  if (x == 0 || x == 1) {
+    const double near = x == 0 ? a : b;
+    return near > 1 ? 0 : near < 1 ? kEndless : a * b;
+  }
+  return narrowed([&] { return math::ibeta_derivative(Wide{a}, Wide{b}, Wide{x}, kQuiet); });
+}
+
+}  // namespace xtape::kernels::special

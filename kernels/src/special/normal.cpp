@@ -1,0 +1,73 @@
+#include "wide.hpp"
+// It must come first.
+#include <boost/math/special_functions/erf.hpp>
+
+namespace xtape::kernels::special {
+namespace {
+
+constexpr Wide kRootTwo = std::numbers::sqrt2_v<Wide>;
+constexpr Wide kErfSlope = 2 * std::numbers::inv_sqrtpi_v<Wide>;
+
+Wide wide_ndtr(Wide x) { return boost::math::erfc(-x / kRootTwo, kQuiet) / 2; }
+
+/// The derivatives Eₙ of erfcx obey Eₙ₊₁ = 2x Eₙ + 2n Eₙ₋₁. For large x that cancels, but run
+/// downwards for the ratios Eₙ / Eₙ₋₁ it forgets its start.
+Wide wide_erfcx(int n, Wide x) {
+  if (!(x >= (n == 0 ? 10 : 2))) {
+    Wide before = -kErfSlope;
+    Wide value = std::exp(x * x) * boost::math::erfc(x, kQuiet);
+    for (int k = 0; k < n; ++k) {
+      before = std::exchange(value, (2 * x * value) + ((k == 0 ? 1 : 2 * k) * before));
+    }
+    return value;
+  }
+  const Wide reach = std::sqrt(Wide{2} * n) + (23 / x);
+  Wide ratio = 0;
+  Wide product = 1;
+  for (int k = static_cast<int>(reach * reach / 2) + 12; k > 0; --k) {
+    ratio = 2 * k / (ratio - (2 * x));
+    product *= k <= n ? ratio : 1;
+  }
+  return product * kErfSlope / ((2 * x) - ratio);
+}
+
+Wide wide_inverse_mills(Wide x) { return kErfSlope / kRootTwo / wide_erfcx(0, -x / kRootTwo); }
+
+}  // namespace
+
+double ndtr(double x) { return static_cast<double>(wide_ndtr(x)); }
+
+double log_ndtr(double x) {
+  const Wide z = -x / kRootTwo;
+  return static_cast<double>(x > 0     ? std::log1p(-wide_ndtr(-x))
+                             : x > -20 ? std::log(wide_ndtr(x))
+                                       : std::log(wide_erfcx(0, z) / 2) - (z * z));
+}
+
+double ndtri(double p) {
+  return narrowed([&] { return 0 - (kRootTwo * boost::math::erfc_inv(2 * Wide{p}, kQuiet)); });
+}
+
+double erfinv(double y) {
+  return y == 0 ? y : narrowed([&] { return boost::math::erf_inv(Wide{y}, kQuiet); });
+}
+
+double erfcx(double x) { return static_cast<double>(wide_erfcx(0, x)); }
+
+double normal_density(double x) {
+  return static_cast<double>(kErfSlope / (2 * kRootTwo) * std::exp(Wide{x} * x / -2));
+}
+
+double inverse_mills(double x) { return static_cast<double>(wide_inverse_mills(x)); }
+
+double mills_excess(double x) {
+  const Wide z = -x / kRootTwo;
+  return static_cast<double>(x > -3 ? x + wide_inverse_mills(x)
+                                    : -wide_erfcx(1, z) / (kRootTwo * wide_erfcx(0, z)));
+}
+
+double erfcx_derivative(double n, double x) {
+  return n >= 0 && n < 1000 ? static_cast<double>(wide_erfcx(static_cast<int>(n), x)) : kNotANumber;
+}
+
+}  // namespace xtape::kernels::special
