@@ -27,6 +27,9 @@ openblas = dependency('openblas', method: 'pkg-config', include_type: 'system')
 json = dependency('nlohmann_json', method: 'pkg-config', include_type: 'system')
 eigen = dependency('eigen3', version: '>=3.4', method: 'pkg-config', include_type: 'system')
 sleef = dependency('sleef', method: 'pkg-config', include_type: 'system')
+# Boost and Xbyak have no pkg-config files. Off the compiler's own path, they lie beside xtensor.
+other_headers = xtensor.partial_dependency(compile_args: true)
+cpp.has_header('boost/math/special_functions/bessel.hpp', dependencies: other_headers, required: true)
 openmp = dependency('openmp')
 threads = dependency('threads')
 
@@ -54,13 +57,24 @@ if not is_static
   library_args += '-ftls-model=initial-exec'
 endif
 
+# A first build takes less time without GCC's garbage collection, and without optimisations that
+# show in no benchmark.
+if cpp.get_id() == 'gcc'
+  library_args += [
+    '--param=ggc-min-heapsize=1048576',
+    '-fno-gcse',
+    '-fno-ipa-icf',
+    '-fno-schedule-insns2',
+  ]
+endif
+
 layer = {'cpp_args': library_args, 'build_by_default': false}
 
 at_most_o2 = get_option('optimization') == '3' ? ['optimization=2'] : []
 at_most_o1 = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 # Code whose time goes into the ops that it calls gains little from more, and compiles much faster.
 upper_layer = {
-  'cpp_args': library_args + ['-DXTAPE_NO_FORCED_INLINING'],
+  'cpp_args': library_args + ['-DXTAPE_NO_FORCED_INLINING'] + cpp.get_supported_arguments('-fno-tree-vrp'),
   'override_options': get_option('optimization') in ['2', '3'] ? ['optimization=g'] : [],
   'build_by_default': false,
 }
@@ -119,6 +133,7 @@ xtape_dep = declare_dependency(
 with_internals = declare_dependency(dependencies: xtape_dep, include_directories: includes)
 meson.override_dependency('xtape', xtape_dep)
 
+subdir('interop')
 subdir('mpi')
 subdir('packaging')
 

@@ -2,6 +2,7 @@ includes += include_directories('include', 'internal')
 
 has_xbyak = cpp.has_header(
   'xbyak/xbyak.h',
+  dependencies: other_headers,
   required: get_option('xbyak').require(
     host_machine.cpu_family() == 'x86_64',
     error_message: 'Xbyak makes code for x86-64 alone',
@@ -43,6 +44,7 @@ layers += static_library(
   ),
   x86,
   cpp_args: library_args + ['-fno-math-errno', '-fopenmp-simd'],
+  dependencies: other_headers,
   override_options: at_most_o2,
   include_directories: includes,
   build_by_default: false,
@@ -80,6 +82,9 @@ layers += static_library(
 layers += static_library(
   'compiler',
   files(
+    'src/backends/c/expressions.cpp',
+    'src/backends/c/source.cpp',
+    'src/backends/c/writer.cpp',
     'src/external.cpp',
     'src/program/batch.cpp',
     'src/program/outline.cpp',

@@ -66,6 +66,7 @@ TEST_CASE("a structure's gradient has its type, however it is taken") {
   for (const Index seed : {1, 5}) {
     Network net = network(seed);
     const auto [numbers, restore] = flatten_structure(net);
+    // NOLINTNEXTLINE(modernize-type-traits): it mistakes the capture of a binding.
     const IsClose expected(grad([&](const Tensor& v) { return loss(restore(v)); })(numbers));
     CHECK(numbers.size() == 23);
     CHECK_THAT(flat<Network>(grad(loss)(net)), expected);
@@ -160,6 +161,7 @@ TEST_CASE("flatten_structure restores shapes and dtypes, and refuses another len
   CHECK_THAT(matrix, equals({{2.0F, 4.0F}, {6.0F, 8.0F}}));
   CHECK_THAT(count, equals(10));
   CHECK(flat(Layer{1.0F, 2.0F}).dtype() == DType::float32);
+  // NOLINTNEXTLINE(modernize-type-traits): it mistakes the capture of a binding.
   CHECK_REFUSED(ShapeError, "has 5 elements", restore(ones({4})));
 }
 

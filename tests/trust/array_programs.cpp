@@ -1,6 +1,7 @@
 // array_programs COUNT [SEED]: random programs on arrays that are wide enough to be fused, some in
 // scans and checkpoints. A replay must give eager's values, to the bit where nothing was summed,
-// and its gradients. Each fused loop also runs on buffers that lie against guard pages.
+// and its gradients. Each fused loop also runs on buffers that lie against guard pages, and some
+// programs run as C too.
 
 #include <deque>
 #include <iostream>
@@ -9,6 +10,7 @@
 
 #include "../../compiler/src/program/passes.hpp"
 #include "../../compiler/src/trace/trace.hpp"
+#include "../support/c_function.hpp"
 #include "../support/op_table.hpp"
 #include "guarded_memory.hpp"
 
@@ -190,8 +192,21 @@ long run_against_guard_pages(const detail::LeafFunction& f, const Tensors& x, bo
   return loops;
 }
 
+/// Nothing if the program has a running sum or product, which have no form in C.
+template <class Compiled>
+std::optional<std::string> c_source_of(const Compiled& compiled) {
+  try {
+    return compiled.c_source("f");
+  } catch (const LookupError& error) {
+    if (std::string_view(error.what()).find("the op cum") == std::string_view::npos) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
 /// Returns whether it had a fused loop that ran against guard pages.
-bool check(long seed) {
+bool check(long seed, long& run_as_c) {
   const ArrayProgram program(seed);
   const auto with_gradients = [&](const Tensor& a, const Tensor& b, const Tensor& scale) {
     Tape tape;
@@ -229,6 +244,15 @@ bool check(long seed) {
            : program.may_sum && program.dtype == DType::float64 ? 1e-10
                                                                 : rounding);
   }
+  // Rounding in float32 could tip a comparison.
+  const bool suits_c = seed % 25 == 0 && (program.may_sum || program.dtype == DType::float64);
+  if (const std::optional<std::string> source = suits_c ? c_source_of(compiled) : std::nullopt) {
+    const Tensors found = CLibrary(*source).call("f", x, eager).value_or(Tensors(eager.size()));
+    for (std::size_t k = 0; k < eager.size(); ++k) {
+      expect("a result of C", found[k], eager[k], rounding);
+    }
+    ++run_as_c;
+  }
   return seed % 8 >= 2 ||
          run_against_guard_pages(detail::to_leaf_function<3>(with_gradients), x, seed % 8 == 0) > 0;
 }
@@ -245,9 +269,10 @@ int main(int argc, char** argv) {
   }
   long failed = 0;
   long unfused = 0;
+  long run_as_c = 0;
   for (long seed = first; seed < first + count; ++seed) {
     try {
-      unfused += xtape::testing::check(seed) ? 0 : 1;
+      unfused += xtape::testing::check(seed, run_as_c) ? 0 : 1;
     } catch (const xtape::Error& error) {
       ++failed;
       std::cout << "seed " << seed << ": " << error.what() << '\n' << std::flush;
@@ -255,6 +280,6 @@ int main(int argc, char** argv) {
   }
   std::cout << count << " programs, " << failed
             << " with a fault; of the quarter that ran against guard pages, " << unfused
-            << " had no fused loop\n";
-  return failed == 0 && unfused <= 1 + (count / 40) ? 0 : 1;
+            << " had no fused loop; " << run_as_c << " ran as C\n";
+  return failed == 0 && unfused <= 1 + (count / 40) && run_as_c >= count / 100 ? 0 : 1;
 }

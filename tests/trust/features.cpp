@@ -130,6 +130,16 @@ Tensor by_external(const Tensor& y) {
       Halves{{{1, y / 2}, {3, copy(y) / 4}}});
 }
 
+Tensor by_parallel_loops(const Tensor& y) {
+  const std::vector<Real> elements = reals(y);
+  Tensor halves =
+      reshape(parallel_map(y.size(), [&](Index i) { return elements[i] / 2; }), y.shape());
+  Tensor whole = parallel_sum(2, [&](Index /*i*/) { return halves; });
+  whole = reshape(whole, {-1});
+  whole.at(0) = parallel_sum(4, [&](Index /*i*/) { return elements[0] / 4; });
+  return reshape(whole, y.shape());
+}
+
 }  // namespace
 
 Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& x,
@@ -145,7 +155,8 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"compile", by_compiled_code},
       {"scan", by_scan},
       {"tie", by_tie},
-      {"external", by_external}};
+      {"external", by_external},
+      {"parallel loops", by_parallel_loops}};
   const auto inner = [step, seed = random.between(0, Index{1} << 60)](const Tensors& given,
                                                                       std::string& own_log) {
     Random own(static_cast<std::uint64_t>(seed));

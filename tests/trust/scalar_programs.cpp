@@ -1,13 +1,15 @@
 // scalar_programs COUNT [SEED]: runs random scalar programs as double, Real and Tensor. The values
 // must agree to the bit, and the gradients to rounding, in each direction and in nested tapes.
 // Longer ones, on awkward numbers too, must agree with their machine code, with the interpreter and
-// with their SIMD lanes.
+// with their SIMD lanes; and some with their C source.
 
 #include <cstdlib>
 #include <iostream>
 #include <numeric>
 #include <random>
 #include <xtape/core.hpp>
+
+#include "../support/c_function.hpp"
 
 namespace {
 
@@ -154,6 +156,12 @@ bool replays_agree(std::uint64_t seed, long& replays) {
     replays += static_cast<long>(compiled.stats().replays);
     agree = agree && are_identical(found[0], expected[0]) && are_identical(found[1], expected[1]) &&
             are_close(found[2], expected[2]);
+    if (seed % 101 == 0 && std::string_view(mode) == "on") {
+      const std::vector<Tensor> in_c = xtape::testing::CLibrary(compiled.c_source("f"))
+                                           .call("f", {Tensor(x)}, expected)
+                                           .value_or(std::vector<Tensor>(3));
+      agree = agree && are_identical(in_c[0], expected[0]) && are_close(in_c[2], expected[2]);
+    }
   }
   // The arrays' functions differ in their last bits, which a floor or a branch may magnify. So the
   // lanes are compared with array ops, which a tape around them brings about.

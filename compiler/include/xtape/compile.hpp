@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <xtape/detail/leaves.hpp>
 
 namespace xtape {
@@ -37,6 +38,10 @@ class CompiledBase {
   [[nodiscard]] std::string why_eager() const;
   /// The trace that was last used, a line for each op; or nothing.
   [[nodiscard]] std::string program() const;
+  /// That trace as one C99 function, which needs only <math.h>, allocates nothing and is reentrant:
+  /// `int name(const double* const* arguments, double* const* results)`. Those are the leaves, in
+  /// row-major order. It returns 0, or not 0 if a guard fails. What C cannot do is refused by name.
+  [[nodiscard]] std::string c_source(std::string_view name) const;
 
  protected:
   [[nodiscard]] Leaves call(const LeafFunction& f, std::span<const Tensor> arguments,

@@ -129,6 +129,12 @@ void ArrayKernel::run_in_pieces(const Part& part, std::span<std::byte* const> ar
   }
 }
 
+std::vector<const LoopNest*> ArrayKernel::nests() const {
+  std::vector<const LoopNest*> all(parts_.size());
+  std::ranges::transform(parts_, all.begin(), [](const Part& part) { return &part.nest; });
+  return all;
+}
+
 std::string ArrayKernel::text() const {
   const auto is_emitted = [](const Part& part) { return part.strips.has_machine_code(); };
   std::string lines = std::ranges::any_of(parts_, is_emitted) ? "AVX2 code\n" : "the interpreter\n";

@@ -18,6 +18,8 @@ class ArrayKernel final : public Routine {
 
   void run(std::byte* const* arrays) const override;
   [[nodiscard]] std::string text() const override;
+  [[nodiscard]] std::vector<const LoopNest*> nests() const;
+  [[nodiscard]] const std::vector<std::optional<double>>& starts() const { return starts_; }
 
  private:
   struct Part {

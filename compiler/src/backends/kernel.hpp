@@ -20,6 +20,7 @@ class Kernel final : public Routine {
                     std::byte* const* to) const;
 
   [[nodiscard]] std::string text() const override;
+  [[nodiscard]] const Nest& nest() const { return nest_; }
 
  private:
   struct Variant {

@@ -108,7 +108,7 @@ Value Formulas::formula(const Lowering& lowering, const char* name, bool is_deri
                   {x[x.size() - 3], x[x.size() - 2], b});
     case Formula::slope:
       return row({.row = rules::kRow<rules::kAdd>, .is_derivative = true}, dtype, a,
-                 call({.name = "slope", .loop = lowering.loop, .dtype = dtype, .adds = true},
+                 call({.name = name, .loop = lowering.loop, .dtype = dtype, .adds = true},
                       Opcode::call3, Rigour::loose, {x[1], x[2], b}));
     default: return converted(a, dtype);
   }

@@ -33,6 +33,8 @@ struct MappedKernel : Constant {
     return results;
   }
 
+  [[nodiscard]] Lowering lower(DType /*given*/) const { return {.mapped = this}; }
+
   /// Few examples would leave lanes empty, so both levels of them become one.
   [[nodiscard]] std::optional<std::vector<Tensor>> batch(const Batch& b) const {
     if (count > 2 * static_cast<Index>(loops::kMostLanes)) {

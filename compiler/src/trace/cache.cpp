@@ -2,10 +2,13 @@
 #include <xtape/closeness.hpp>
 #include <xtape/compile.hpp>
 #include <xtape/detail/observer.hpp>
+#include <xtape/detail/pure_calls.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/kernels/fail.hpp>
 
 #include "../arrays/executable.hpp"
+#include "../backends/c/expressions.hpp"
+#include "../backends/c/source.hpp"
 #include "../subprograms/pure.hpp"
 #include "budget.hpp"
 #include "trace.hpp"
@@ -91,7 +94,18 @@ void require_agreement(const Leaves& replayed, const Leaves& eager) {
   }
 }
 
+/// Where to note the arguments and the results of a pure function's call, if anyone asks.
+constinit thread_local std::vector<Tensor>* last_pure_call = nullptr;
+
 }  // namespace
+
+bool is_pure_call(const Function& f, const Tensor& x) {
+  std::vector<Tensor> call;
+  const Setting noting(last_pure_call, &call);
+  const Tensor y = f(x);
+  // A result may have been taken apart into `Real`s, and so is known only by its bits.
+  return call.size() == 2 && have_same_bits(call[0], x) && have_same_bits(call[1], y);
+}
 
 class TraceCache {
  public:
@@ -140,6 +154,27 @@ class TraceCache {
                ? ""
                : to_text(last->pure ? last->pure->body().optimised() : *last->program);
   }
+
+  [[nodiscard]] std::string c_source(std::string_view name) const {
+    const kernels::OpName op("c_source");
+    if (!c::is_free_name(name)) {
+      kernels::fail<Error>("the name \"", name,
+                           "\" is no C identifier, or is one that C has taken");
+    }
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<const Entry> last = entries_[0];
+    lock.unlock();
+    if (last == nullptr || last->obstacle) {
+      kernels::fail<TapeError>(
+          "there is no trace",
+          last != nullptr ? ", as the function cannot be replayed: " + last->obstacle->text()
+                          : " yet; call the function once, while no Tape is recording");
+    }
+    return last->pure ? c::source(last->pure->body().optimised(), last->pure->result_count(), name)
+                      : c::source(*last->program, last->program->results.size(), name);
+  }
+
+  [[nodiscard]] bool is_pure() const { return is_pure_; }
 
  private:
   static constexpr std::size_t kMostTraces = 8;
@@ -322,8 +357,14 @@ CompiledBase::CompiledBase(bool is_pure) : cache_(std::make_shared<TraceCache>(i
 
 Leaves CompiledBase::call(const LeafFunction& f, std::span<const Tensor> arguments,
                           const Form& form) const {
-  return cache_->call(f, arguments, form);
+  Leaves results = cache_->call(f, arguments, form);
+  if (last_pure_call != nullptr && cache_->is_pure()) [[unlikely]] {
+    last_pure_call->assign(arguments.begin(), arguments.end());
+    last_pure_call->insert(last_pure_call->end(), results.tensors.begin(), results.tensors.end());
+  }
+  return results;
 }
+std::string CompiledBase::c_source(std::string_view name) const { return cache_->c_source(name); }
 CompileStats CompiledBase::stats() const { return cache_->stats(); }
 std::string CompiledBase::last_failed_guard() const { return cache_->last_failed_guard(); }
 std::string CompiledBase::why_eager() const { return cache_->why_eager(); }

@@ -20,7 +20,7 @@ class StraightEmitter final : Selector {
   std::pair<std::size_t, std::size_t> run() {
     emit_thunks();
     const std::size_t start = getSize();
-    endbr64();
+    mark_entry();
     push(rbx);
     lea(rbx, ptr[rdi + (middle_ * lanes() * sizeof(double))]);
     for (Value v = 0; v < nest_.size(); ++v) {

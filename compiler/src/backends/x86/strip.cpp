@@ -15,7 +15,7 @@ class StripEmitter final : Selector {
  public:
   static constexpr std::size_t kRegisterBytes = 32;
   static std::size_t most_bytes(const Nest& nest) {
-    return 2 * (nest.size() + 4) * kMostBytesForEach;
+    return 2 * (nest.code.size() + 4) * kMostBytesForEach;
   }
 
   StripEmitter(const Nest& nest, std::span<const std::uint32_t> targets, DType dtype,
@@ -35,7 +35,7 @@ class StripEmitter final : Selector {
   std::pair<std::size_t, std::size_t> run() {
     emit_sign_masks();
     const std::size_t start = getSize();
-    endbr64();
+    mark_entry();
     hold_pointers();
     const Xbyak::Address end = qword[rsp - 8];
     const Xbyak::Address end_of_lanes = qword[rsp - 16];
