@@ -8,8 +8,8 @@ executable(
   'workers/xtape_long.cpp',
   'workers/xtape_reals.cpp',
   'workers/xtape_simulations.cpp',
-  cpp_args: shared_path,
-  dependencies: [xtape_dep, google_benchmark],
+  cpp_args: [shared_path] + (ipopt.found() ? ['-DXTAPE_HAS_IPOPT'] : []),
+  dependencies: [xtape_dep, google_benchmark, ipopt.found() ? xtape_ipopt_dep : []],
   # Together they would pass the compiler's limit on inlining, which no user's file does.
   override_options: ['unity=off'] + at_most_o2,
 )

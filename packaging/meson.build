@@ -21,6 +21,14 @@ pkgconfig.generate(
   extra_cflags: '-Wp,-std=c++20',
   libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lxtape', static_flags],
 )
+if ipopt.found()
+  pkgconfig.generate(
+    name: 'xtape-ipopt',
+    description: 'Minimisation under constraints for xtape',
+    requires: 'xtape',
+    libraries: ['-L${libdir}', '-lxtape-ipopt', ipopt_flags],
+  )
+endif
 if mpi.found()
   pkgconfig.generate(
     name: 'xtape-mpi',
@@ -43,6 +51,7 @@ cmake.configure_package_config_file(
     'INCLUDEDIR': get_option('includedir'),
     'LIBDIR': get_option('libdir'),
     'SUFFIX': is_static ? 'a' : 'so',
+    'IPOPT_FLAGS': ipopt.found() ? ';'.join(ipopt_flags) : '',
     'STATIC_FLAGS': ';'.join(static_flags),
   },
 )

@@ -5,6 +5,10 @@ shared = root / '../shared'
 fs = import('fs')
 python = find_program('python3')
 needs_shared = find_program('needs-shared')
+c_tests = declare_dependency(
+  compile_args: '-DXTAPE_COMPILER="@0@"'.format(' '.join(cpp.cmd_array())),
+  dependencies: dependency('dl'),
+)
 
 op_table = static_library(
   'op_table',
@@ -13,6 +17,7 @@ op_table = static_library(
   'support/numerics_rows.cpp',
   'support/op_table.cpp',
   'support/sparse_and_linalg_rows.cpp',
+  'support/special_rows.cpp',
   'trust/features.cpp',
   'trust/program.cpp',
   dependencies: with_internals,
@@ -44,6 +49,7 @@ programs = {
     'gradfns/op_properties.cpp',
     'gradfns/slopes.cpp',
     'gradfns/sparse.cpp',
+    'gradfns/special.cpp',
     'gradfns/thresholds.cpp',
     'gradfns/writes.cpp',
     'kernels/accuracy.cpp',
@@ -54,6 +60,7 @@ programs = {
   ),
   'compiler': files(
     'compiler/back_ends.cpp',
+    'compiler/c_source.cpp',
     'compiler/checkpoints.cpp',
     'compiler/compile.cpp',
     'compiler/external.cpp',
@@ -83,15 +90,19 @@ programs = {
   'long': files('gradfns/huge.cpp'),
   'table': files('docs/table.cpp'),
   'trust': files('trust/allocation.cpp', 'trust/hostile.cpp'),
-  'threads': files('threads/sharing.cpp'),
+  'threads': files('threads/parallel.cpp', 'threads/sharing.cpp'),
+  'special': files('special/accuracy.cpp'),
 }
+if ipopt.found()
+  programs += {'ipopt': files('interop/ipopt.cpp')}
+endif
 foreach name, sources : programs
   program = executable(
     name + '_tests',
     sources,
     # DetectAnomaly's test needs line numbers.
     cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)] + xbyak_macros,
-    dependencies: [with_internals, catch2, json, eigen],
+    dependencies: [with_internals, catch2, json, eigen, c_tests, name == 'ipopt' ? xtape_ipopt_dep : []],
     link_with: op_table,
     link_whole: totals,
     override_options: quick,
@@ -103,8 +114,8 @@ foreach name, sources : programs
       fs.name(fs.parent(source)) / fs.stem(source),
       program,
       args: ['--filenames-as-tags', '[#@0@]'.format(fs.stem(source))],
-      # Eigen's templates take a minute to compile, and reach no more of the library than `real`.
-      suite: name in ['eigen', 'long'] ? name : ['library', name],
+      # Eigen's and Boost's templates take long to compile, and reach no more of the library.
+      suite: name in ['eigen', 'long', 'special'] ? name : ['library', name],
       workdir: meson.current_build_dir(),
       timeout: 900,
     )
@@ -142,7 +153,7 @@ scalar_programs = executable(
   'scalar_programs',
   'trust/scalar_programs.cpp',
   cpp_args: '-ffp-contract=off',
-  dependencies: with_internals,
+  dependencies: [with_internals, c_tests],
   override_options: ['optimization=1'],
   build_by_default: false,
 )
@@ -151,7 +162,7 @@ test('scalar_programs', scalar_programs, args: ['10000'], suite: 'library', time
 array_programs = executable(
   'array_programs',
   'trust/array_programs.cpp',
-  dependencies: with_internals,
+  dependencies: [with_internals, c_tests],
   link_with: op_table,
   override_options: quick,
   build_by_default: false,

@@ -1,4 +1,4 @@
-"""Scalar workloads as the C that CasADi generates, built with -O2. It takes a worker's options.
+"""CasADi's workloads: scalar ones as generated C, built with -O2, and a swing-up by Ipopt.
 
 A build takes up to many minutes, and so is kept, with the time that it took, in the given folder.
 """
@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -111,11 +112,36 @@ def timed(name: str, folder: Path, is_first_result: bool) -> dict[str, Any]:
     return report(facts["seconds"] if is_first_result else each, derivatives)
 
 
+def swing_up(intervals: int) -> float:
+    """The problem of cart_pole.hpp. Its set-up counts, and so its expressions are not compiled."""
+    step = 2 / intervals
+    at = casadi.SX.sym("at", 5)
+    sine, cosine = casadi.sin(at[1]), casadi.cos(at[1])
+    push = (at[4] + 0.3 * sine * (0.5 * at[3] ** 2 + 9.81 * cosine)) / (1 + 0.3 * sine**2)
+    slopes = casadi.vertcat(at[2], at[3], push, -(push * cosine + 9.81 * sine) / 0.5)
+    z = casadi.SX.sym("z", 5, intervals + 1)
+    rates = casadi.Function("rates", [at], [slopes]).map(intervals + 1)(z)
+    defects = z[:4, 1:] - z[:4, :-1] - step / 2 * (rates[:, 1:] + rates[:, :-1])
+    effort = step * (casadi.sumsqr(z[4, :]) - (z[4, 0] ** 2 + z[4, -1] ** 2) / 2)
+    guess = numpy.outer(numpy.linspace(0, 1, intervals + 1), [1, numpy.pi, 0, 0, 0])
+    upper = numpy.tile([2, numpy.inf, numpy.inf, numpy.inf, 20], (intervals + 1, 1))
+    lower = -upper
+    lower[[0, -1], :4] = upper[[0, -1], :4] = guess[[0, -1], :4]
+    options = {"print_level": 0, "sb": "yes", "tol": 1e-10, "bound_relax_factor": 0}
+    problem = {"x": casadi.vec(z), "f": effort, "g": casadi.vec(defects)}
+    solver = casadi.nlpsol("solver", "ipopt", problem, {"ipopt": options, "print_time": False})
+    return float(solver(x0=guess.ravel(), lbx=lower.ravel(), ubx=upper.ravel(), lbg=0, ubg=0)["f"])
+
+
+def timed_swing_up() -> dict[str, Any]:
+    seconds = min(timeit.repeat(lambda: swing_up(50), number=1, repeat=6))
+    return report(seconds, numpy.array([swing_up(50)]))
+
+
 if __name__ == "__main__":
-    serve(
-        {
-            f"{prefix}_{name}/{size}": partial(timed, name, Path(sys.argv[1]), prefix == "first")
-            for name, (size, _) in WORKLOADS.items()
-            for prefix in ("compiled", "first")
-        }
-    )
+    scalar = {
+        f"{prefix}_{name}/{size}": partial(timed, name, Path(sys.argv[1]), prefix == "first")
+        for name, (size, _) in WORKLOADS.items()
+        for prefix in ("compiled", "first")
+    }
+    serve({**scalar, "cart_pole/50": timed_swing_up})

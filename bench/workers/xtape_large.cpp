@@ -1,3 +1,4 @@
+#include "../../docs/examples/cart_pole.hpp"
 #include "../../docs/examples/mapped_scene.hpp"
 #include "large_problems.hpp"
 #include "xtape_worker.hpp"
@@ -40,6 +41,11 @@ Tensor reaction(const Tensor& u) {
 }  // namespace
 
 void add_large_problems() {
+#ifdef XTAPE_HAS_IPOPT
+  add(
+      "cart_pole", {50}, [](double effort) { return Vector{effort}; },
+      [](Index intervals) { return [=] { return cart_pole::swing_up(intervals).value; }; });
+#endif
   if (std::filesystem::exists(kScenePath)) {
     add("mapped_bundle_adjustment", {16'718}, numbers, [](Index n) {
       const Scene scene = scene_of_size(n);

@@ -93,8 +93,8 @@ void add_greeks() {
       return total;
     };
   });
-  for (const auto& [name, threads] : {std::pair("greeks", 1), std::pair("greeks_on_two", 2)}) {
-    add(name, {100'000}, as_it_is, [=](Index paths) {
+  for (const int threads : {1, 2}) {
+    add(threads == 1 ? "greeks" : "greeks_on_two", {100'000}, as_it_is, [=](Index paths) {
       return [=, p = start]() mutable {
         const int before = xtape::num_threads();
         xtape::set_num_threads(threads);

@@ -67,8 +67,9 @@ int main() {
   std::cout << "after Adam, the error is " << error(network) << '\n';
 
   const auto [start, restore] = xtape::flatten_structure(network);
+  const auto& as_network = restore;
   const auto cost =
-      xtape::compile([&](const Tensor& w) { return loss(restore(w), x); }, xtape::pure);
+      xtape::compile([&](const Tensor& w) { return loss(as_network(w), x); }, xtape::pure);
   network = restore(xtape::minimize(cost, start, {.max_iterations = 300}).x);
   std::cout << "after L-BFGS, it is " << error(network) << '\n';
   return error(network) < 1e-4 && train.stats().replays == 499 && cost.stats().eager_calls == 0 ? 0

@@ -14,36 +14,6 @@
 namespace xtape::detail {
 namespace {
 
-/// Whether a run meets a tie, at which the derivatives are not the mean of those nearby. Most ties
-/// are harmless, as are those with which an integrator reaches its last time.
-bool meets_tie(const Domain& domain, const Function& f, const Tensor& x) {
-  const TieWatch watch;
-  const auto slopes = grad([&](const Tensor& at) {
-    const Tensor y = f(at);
-    return sum(y * random_uniform(y.shape(), 1, 1, 2, y.dtype()));
-  });
-  try {
-    const Tensor here = slopes(detached(x));
-    if (watch.ties.empty()) {
-      return false;
-    }
-    const Tensor step = where(x == 0, 1.0, abs(x)) * random_uniform(x.shape(), 2, 1, 2) *
-                        std::pow(epsilon_of(x.dtype()), 0.25);
-    const auto change_at_side = [&](double side) {
-      return slopes(cast(reshape(domain.nearest(reshape(x + (side * step), {-1})), x.shape()),
-                         x.dtype())) -
-             here;
-    };
-    const Tensor ahead = change_at_side(1);
-    const Tensor behind = change_at_side(-1);
-    return !all(abs(ahead + behind) <=
-                (0.03 * abs(ahead - behind)) + (100 * epsilon_of(x.dtype()) * abs(here)))
-                .item<bool>();
-  } catch (const NumericsError&) {
-    return !watch.ties.empty();
-  }
-}
-
 /// It refers to both its arguments.
 Function across_ties_within(const Domain& domain, const Function& f) {
   return [&](const Tensor& x) {
@@ -234,6 +204,40 @@ class DescentSearch {
 };
 
 }  // namespace
+
+bool meets_tie(const Domain& domain, const Function& f, const Tensor& x) {
+  const TieWatch watch;
+  const auto slopes = grad([&](const Tensor& at) {
+    const Tensor y = f(at);
+    return sum(y * random_uniform(y.shape(), 1, 1, 2, y.dtype()));
+  });
+  try {
+    {
+      Tape tape;
+      const Tensor at = detached(x);
+      tape.watch(at);
+      f(at);
+    }
+    if (watch.ties.empty()) {
+      return false;
+    }
+    const Tensor here = slopes(detached(x));
+    const Tensor step = where(x == 0, 1.0, abs(x)) * random_uniform(x.shape(), 2, 1, 2) *
+                        std::pow(epsilon_of(x.dtype()), 0.25);
+    const auto change_at_side = [&](double side) {
+      return slopes(cast(reshape(domain.nearest(reshape(x + (side * step), {-1})), x.shape()),
+                         x.dtype())) -
+             here;
+    };
+    const Tensor ahead = change_at_side(1);
+    const Tensor behind = change_at_side(-1);
+    return !all(abs(ahead + behind) <=
+                (0.03 * abs(ahead - behind)) + (100 * epsilon_of(x.dtype()) * abs(here)))
+                .item<bool>();
+  } catch (const NumericsError&) {
+    return !watch.ties.empty();
+  }
+}
 
 std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f, const Tensor& x) {
   try {

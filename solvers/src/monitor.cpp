@@ -21,6 +21,7 @@ std::ostream& operator<<(std::ostream& out, Stop stop) {
     case Stop::iteration_limit: return out << "reached the limit of iterations";
     case Stop::no_progress: return out << "found no step that lowers the value";
     case Stop::non_finite: return out << "met a value or derivative that is not finite";
+    case Stop::infeasible: return out << "found no point that meets the constraints";
     default: return out << "was stopped by the callback";
   }
 }

@@ -51,8 +51,7 @@ bool Optimizer::step(std::span<Tensor> parameters, const TensorList& gradients) 
   kernels::PoolVector<Shape> shapes;
   std::ranges::transform(memories_, std::back_inserter(shapes),
                          [](const Memory& memory) { return memory[0].shape(); });
-  require_steps("step", parameters, gradients,
-                count_ > 0 ? std::optional(std::move(shapes)) : std::nullopt);
+  require_steps("step", parameters, gradients, count_ > 0 ? std::optional(shapes) : std::nullopt);
   const NoGrad pause;
   if (!are_finite(gradients)) {
     return false;

@@ -1,6 +1,7 @@
 examples = {
   'bouncing_ball': [],
   'bundle_adjustment': [],
+  'censored_regression': [],
   'classifier': [],
   'curve_fit': [],
   'deblur': [],
@@ -22,6 +23,20 @@ examples = {
   'stiffness': [],
 }
 libraries = {'gradient_test': catch2, 'microbenchmark': google_benchmark, 'pose_fit': eigen}
+pages = files(
+  '../../README.md',
+  '../../docs/checking-gradients.md',
+  '../../docs/compiling.md',
+  '../../docs/guide.md',
+  '../../docs/ops.md',
+  '../../docs/performance.md',
+  '../../docs/solvers.md',
+)
+if ipopt.found()
+  examples += {'cart_pole': []}
+  libraries += {'cart_pole': xtape_ipopt_dep}
+  pages += files('../../docs/constraints.md')
+endif
 foreach name, arguments : examples
   program = executable(
     name,
@@ -54,14 +69,7 @@ foreach name, arguments : examples
 endforeach
 
 samples = custom_target(
-  input: files(
-    '../../README.md',
-    '../../docs/checking-gradients.md',
-    '../../docs/guide.md',
-    '../../docs/ops.md',
-    '../../docs/performance.md',
-    '../../docs/solvers.md',
-  ),
+  input: pages,
   output: 'samples.cpp',
   command: [python, files('extract_samples.py'), '@INPUT@'],
   capture: true,
@@ -72,7 +80,7 @@ test(
     'samples',
     samples,
     cpp_args: ['-g1', '-Wno-unused-variable', '-Wno-unused-but-set-variable'],
-    dependencies: [xtape_dep, catch2],
+    dependencies: [xtape_dep, catch2, libraries.get('cart_pole', [])],
     include_directories: '../../docs/examples',
     override_options: quick,
     build_by_default: false,

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <vector>
 #include <xtape/operand.hpp>
@@ -24,7 +24,7 @@ struct OdeOptions {
   double atol = 1e-10;
   Index max_steps = 1'000'000;
   /// No step is longer. Where nothing changes, steps grow until they can leap over a pulse.
-  double max_step = std::numeric_limits<double>::infinity();
+  double max_step = std::bit_cast<double>(0x7FFULL << 52U);  // Infinity, even under -ffast-math.
   /// Whether to trace `f` once, and run its steps as machine code, which later calls share. An `f`
   /// that branches or takes a `double` time runs as without this.
   bool compile = false;

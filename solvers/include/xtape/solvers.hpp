@@ -22,6 +22,7 @@ enum class Stop : std::uint8_t {
   no_progress,  ///< No step lowers the value, although the gradient says that one should.
   non_finite,   ///< The value or its derivatives are not finite at `x`.
   callback,
+  infeasible,  ///< No point nearby meets the constraints.
 };
 
 /// Prints the reason in words.

@@ -161,7 +161,7 @@ std::optional<Tensor> choose_steps_then_run(const OdeProblem& problem, const Ode
     Position at(problem, start);
     Stretch stretch(problem, at,
                     std::make_unique<Planner>(attempt, arguments, is_tracked ? 1 : 0, plan));
-    const Tensor outputs = stretch.run([&] { return stretch.has_met_jump(); })[1];
+    Tensor outputs = stretch.run([&] { return stretch.has_met_jump(); })[1];
     if (stretch.has_met_jump() || !plan.is_sound) {
       return std::nullopt;
     }

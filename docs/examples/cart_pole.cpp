@@ -1,0 +1,12 @@
+// Finds the least effort that swings a pole upright, and the force that does so.
+
+#include "cart_pole.hpp"
+
+#include <iostream>
+
+int main() {
+  const xtape::ConstrainedSolution best = cart_pole::swing_up(50);
+  std::cout << best.reason << " after " << best.iterations << " iterations, with an effort of "
+            << best.value << "\nforce: " << transpose(best.x)(4) << '\n';
+  return best.converged && best.violation < 1e-8 ? 0 : 1;
+}
