@@ -19,6 +19,8 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments(['-Wshadow', '-Wconversion', '-Wno-sign-conversion'], language: 'cpp')
 if 'address' in get_option('b_sanitize')
   add_project_arguments('-DXTAPE_NO_FORCED_INLINING', language: 'cpp')
+  # Checked loops cannot be vectorised, and Clang warns of each that asks to be.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-pass-failed'), language: 'cpp')
 endif
 
 xtensor = dependency('xtensor', version: '>=0.27', method: 'pkg-config', include_type: 'system')
