@@ -40,6 +40,7 @@ layers += static_library(
     'src/derivatives/jacobian.cpp',
     'src/derivatives/limited_order.cpp',
     'src/derivatives/matrix_function.cpp',
+    'src/escapes.cpp',
     'src/flattening.cpp',
     'src/parallel/kept_tapes.cpp',
     'src/parallel/loops.cpp',

@@ -23,11 +23,40 @@ std::size_t block_bytes(std::size_t chunk) {
   return (chunk - kSingleChunks) % kSlabChunks == 0 ? kSlabChunks * kChunkBytes : 0;
 }
 
-const TapeStorage* holder_among(const Scope* scope, Tag id) {
-  while (scope != nullptr && (scope->storage() == nullptr || !scope->storage()->holds(id))) {
-    scope = scope->outer();
+/// The first tape that passes a test, among those of this thread and those that are lent to it.
+template <class Test>
+const TapeStorage* find_tape(const Test& test) {
+  const auto among = [&](const Scope* scope) -> const TapeStorage* {
+    while (scope != nullptr && (scope->storage() == nullptr || !test(*scope->storage()))) {
+      scope = scope->outer();
+    }
+    return scope != nullptr ? scope->storage() : nullptr;
+  };
+  const TapeStorage* found = among(thread_state.innermost_scope);
+  for (const Loan* loan = thread_state.loan; found == nullptr && loan != nullptr;
+       loan = loan->outer) {
+    found = loan->swept != nullptr && test(*loan->swept) ? loan->swept : among(loan->scopes);
   }
-  return scope != nullptr ? scope->storage() : nullptr;
+  return found;
+}
+
+/// Null unless a function that the tape has called gave out this id.
+const TapeStorage::DroppedIds* dropped_with(const TapeStorage& storage, Tag id) {
+  const auto found = storage.dropped_ids.upper_bound(id);
+  return found != storage.dropped_ids.end() && id >= found->second.first ? &found->second : nullptr;
+}
+
+/// On a function's own tape, a value that has escaped into a tape around it gets a leaf, so that
+/// the caller can tell which results depend on it. Any other stale value is a constant.
+Slot slot_of_escaped(TapeStorage& storage, const Tensor& x) {
+  const auto knows_it = [id = handle_of(x).id()](const TapeStorage& around) {
+    const TapeStorage::DroppedIds* ids = dropped_with(around, id);
+    return ids != nullptr && ids->call != nullptr;
+  };
+  if (storage.captures == nullptr || thread_state.is_tracing() || find_tape(knows_it) == nullptr) {
+    return 0;
+  }
+  return storage.captures->escaped.emplace_back(storage.slot_of(storage.append_leaf(x)), x).first;
 }
 
 [[noreturn]] void fail_foreign(const Tensor& x) {
@@ -41,15 +70,18 @@ const TapeStorage* holder_among(const Scope* scope, Tag id) {
 /// knows. It gets a slot that refuses to be differentiated through.
 Slot slot_of_stale(TapeStorage& storage, const Tensor& x) {
   const Tag id = handle_of(x).id();
-  const auto found = storage.dropped_ids.upper_bound(id);
-  if (found == storage.dropped_ids.end() || id < found->second.first || !is_floating(x.dtype())) {
+  if (!is_floating(x.dtype())) {
     return 0;
   }
-  if (found->second.revive) {
-    const Tensor revived = found->second.revive(x);
+  const TapeStorage::DroppedIds* const ids = dropped_with(storage, id);
+  if (ids == nullptr) {
+    return slot_of_escaped(storage, x);
+  }
+  if (ids->revive) {
+    const Tensor revived = ids->revive(x);
     return handle_of(revived).id() != id ? slot_of(&storage, revived) : 0;
   }
-  const Record* call = found->second.call;
+  const Record* call = ids->call;
   if (call == nullptr) {
     return 0;
   }
@@ -181,13 +213,7 @@ Slot TapeStorage::import(const Tensor& x) {
 }
 
 const TapeStorage* holder_of(Tag id) {
-  const TapeStorage* holder = holder_among(thread_state.innermost_scope, id);
-  for (const Loan* loan = thread_state.loan; holder == nullptr && loan != nullptr;
-       loan = loan->outer) {
-    holder = loan->swept != nullptr && loan->swept->holds(id) ? loan->swept
-                                                              : holder_among(loan->scopes, id);
-  }
-  return holder;
+  return find_tape([id](const TapeStorage& storage) { return storage.holds(id); });
 }
 
 [[gnu::noinline]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {

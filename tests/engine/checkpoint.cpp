@@ -13,6 +13,44 @@ TEST_CASE("a checkpoint gives gradients to arguments and captures, also when nes
   CHECK_THAT(f, HasCorrectGradient(Tensor{0.5, 1.0}, Tensor{2.0, 3.0}, 0.7).with({.order = 2}));
 }
 
+TEST_CASE("what a later function makes of an escaped value refuses a gradient") {
+  for (const Tensor& start : {Tensor(3.0), Tensor{3.0F}}) {
+    const Tensor x = start;
+    const Tensor other = start;
+    Tape tape(persistent);
+    tape.watch(x, other);
+    Tensor cache;
+    checkpoint([&](const Tensor& v) { return cache = v * v, v; }, x);
+    const auto with_cache = [&](const Tensor& v) { return v * cache; };
+    const auto of_index = [&](Index /*i*/) { return with_cache(other); };
+
+    const auto [used, unused] =
+        checkpoint([&](const Tensor& v) { return std::pair(with_cache(v), v * x); }, other);
+    const auto nested = [&](const Tensor& v) { return checkpoint(with_cache, v); };
+    const std::vector<Tensor> all{used,
+                                  checkpoint(nested, other),
+                                  parallel_sum(1, of_index),
+                                  parallel_map(1, of_index)[0],
+                                  checkpoint([&] { return cache; }),
+                                  checkpoint(with_cache, start)};
+    for (const Tensor& y : all) {
+      CHECK(y.dtype() == x.dtype());
+      CHECK_REFUSED(TapeError, "other than as a result", tape.gradient(y, x));
+    }
+    for (const Tensor& y : std::span(all).first(4)) {
+      CHECK(y.item() == 27);
+      CHECK(tape.gradient(y, other).item() == 9);
+    }
+    CHECK(tape.gradient(unused, x).item() == 3);
+  }
+}
+
+TEST_CASE("a checkpointed loop may keep a running total that its state does not use") {
+  Real total = 0;
+  const auto step = [&](Real u) { return total += u * u, 2 * u; };
+  CHECK(grad([&](Real u) { return checkpointed_loop(9, u, step); })(1.0).item() == 512);
+}
+
 TEST_CASE("a checkpoint may refer to the arguments of the function around it") {
   const auto f = [](const Tensor& x) {
     return sum(checkpoint([&](const Tensor& v) { return v * x; }, sin(x)));

@@ -9,6 +9,7 @@
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/detail/user_op.hpp>
 
+#include "../escapes.hpp"
 #include "overrides.hpp"
 
 // A checkpoint runs its function on a tape of its own, which shows what it captures, and then drops
@@ -167,11 +168,13 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs,
   std::ranges::transform(all, slots.begin(), [&](const Tensor& x) { return slot_of(storage, x); });
   std::vector<Tensor> outputs;
   TapeStorage::DroppedRanges dropped;
+  Escapes escapes;
   bool has_collective = false;
   {
     Run run(f, inputs, slots);
     TapeStorage& own = run.linear.storage();
     outputs = std::move(run.outputs);
+    escapes = Escapes(own, outputs);
     all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
     has_collective = run.captures.has_collective();
     dropped = own.take_id_ranges();
@@ -185,6 +188,7 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs,
                    std::move(checkpoint), all, outputs);
   storage->adopt(std::move(dropped), storage->last_record(first_output));
   storage->calls_again = true;
+  escapes.refuse_dependent(outputs);
   return outputs;
 }
 

@@ -5,6 +5,7 @@
 #include <xtape/parallel.hpp>
 
 #include "../derivatives/overrides.hpp"
+#include "../escapes.hpp"
 #include "kept_tapes.hpp"
 #include "team.hpp"
 
@@ -82,6 +83,7 @@ struct Findings {
   std::vector<KeptTape> tapes;
   GradientSum gradients;
   TapeStorage::DroppedRanges dropped;
+  Escapes escapes;
   Ties ties;
   Captures captures;  ///< For a caller that records nothing, but asks what is used.
   std::size_t peak_bytes = 0;
@@ -93,6 +95,7 @@ struct Findings {
     if (tape.ties() != nullptr) {
       ties.add(*tape.ties());
     }
+    escapes.add(Escapes(tape.storage(), results));
     peak_bytes = std::max(peak_bytes, tape.storage().peak_bytes());
     return tape.keep(std::move(results), dropped);
   }
@@ -102,6 +105,7 @@ struct Findings {
     std::ranges::move(later.tapes, std::back_inserter(tapes));
     gradients.add(std::move(later.gradients));
     dropped.merge(later.dropped);
+    escapes.add(later.escapes);
     ties.add(later.ties);
     for (const Tensor& x : later.captures.tensors()) {
       captures.note(x);
@@ -237,8 +241,10 @@ Tensor sum_in_pieces(Index count, const std::function<Tensor(Index)>& term) {
     const CleanSlate without_overrides(loan);
     all.tapes.push_back(all.gradients.as_tape(all.dropped));
   }
-  return attach_tapes("parallel_sum", std::move(all.tapes), true, {total},
-                      std::move(all.dropped))[0];
+  total =
+      attach_tapes("parallel_sum", std::move(all.tapes), true, {total}, std::move(all.dropped))[0];
+  all.escapes.refuse_all({&total, 1});
+  return total;
 }
 
 std::vector<Tensor> map_in_pieces(
@@ -252,9 +258,12 @@ std::vector<Tensor> map_in_pieces(
     findings.values = findings.tapes.back().results();
   };
   Findings all = run_pieces({"parallel_map", count}, plain, on_side_tape);
-  return all.tapes.empty() ? std::move(all.values)
-                           : attach_tapes("parallel_map", std::move(all.tapes), false, all.values,
-                                          std::move(all.dropped));
+  if (!all.tapes.empty()) {
+    all.values = attach_tapes("parallel_map", std::move(all.tapes), false, all.values,
+                              std::move(all.dropped));
+    all.escapes.refuse_all(all.values);
+  }
+  return std::move(all.values);
 }
 
 }  // namespace xtape::detail

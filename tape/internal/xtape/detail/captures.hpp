@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 #include <vector>
+#include <xtape/detail/entry.hpp>
 #include <xtape/tensor.hpp>
 
 namespace xtape::detail {
@@ -27,6 +28,9 @@ class Captures {
 
   /// Whether the pause is that of a checkpoint, whose ops a later run records after all.
   bool is_of_checkpoint = false;
+  /// The values used that had escaped from an earlier function, each with its leaf on this one's
+  /// tape.
+  std::vector<std::pair<Slot, Tensor>> escaped;
 
  private:
   std::unordered_set<Tag> ids_;
