@@ -1,8 +1,10 @@
 #include <random>
 
 #include "../../compiler/src/backends/code.hpp"
+#include "../../compiler/src/backends/stages.hpp"
 #include "../../compiler/src/loops/evaluate.hpp"
 #include "../../compiler/src/loops/passes.hpp"
+#include "../trust/guarded_memory.hpp"
 #include "support.hpp"
 
 // Each back end against the meaning of the opcodes, on nests that no function would give.
@@ -113,7 +115,65 @@ int faults_of(const loops::Code& code, const loops::Nest& nest, std::mt19937_64&
   return faults + (frame[-1] == kFence && frame[size] == kFence ? 0 : 1);
 }
 
+/// Counts the results of a strip that differ from those of its turns, run one by one.
+template <class T>
+int faults_in_strip(loops::Nest body, std::mt19937_64& engine, bool is_emitted) {
+  constexpr Index kLength = 47;  // It leaves turns for each width of register.
+  loops::Stages::Bindings bindings;
+  for (loops::Operation& operation : body.code) {
+    if (operation.opcode == loops::Opcode::input) {
+      operation.fields = {bindings.pointer_count};
+      bindings.inputs.push_back({loops::Place::Kind::lanes, bindings.pointer_count++});
+    } else if (is_call(operation.opcode) || operation.opcode == loops::Opcode::narrow) {
+      operation = {.opcode = loops::Opcode::copy, .fields = {operation.fields[0]}};
+    }
+  }
+  while (bindings.results.size() < body.results.size()) {
+    bindings.results.push_back(bindings.pointer_count++);
+  }
+  loops::StripCompiler compiler(loops::Target::present(false));
+  const loops::Stages stages(std::move(body), bindings, dtype_of<T>, compiler);
+  CHECK(stages.has_machine_code() == is_emitted);
+  std::vector<T> scalars(stages.scalar_count);
+  for (const auto& [number, value] : stages.constants) {
+    scalars[number] = static_cast<T>(value);
+  }
+  const GuardedMemory spills(stages.spill_bytes, true);
+  const auto run = [&](T* first, Index count) {
+    std::vector<std::byte*> pointers(stages.pointer_count);
+    for (std::size_t k = 0; k < pointers.size(); ++k) {
+      pointers[k] = reinterpret_cast<std::byte*>(first + (k * kLength));
+    }
+    stages.run(count,
+               {pointers.data(), reinterpret_cast<std::byte*>(scalars.data()), spills.data()});
+  };
+  std::vector<T> at_once(stages.pointer_count * kLength);
+  std::ranges::generate(at_once, [&] { return static_cast<T>(awkward_number(engine)); });
+  std::vector<T> one_by_one = at_once;
+  run(at_once.data(), kLength);
+  for (Index i = 0; i < kLength; ++i) {
+    run(&one_by_one[i], 1);
+  }
+  int faults = 0;
+  for (Index i = 0; i < bindings.pointer_count * kLength; ++i) {
+    faults += are_identical(at_once[i], one_by_one[i]) ? 0 : 1;
+  }
+  return faults;
+}
+
 }  // namespace
+
+TEST_CASE("a strip has the same bits in registers of any width, in either precision") {
+  for_each_back_end([](std::string_view name) {
+    for (std::uint64_t seed = 0; seed < 100; ++seed) {
+      INFO(seed);
+      std::mt19937_64 engine(seed);
+      const loops::Nest nest = random_nest(engine, 14 + (3 * seed));
+      CHECK(faults_in_strip<double>(nest, engine, name != "the interpreter") == 0);
+      CHECK(faults_in_strip<float>(nest, engine, name != "the interpreter") == 0);
+    }
+  });
+}
 
 TEST_CASE("each back end gives the bits that the opcodes mean, singly and in lanes") {
   std::vector<loops::InstructionSet> sets;

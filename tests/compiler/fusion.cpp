@@ -46,7 +46,8 @@ TEST_CASE("a sum of elementwise ops and its gradient are one loop, in either pre
       const std::string program = replayed_program(f, cast(random_normal({203}, 1), dtype),
                                                    cast(random_normal({203}, 2), dtype));
       INFO(program);
-      CHECK((loops_in(program) == 1 && count_of(name, program) == 1 &&
+      const bool is_wide = instruction_set() == "avx512" && std::string_view(name) == "AVX2 code";
+      CHECK((loops_in(program) == 1 && count_of(is_wide ? "AVX-512 code" : name, program) == 1 &&
              count_of("narrow", program) == 0));
     }
   });

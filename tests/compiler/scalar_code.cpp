@@ -53,7 +53,10 @@ TEST_CASE("values and derivatives of Real code replay on each back end, in both 
         value(draw(0));
         CHECK_THAT(Tensor(value(draw(1))), equals(Function(neighbours<true>)(draw(1))));
         CHECK((value.stats().replays == 1 && count_of("= kernel(", value.program()) == 1));
-        CHECK(count_of(back_end, value.program()) == count_of(", by ", value.program()));
+        // The loop that narrows the results may have wider registers.
+        const std::string_view kind = back_end.starts_with("AVX") ? "AVX" : back_end;
+        CHECK(count_of(back_end, value.program()) > 0);
+        CHECK(count_of(kind, value.program()) == count_of(", by ", value.program()));
         for (const Function& f : derivatives) {
           const auto compiled = compile(f);
           compiled(draw(0));

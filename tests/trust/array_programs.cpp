@@ -7,6 +7,7 @@
 #include <iostream>
 #include <xtape/detail/moves.hpp>
 #include <xtape/kernels/fail.hpp>
+#include <xtape/kernels/loops.hpp>
 
 #include "../../compiler/src/program/passes.hpp"
 #include "../../compiler/src/trace/trace.hpp"
@@ -226,6 +227,9 @@ bool check(long seed, long& run_as_c) {
     return x;
   };
   seed % 4 == 3 ? setenv("XTAPE_COMPILE", "interpret", 1) : unsetenv("XTAPE_COMPILE");
+  const auto sets = kernels::available_instruction_sets();
+  // The last two, which have machine code if any has.
+  kernels::use_instruction_set(sets[sets.size() - 1 - (sets.size() > 2 ? seed / 8 % 2 : 0)]);
   const auto compiled = compile(with_gradients);
   Tensors x = draw();
   compiled(x[0], x[1], x[2]);

@@ -38,7 +38,9 @@ void optimise_body(Nest& body, DType dtype) {
 ArrayKernel::ArrayKernel(std::vector<LoopNest> nests, std::vector<Port> input_ports,
                          std::vector<Port> output_ports, std::vector<std::optional<double>> starts,
                          DType dtype, StripCompiler& compiler)
-    : Routine(std::move(input_ports), std::move(output_ports)), starts_(std::move(starts)) {
+    : Routine(std::move(input_ports), std::move(output_ports)),
+      starts_(std::move(starts)),
+      set_(compiler.set()) {
   std::vector<DType> dtypes;
   std::vector<Index> sizes;
   for (const std::vector<Port>* ports : {&inputs, &outputs}) {
@@ -137,7 +139,9 @@ std::vector<const LoopNest*> ArrayKernel::nests() const {
 
 std::string ArrayKernel::text() const {
   const auto is_emitted = [](const Part& part) { return part.strips.has_machine_code(); };
-  std::string lines = std::ranges::any_of(parts_, is_emitted) ? "AVX2 code\n" : "the interpreter\n";
+  std::string lines =
+      name_of(std::ranges::any_of(parts_, is_emitted) ? set_ : InstructionSet::none);
+  lines += '\n';
   for (const Part& part : parts_) {
     lines += to_text(part.nest, "  ");
   }

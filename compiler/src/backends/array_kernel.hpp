@@ -34,6 +34,7 @@ class ArrayKernel final : public Routine {
 
   std::vector<Part> parts_;
   std::vector<std::optional<double>> starts_;
+  InstructionSet set_;
 };
 
 }  // namespace xtape::detail::loops

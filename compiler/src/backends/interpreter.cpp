@@ -142,7 +142,7 @@ constexpr auto kHandlers = []<std::size_t... I>(std::index_sequence<I...>) {
 class Interpreter final : public Code {
  public:
   Interpreter(const Nest& nest, bool in_lanes)
-      : Code("the interpreter", in_lanes ? kMostLanes : 1), functions_(nest.functions) {
+      : Code(name_of(InstructionSet::none), in_lanes ? kMostLanes : 1), functions_(nest.functions) {
     fill_table(nest);
     for (Value first = 0, last = 0; first < nest.size(); first = last) {
       const Operation& model = nest.code[first];

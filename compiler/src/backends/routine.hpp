@@ -8,6 +8,13 @@ namespace xtape::detail::loops {
 
 enum class InstructionSet : std::uint8_t { none, avx2, avx512 };
 
+/// What `program()` calls code of this set.
+constexpr const char* name_of(InstructionSet set) {
+  return set == InstructionSet::avx512 ? "AVX-512 code"
+         : set == InstructionSet::avx2 ? "AVX2 code"
+                                       : "the interpreter";
+}
+
 /// How nests are to run.
 struct Target {
   InstructionSet set = InstructionSet::none;

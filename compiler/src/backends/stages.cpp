@@ -48,8 +48,8 @@ std::shared_ptr<const StripCode> StripCompiler::code_for(const Nest& nest,
     key.append(reinterpret_cast<const char*>(part.data()), part.size());
   }
   std::shared_ptr<const StripCode>& code = known_[std::move(key)];
-  code = code ? code : emit_x86_strip(nest, targets, dtype);
-  is_emitting_ = code != nullptr;
+  code = code ? code : emit_x86_strip(nest, targets, dtype, set_);
+  set_ = code ? set_ : InstructionSet::none;
   return code;
 }
 

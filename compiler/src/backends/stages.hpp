@@ -9,16 +9,17 @@ namespace xtape::detail::loops {
 /// Makes machine code for strips, and only once for each structure.
 class StripCompiler {
  public:
-  explicit StripCompiler(Target target) : is_emitting_(target.set != InstructionSet::none) {}
+  explicit StripCompiler(Target target) : set_(target.set) {}
 
-  [[nodiscard]] bool is_emitting() const { return is_emitting_; }
+  [[nodiscard]] bool is_emitting() const { return set_ != InstructionSet::none; }
+  [[nodiscard]] InstructionSet set() const { return set_; }
   [[nodiscard]] std::size_t code_count() const { return known_.size(); }
   /// As `emit_x86_strip`. Once that fails, this no longer emits.
   std::shared_ptr<const StripCode> code_for(const Nest& nest,
                                             std::span<const std::uint32_t> targets, DType dtype);
 
  private:
-  bool is_emitting_;
+  InstructionSet set_;
   std::unordered_map<std::string, std::shared_ptr<const StripCode>> known_;
 };
 

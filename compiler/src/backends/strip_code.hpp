@@ -38,10 +38,9 @@ class StripCode {
 };
 
 /// The nest has no calls or constants. An input's two fields are a `Place`, and result `k`, which
-/// is no input, goes behind pointer `targets[k]`. It is AVX2 code, and null where `emit_x86` would
-/// be.
+/// is no input, goes behind pointer `targets[k]`. It is null where `emit_x86` would be.
 std::unique_ptr<StripCode> emit_x86_strip(const Nest& nest, std::span<const std::uint32_t> targets,
-                                          DType dtype);
+                                          DType dtype, InstructionSet set);
 
 /// The interpreter's loop for an opcode that is no call.
 kernels::Loop interpreting_loop(Opcode opcode, DType dtype);

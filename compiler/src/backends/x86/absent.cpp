@@ -10,7 +10,7 @@ std::unique_ptr<Code> emit_x86(const Nest& /*nest*/, InstructionSet /*set*/, boo
 
 std::unique_ptr<StripCode> emit_x86_strip(const Nest& /*nest*/,
                                           std::span<const std::uint32_t> /*targets*/,
-                                          DType /*dtype*/) {
+                                          DType /*dtype*/, InstructionSet /*set*/) {
   return nullptr;
 }
 

@@ -14,6 +14,13 @@ void Selector::begin(const Nest& nest, std::vector<Slot> slots, Layout& layout, 
                                            has_mask_registers() ? 32 : 16, moves);
 }
 
+std::size_t Selector::enter() {
+  dq(0);  // Clang's sanitizer reads the bytes before a function, to look for its type.
+  const std::size_t start = getSize();
+  db(0xFA1E0FF3, 4);  // endbr64, for processors that check indirect calls.
+  return start;
+}
+
 void Selector::read(int target, const Xbyak::Address& source) {
   !is_scalar() ? vmovupd(vector(target), source)
   : is_single_ ? vmovss(vector(target), source)
@@ -66,7 +73,10 @@ void Selector::compare(Opcode opcode, Value a, Value b) {
   const Xmm first = in_register(a);
   const auto use = [&](const Source& second) {
     const Xmm y = define();
-    if (has_mask_registers()) {
+    if (has_mask_registers() && is_single_) {
+      is_of_bits ? vpcmpeqd(k1, first, second) : vcmpps(k1, first, second, predicate);
+      vpmovm2d(y, k1);
+    } else if (has_mask_registers()) {
       is_of_bits ? vpcmpeqq(k1, first, second) : vcmppd(k1, first, second, predicate);
       vpmovm2q(y, k1);
     } else if (is_of_bits) {
@@ -86,8 +96,8 @@ void Selector::select(Value mask, Value a, Value b) {
   const Xmm otherwise = in_register(b);
   const Xmm y = define();
   if (has_mask_registers()) {
-    vpmovq2m(k1, holds);
-    vblendmpd(y | k1, otherwise, chosen);
+    is_single_ ? vpmovd2m(k1, holds) : vpmovq2m(k1, holds);
+    is_single_ ? vblendmps(y | k1, otherwise, chosen) : vblendmpd(y | k1, otherwise, chosen);
   } else {
     is_single_ ? vblendvps(y, otherwise, chosen, holds) : vblendvpd(y, otherwise, chosen, holds);
   }
@@ -163,10 +173,12 @@ void Selector::unary(Opcode opcode, Value a) {
       is_scalar() ? vcvtss2sd(y, y, y) : vcvtps2pd(y, half);
       break;
     default:
-      is_single_             ? (is_scalar() ? vroundss(y, x, x, mode) : vroundps(y, x, mode))
-      : is_scalar()          ? vroundsd(y, x, x, mode)
-      : has_mask_registers() ? vrndscalepd(y, x, mode)
-                             : vroundpd(y, x, mode);
+      if (has_mask_registers()) {
+        is_single_ ? vrndscaleps(y, x, mode) : vrndscalepd(y, x, mode);
+      } else {
+        is_single_ ? (is_scalar() ? vroundss(y, x, x, mode) : vroundps(y, x, mode))
+                   : (is_scalar() ? vroundsd(y, x, x, mode) : vroundpd(y, x, mode));
+      }
   }
 }
 

@@ -28,8 +28,8 @@ class Selector : protected Xbyak::CodeGenerator, protected Registers::Moves {
              DType dtype);
   /// Between the `start` and the `finish` of the registers.
   void emit(const Operation& operation);
-  /// Emits endbr64, for processors that check indirect calls.
-  void mark_entry() { db(0xFA1E0FF3, 4); }
+  /// Begins a function, and returns where.
+  std::size_t enter();
 
   /// It may emit code to find the address, which then lasts for one operation.
   virtual Xbyak::Address at(Slot slot) = 0;

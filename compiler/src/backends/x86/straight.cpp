@@ -19,8 +19,7 @@ class StraightEmitter final : Selector {
   /// Returns where the code starts, and where it ends.
   std::pair<std::size_t, std::size_t> run() {
     emit_thunks();
-    const std::size_t start = getSize();
-    mark_entry();
+    const std::size_t start = enter();
     push(rbx);
     lea(rbx, ptr[rdi + (middle_ * lanes() * sizeof(double))]);
     for (Value v = 0; v < nest_.size(); ++v) {
@@ -119,10 +118,9 @@ class StraightEmitter final : Selector {
 class MachineCode final : public Code {
  public:
   MachineCode(const Nest& nest, InstructionSet set, bool in_lanes)
-      : Code(set == InstructionSet::avx512 && in_lanes ? "AVX-512 code" : "AVX2 code",
-             !in_lanes                     ? 1
-             : set == InstructionSet::avx2 ? 4
-                                           : 8),
+      : Code(name_of(in_lanes ? set : InstructionSet::avx2), !in_lanes                     ? 1
+                                                             : set == InstructionSet::avx2 ? 4
+                                                                                           : 8),
         functions_(nest.functions),
         pages_((nest.size() + functions_.size() + 4) * StraightEmitter::kMostBytesForEach) {
     if (pages_.data() != nullptr) {

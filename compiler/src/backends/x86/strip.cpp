@@ -3,27 +3,28 @@
 #include "../strip_code.hpp"
 #include "selector.hpp"
 
-// A loop over a strip: first in all lanes of the AVX2 registers, and then in one lane for what is
-// left, so that it touches no element beyond the strip.
+// A loop over a strip: first in all lanes of the widest registers, then in those of AVX2, and in
+// one lane for what is left, so that it touches no element beyond the strip.
 //
 // rdi counts bytes along the strip; rsi, rdx and rcx are the pointers, the scalars and the spills.
+// The strip's length in bytes, and where the present loop ends, lie just under the stack.
 // The first few pointers stay in registers, and any other is fetched into rax or r11 for each use.
 namespace xtape::detail::loops {
 namespace {
 
 class StripEmitter final : Selector {
  public:
-  static constexpr std::size_t kRegisterBytes = 32;
   static std::size_t most_bytes(const Nest& nest) {
-    return 2 * (nest.code.size() + 4) * kMostBytesForEach;
+    return 3 * (nest.code.size() + 4) * kMostBytesForEach;
   }
 
   StripEmitter(const Nest& nest, std::span<const std::uint32_t> targets, DType dtype,
-               CodePages& pages)
+               InstructionSet set, CodePages& pages)
       : Selector(pages),
         nest_(nest),
         dtype_(dtype),
         item_(kernels::item_size(dtype)),
+        widest_(set == InstructionSet::avx512 ? 2 * kAvx2Bytes : kAvx2Bytes),
         targets_(nest.size(), kNoValue) {
     for (std::size_t k = 0; k < targets.size(); ++k) {
       targets_[nest.results[k]] = targets[k];
@@ -34,18 +35,15 @@ class StripEmitter final : Selector {
   /// Returns where the code starts, and where it ends.
   std::pair<std::size_t, std::size_t> run() {
     emit_sign_masks();
-    const std::size_t start = getSize();
-    mark_entry();
+    const std::size_t start = enter();
     hold_pointers();
-    const Xbyak::Address end = qword[rsp - 8];
-    const Xbyak::Address end_of_lanes = qword[rsp - 16];
     shl(rdi, std::countr_zero(item_));
-    mov(end, rdi);
-    and_(rdi, static_cast<std::uint32_t>(-kRegisterBytes));
-    mov(end_of_lanes, rdi);
+    mov(qword[rsp - 8], rdi);
     xor_(edi, edi);
-    emit_loop(kRegisterBytes / item_, end_of_lanes);
-    emit_loop(1, end);
+    for (std::size_t bytes = widest_; bytes >= kAvx2Bytes; bytes /= 2) {
+      emit_loop(bytes / item_);
+    }
+    emit_loop(1);
     vzeroupper();
     for (std::size_t k = held_.size(); k-- > kFreeToUse;) {
       pop(bases_[k]);
@@ -54,18 +52,17 @@ class StripEmitter final : Selector {
     return {start, getSize()};
   }
 
-  [[nodiscard]] std::size_t spill_bytes() const {
-    return (most_slots_ - nest_.size()) * kRegisterBytes;
-  }
+  [[nodiscard]] std::size_t spill_bytes() const { return (most_slots_ - nest_.size()) * widest_; }
 
  private:
+  static constexpr std::size_t kAvx2Bytes = 32;
   static constexpr std::size_t kFreeToUse = 3;  ///< The other bases are the caller's.
 
   void emit_sign_masks() {
     const std::uint64_t signs = dtype_ == DType::float32 ? 0x8000000080000000 : 0x8000000000000000;
     masks_ = getCurr();
-    for (const std::uint64_t bits : {signs, signs, signs, signs, ~signs, ~signs, ~signs, ~signs}) {
-      dq(bits);
+    for (std::size_t at = 0; at < 2 * widest_; at += sizeof(signs)) {
+      dq(at < widest_ ? signs : ~signs);
     }
   }
 
@@ -84,7 +81,7 @@ class StripEmitter final : Selector {
   }
 
   /// An input's slot has the input's number. Those of the spills follow.
-  void emit_loop(std::size_t lane_count, const Xbyak::Address& end) {
+  void emit_loop(std::size_t lane_count) {
     std::vector<Slot> slots(nest_.size(), kNoSlot);
     for (Value v = 0; v < nest_.size(); ++v) {
       slots[v] = nest_.code[v].opcode == Opcode::input ? v : kNoSlot;
@@ -93,9 +90,13 @@ class StripEmitter final : Selector {
     begin(nest_, std::move(slots), layout_, lane_count, dtype_);
     Xbyak::Label again;
     Xbyak::Label done;
-    cmp(rdi, end);
+    const Xbyak::Address end = qword[rsp - 16];
+    mov(rax, qword[rsp - 8]);
+    and_(rax, static_cast<std::uint32_t>(-(lane_count * item_)));
+    mov(end, rax);
+    cmp(rdi, rax);
     jae(done, T_NEAR);
-    align(is_scalar() ? 1 : 32);
+    align(lane_count * item_ == widest_ ? 32 : 1);
     L(again);
     for (Value v = 0; v < nest_.size(); ++v) {
       if (nest_.code[v].opcode != Opcode::input) {
@@ -127,7 +128,7 @@ class StripEmitter final : Selector {
     return ptr[scratch + rdi];
   }
   Xbyak::Address locate(Slot slot, const Xbyak::Reg64& scratch) {
-    return slot >= nest_.size() ? ptr[rcx + ((slot - nest_.size()) * kRegisterBytes)]
+    return slot >= nest_.size()                 ? ptr[rcx + ((slot - nest_.size()) * widest_)]
            : is_input(slot, Place::Kind::lanes) ? behind(nest_.code[slot].fields[1], scratch)
                                                 : ptr[rdx + (nest_.code[slot].fields[1] * item_)];
   }
@@ -137,13 +138,15 @@ class StripEmitter final : Selector {
     return is_scalar() || !is_input(v, Place::Kind::scalar);
   }
   Xbyak::Address sign_mask(bool is_inverted) override {
-    return ptr[rip + static_cast<const void*>(masks_ + (is_inverted ? kRegisterBytes : 0))];
+    return ptr[rip + static_cast<const void*>(masks_ + (is_inverted ? widest_ : 0))];
   }
   void load(int target, Slot source) override {
     const Xbyak::Address address = locate(source, r11);
-    is_addressable(source)     ? read(target, address)
-    : dtype_ == DType::float32 ? vbroadcastss(vector(target), address)
-                               : vbroadcastsd(Xbyak::Ymm(target), address);
+    is_addressable(source) ? read(target, address)
+    : dtype_ == DType::float32
+        ? vbroadcastss(vector(target), address)
+        : vbroadcastsd(Xbyak::Ymm(target, vector(target).getKind(), vector(target).getBit()),
+                       address);
   }
   void store(Slot target, int source) override { write(locate(target, r11), source); }
 
@@ -151,6 +154,7 @@ class StripEmitter final : Selector {
   Nest nest_;
   DType dtype_;
   std::size_t item_;
+  std::size_t widest_;                  ///< The bytes of a register.
   std::vector<std::uint32_t> targets_;  ///< For each value.
   std::vector<std::uint32_t> held_;     ///< The pointer in each base.
   const std::uint8_t* masks_ = nullptr;
@@ -160,10 +164,11 @@ class StripEmitter final : Selector {
 
 class MachineStrip final : public StripCode {
  public:
-  MachineStrip(const Nest& nest, std::span<const std::uint32_t> targets, DType dtype)
+  MachineStrip(const Nest& nest, std::span<const std::uint32_t> targets, DType dtype,
+               InstructionSet set)
       : pages_(StripEmitter::most_bytes(nest)) {
     if (pages_.data() != nullptr) {
-      StripEmitter emitter(nest, targets, dtype, pages_);
+      StripEmitter emitter(nest, targets, dtype, set, pages_);
       const auto [start, end] = emitter.run();
       spill_bytes = emitter.spill_bytes();
       entry = pages_.seal(end) ? reinterpret_cast<Entry>(pages_.data() + start) : nullptr;
@@ -177,8 +182,8 @@ class MachineStrip final : public StripCode {
 }  // namespace
 
 std::unique_ptr<StripCode> emit_x86_strip(const Nest& nest, std::span<const std::uint32_t> targets,
-                                          DType dtype) {
-  auto code = std::make_unique<MachineStrip>(nest, targets, dtype);
+                                          DType dtype, InstructionSet set) {
+  auto code = std::make_unique<MachineStrip>(nest, targets, dtype, set);
   return code->entry != nullptr ? std::move(code) : nullptr;
 }
 
