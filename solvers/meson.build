@@ -18,6 +18,7 @@ layers += static_library(
     'src/ode/problem.cpp',
     'src/ode/radau.cpp',
     'src/optimizers.cpp',
+    'src/restarts.cpp',
     'src/roots.cpp',
     'src/slopes.cpp',
     'src/stationarity.cpp',

@@ -5,6 +5,7 @@
 #include <xtape/ops.hpp>
 
 #include "descent.hpp"
+#include "restarts.hpp"
 #include "stationarity.hpp"
 
 namespace xtape {
@@ -132,10 +133,10 @@ class Lbfgs {
     const bool is_doubtful = stop == Stop::converged && !is_flat;
     std::optional<Tensor> lower = detail::find_descent(
         monitor_, f_, at_.x, is_doubtful ? detail::Doubt::all : detail::Doubt::ties);
-    if (!lower && is_doubtful && is_in_valley_) {
-      constexpr int kMostRestarts = 5;
-      lower = further_down_valley();
-      if (lower && ++restarts_ > kMostRestarts) {
+    if (!lower && is_doubtful &&
+        (is_in_valley_ || restarts_.is_steep(at_.x, at_.value, at_.gradient))) {
+      lower = restarts_.lower_than(at_.x, at_.value, first_value_);
+      if (restarts_.are_used_up()) {
         return Stop::no_progress;
       }
     }
@@ -147,30 +148,6 @@ class Lbfgs {
     stall_ = fruitless_reviews_ = 0;
     steps_since_review_ = 0;
     return monitor_.advance(at_.x, at_.value);
-  }
-
-  /// No straight step follows a narrow valley that bends. But a run from nearby falls to another
-  /// place on its floor, and from one of two opposite sides that is a lower one.
-  std::optional<Tensor> further_down_valley() {
-    SolverOptions options{.max_iterations = 100, .tolerance = tolerance_};
-    options.lower = monitor_.options().lower;
-    options.upper = monitor_.options().upper;
-    const Tensor push = at_.x * random_uniform(at_.x.shape(), restarts_, -1, 1);
-    const double trifle = (10 * std::sqrt(monitor_.epsilon()) * std::abs(at_.value)) +
-                          (monitor_.epsilon() * (first_value_ - at_.value));
-    if (std::abs(at_.value) <= trifle) {
-      return std::nullopt;  // No valley passes so near to zero by chance.
-    }
-    for (const double share : {1e-2, -1e-2, 1e-4, -1e-4}) {
-      const Point start = evaluated(at_.x + (share * push));
-      if (std::isfinite(start.value)) {
-        const Solution found = Lbfgs(f_, monitor_.in_users_form(start.x), options).solve(false);
-        if (found.value < at_.value - trifle) {
-          return monitor_.flat(found.x);
-        }
-      }
-    }
-    return std::nullopt;
   }
 
   std::optional<Stop> iterate() {
@@ -301,7 +278,9 @@ class Lbfgs {
   bool is_stationary_ = false;  ///< At the last review.
   bool is_in_valley_ = false;   ///< Likewise.
   double first_value_ = 0;
-  int restarts_ = 0;
+  detail::Restarts restarts_{monitor_, [this](const Tensor& start, const SolverOptions& options) {
+                               return Lbfgs(f_, start, options).solve(false);
+                             }};
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "descent.hpp"
 #include "linear_models.hpp"
+#include "restarts.hpp"
 #include "stationarity.hpp"
 
 namespace xtape {
@@ -54,11 +55,13 @@ class LevenbergMarquardt {
     }
   }
 
-  Fit solve() {
+  /// With `is_final` it doubts its own verdict, as a run within another need not.
+  Fit solve(bool is_final = true) {
+    first_cost_ = at_.cost;
     std::optional<Stop> stop;
     while (!stop) {
       stop = iterate();
-      stop = stop ? reconsidered(*stop) : stop;
+      stop = stop && is_final ? reconsidered(*stop) : stop;
     }
     Fit fit;
     const bool has_covariance = monitor_.options().covariance;
@@ -104,14 +107,21 @@ class LevenbergMarquardt {
 
   /// Nothing if there is a way on after all.
   std::optional<Stop> reconsidered(Stop stop) {
-    const detail::Doubt doubt = std::exchange(may_be_at_kink_, false) && stop == Stop::converged
-                                    ? detail::Doubt::kinks
-                                    : detail::Doubt::ties;
-    if (stop == Stop::callback || stop == Stop::iteration_limit ||
-        (doubt == detail::Doubt::ties && !has_tie_)) {
+    const bool is_doubtful = std::exchange(has_stalled_, false) && stop == Stop::converged;
+    const detail::Doubt doubt =
+        is_doubtful && !is_stationary() ? detail::Doubt::kinks : detail::Doubt::ties;
+    if (stop == Stop::callback || stop == Stop::iteration_limit) {
       return stop;
     }
-    const std::optional<Tensor> lower = detail::find_descent(monitor_, half_cost_, at_.x, doubt);
+    std::optional<Tensor> lower = doubt == detail::Doubt::kinks || has_tie_
+                                      ? detail::find_descent(monitor_, half_cost_, at_.x, doubt)
+                                      : std::nullopt;
+    if (!lower && is_doubtful && restarts_.is_steep(at_.x, at_.cost, gradient_)) {
+      lower = restarts_.lower_than(at_.x, at_.cost, first_cost_);
+      if (restarts_.are_used_up()) {
+        return Stop::no_progress;
+      }
+    }
     if (!lower || monitor_.is_exhausted()) {
       return lower ? Stop::iteration_limit : stop;
     }
@@ -158,7 +168,7 @@ class LevenbergMarquardt {
       return monitor_.advance(at_.x, at_.cost);
     }
     if (is_at_rounding()) {
-      may_be_at_kink_ = !is_stationary();
+      has_stalled_ = true;
       return Stop::converged;
     }
     // The scales and the trust that earlier points have left may be all that is in the way.
@@ -281,8 +291,13 @@ class LevenbergMarquardt {
   };
   Function half_cost_ = [this](const Tensor& x) { return sum(square(softened_(x))) / 2; };
   detail::SlopeFinder finder_{softened_};
-  bool has_tie_ = false;  ///< Where the slopes were found.
-  bool may_be_at_kink_ = false;
+  bool has_tie_ = false;      ///< Where the slopes were found.
+  bool has_stalled_ = false;  ///< Whether no step gains, although the model foretells one.
+  detail::Restarts restarts_{monitor_,
+                             [this](const Tensor& start, const SolverOptions& options) -> Solution {
+                               return LevenbergMarquardt(function_, start, options).solve(false);
+                             }};
+  double first_cost_ = 0;
   Point at_;
   Slopes slopes_{Tensor()};
   Tensor gradient_;  ///< Half of it.

@@ -105,6 +105,30 @@ bool try_solver(const char* name, const Solver& solver,
   return false_verdicts == 0 && scaled >= 0.95 * plain && plain >= 60 && 2 * rotated >= 0.8 * plain;
 }
 
+/// From afar these two end in valleys that bend, and are narrower than any probe.
+bool is_honest_in_any_rotation() {
+  int false_verdicts = 0;
+  for (const HardProblem& problem : hard_problems()) {
+    const std::string_view name = problem.name;
+    for (int seed = 2; seed < 30 && (name == "Meyer" || name == "Kowalik and Osborne"); ++seed) {
+      const Tensor rotation =
+          qr(random_normal({problem.start.size(), problem.start.size()}, seed)).q;
+      const Function turned = [&](const Tensor& z) {
+        return problem.residuals(matmul(rotation, z));
+      };
+      const Tensor start = matmul(10 * problem.start, rotation);
+      for (const std::optional<Tensor>& found : {if_converged(least_squares(turned, start)),
+                                                 if_converged(minimize(cost_of(turned), start))}) {
+        if (found && !is_rotated_minimum(problem.residuals, matmul(rotation, *found))) {
+          ++false_verdicts;
+          std::cout << "a solver is wrong on " << name << " in rotation " << seed << '\n';
+        }
+      }
+    }
+  }
+  return false_verdicts == 0;
+}
+
 bool reaches_published_minima() {
   return std::ranges::count_if(hard_problems(), [](const HardProblem& problem) {
            const double found = least_squares(problem.residuals, problem.start).value;
@@ -123,7 +147,7 @@ int main() {
   using namespace xtape;
   using namespace xtape::testing;
   const std::array passes{
-      reaches_published_minima(),
+      reaches_published_minima(), is_honest_in_any_rotation(),
       try_solver(
           "least_squares",
           [](const Function& f, const Tensor& x) { return if_converged(least_squares(f, x)); },

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "monitor.hpp"
+
+namespace xtape::detail {
+
+/// No straight step follows a narrow valley that bends. But a run from nearby falls to another
+/// place on its floor, and from one of two opposite sides that is a lower one.
+class Restarts {
+ public:
+  using Solver = std::function<Solution(const Tensor& start, const SolverOptions& options)>;
+
+  Restarts(const Monitor& monitor, Solver solver) : monitor_(monitor), solver_(std::move(solver)) {}
+
+  /// Whether the gradient is large beside the value. Where it turns nearby, that shows a valley.
+  [[nodiscard]] bool is_steep(const Tensor& x, double value, const Tensor& gradient) const;
+  /// A point that is lower by more than a trifle. `first_value` is that at the solver's start.
+  std::optional<Tensor> lower_than(const Tensor& x, double value, double first_value);
+  /// Whether they have found one so often that the solver will never follow this valley.
+  [[nodiscard]] bool are_used_up() const { return successes_ > kMostSuccesses; }
+
+ private:
+  static constexpr int kMostSuccesses = 5;
+
+  /// Where a short run from this point ends, and the value there.
+  [[nodiscard]] std::pair<Tensor, double> run_from(const Tensor& x) const;
+
+  const Monitor& monitor_;
+  Solver solver_;
+  int successes_ = 0;
+};
+
+}  // namespace xtape::detail
