@@ -92,18 +92,31 @@ XTAPE_INLINE bool is_tie(double a, Tag a_id, double b, Tag b_id) {
   return (a_id | b_id) != 0 && (a == b || (a_id != 0 && a == 0) || (b_id != 0 && b == 0));
 }
 
-/// As `guarded_answer`, for a comparison.
+/// Tells tapes of a tie, and tracers of the answer.
 template <class F>
-XTAPE_INLINE constexpr bool compare(F comparison, const RealParts& a, const RealParts& b) {
+XTAPE_INLINE constexpr void report_comparison(F comparison, const RealParts& a,
+                                              const RealParts& b) {
   if (!std::is_constant_evaluated() && (!__builtin_constant_p(a.id | b.id) || (a.id | b.id) != 0) &&
       (tracer_count.load(std::memory_order_relaxed) != 0 || may_tie(a.value, a.id, b.value, b.id)))
       [[unlikely]] {
     if (may_be_traced(a.id | b.id) || is_tie(a.value, a.id, b.value, b.id)) {
       note_compared(a.value, a.factor, a.id, b.value, b.factor, b.id);
     }
-    return guarded_answer("comparison", comparison, a, b);
+    guarded_answer("comparison", comparison, a, b);
   }
-  return comparison(a.value, b.value);
+}
+
+/// As `guarded_answer`, for a comparison.
+template <class F>
+XTAPE_INLINE constexpr bool compare(F comparison, const RealParts& a, const RealParts& b) {
+  // A report on each side keeps this a branch. Otherwise GCC would choose between two `Real`s by
+  // their addresses, and a running maximum would wait for memory at each turn.
+  if (comparison(a.value, b.value)) {
+    report_comparison(comparison, a, b);
+    return true;
+  }
+  report_comparison(comparison, a, b);
+  return false;
 }
 
 /// Whether no tape or tracer, of any thread, and no observer has an interest in these ids.
