@@ -135,8 +135,8 @@ class Lbfgs {
         monitor_, f_, at_.x, is_doubtful ? detail::Doubt::all : detail::Doubt::ties);
     if (!lower && is_doubtful &&
         (is_in_valley_ || restarts_.is_steep(at_.x, at_.value, at_.gradient))) {
-      lower = restarts_.lower_than(at_.x, at_.value, first_value_);
-      if (restarts_.are_used_up()) {
+      lower = restarts_.lower_than(at_.x, at_.value, at_.gradient, first_value_);
+      if (restarts_.is_lost()) {
         return Stop::no_progress;
       }
     }

@@ -117,8 +117,8 @@ class LevenbergMarquardt {
                                       ? detail::find_descent(monitor_, half_cost_, at_.x, doubt)
                                       : std::nullopt;
     if (!lower && is_doubtful && restarts_.is_steep(at_.x, at_.cost, gradient_)) {
-      lower = restarts_.lower_than(at_.x, at_.cost, first_cost_);
-      if (restarts_.are_used_up()) {
+      lower = restarts_.lower_than(at_.x, at_.cost, gradient_, first_cost_);
+      if (restarts_.is_lost()) {
         return Stop::no_progress;
       }
     }

@@ -12,7 +12,8 @@ bool Restarts::is_steep(const Tensor& x, double value, const Tensor& gradient) c
   return any(monitor_.domain().is_free(x, -gradient) && abs(gradient * x) > gentle).item<bool>();
 }
 
-std::optional<Tensor> Restarts::lower_than(const Tensor& x, double value, double first_value) {
+std::optional<Tensor> Restarts::lower_than(const Tensor& x, double value, const Tensor& gradient,
+                                           double first_value) {
   const double rough = 10 * std::sqrt(monitor_.epsilon());
   const double trifle = (rough * std::abs(value)) + (monitor_.epsilon() * (first_value - value));
   // No valley passes so near to zero by chance.
@@ -21,11 +22,14 @@ std::optional<Tensor> Restarts::lower_than(const Tensor& x, double value, double
   }
   Tensor best = x;
   double least = value;
+  bool is_floor_uneven = false;
   const auto gains = [&](const Tensor& step) {
     const auto [there, found] = run_from(x + step);
     // A run that comes back may end a little lower by its rounding alone.
-    const bool is_lower =
-        found < least - (1e-4 * trifle) && any(abs(there - x) > 10 * rough * abs(x)).item<bool>();
+    const bool is_elsewhere = any(abs(there - x) > 10 * rough * abs(x)).item<bool>();
+    const bool is_lower = is_elsewhere && found < least - (1e-4 * trifle);
+    is_floor_uneven |=
+        is_elsewhere && found > value + trifle && found < value + (std::abs(value) / 20);
     best = is_lower ? there : best;
     least = is_lower ? found : least;
     return is_lower;
@@ -37,8 +41,13 @@ std::optional<Tensor> Restarts::lower_than(const Tensor& x, double value, double
       step = 10 * (best - x);
     }
   }
-  successes_ += least < value - trifle ? 1 : 0;
-  return least < value - trifle ? std::optional(best) : std::nullopt;
+  if (least < value - trifle) {
+    is_lost_ = ++successes_ > kMostSuccesses;
+    return best;
+  }
+  // Between walls this steep, runs stop wherever they reach the floor, and so prove nothing.
+  is_lost_ = is_floor_uneven && rough * max(abs(gradient * x)).item() > std::abs(value) / 10;
+  return std::nullopt;
 }
 
 std::pair<Tensor, double> Restarts::run_from(const Tensor& x) const {

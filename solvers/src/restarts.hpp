@@ -17,9 +17,10 @@ class Restarts {
   /// Whether the gradient is large beside the value. Where it turns nearby, that shows a valley.
   [[nodiscard]] bool is_steep(const Tensor& x, double value, const Tensor& gradient) const;
   /// A point that is lower by more than a trifle. `first_value` is that at the solver's start.
-  std::optional<Tensor> lower_than(const Tensor& x, double value, double first_value);
-  /// Whether they have found one so often that the solver will never follow this valley.
-  [[nodiscard]] bool are_used_up() const { return successes_ > kMostSuccesses; }
+  std::optional<Tensor> lower_than(const Tensor& x, double value, const Tensor& gradient,
+                                   double first_value);
+  /// Whether they have shown a valley that the solver will never follow to its end.
+  [[nodiscard]] bool is_lost() const { return is_lost_; }
 
  private:
   static constexpr int kMostSuccesses = 5;
@@ -30,6 +31,7 @@ class Restarts {
   const Monitor& monitor_;
   Solver solver_;
   int successes_ = 0;
+  bool is_lost_ = false;
 };
 
 }  // namespace xtape::detail
