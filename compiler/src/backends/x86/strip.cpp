@@ -142,11 +142,11 @@ class StripEmitter final : Selector {
   }
   void load(int target, Slot source) override {
     const Xbyak::Address address = locate(source, r11);
+    const Xmm all = vector(target);
     is_addressable(source) ? read(target, address)
     : dtype_ == DType::float32
-        ? vbroadcastss(vector(target), address)
-        : vbroadcastsd(Xbyak::Ymm(target, vector(target).getKind(), vector(target).getBit()),
-                       address);
+        ? vbroadcastss(all, address)
+        : vbroadcastsd(Xbyak::Ymm(target, all.getKind(), static_cast<int>(all.getBit())), address);
   }
   void store(Slot target, int source) override { write(locate(target, r11), source); }
 
