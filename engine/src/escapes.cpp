@@ -8,13 +8,14 @@
 namespace xtape::detail {
 
 Escapes::Escapes(TapeStorage& tape, std::span<const Tensor> results) {
+  // These come first, as a result may be an escaped value itself.
+  kernels::PoolVector<Slot> slots(results.size());
+  std::ranges::transform(results, slots.begin(),
+                         [&](const Tensor& y) { return slot_of(&tape, y); });
   const auto& escaped = tape.captures->escaped;
   if (escaped.empty()) {
     return;
   }
-  std::vector<Slot> slots(results.size());
-  std::ranges::transform(results, slots.begin(),
-                         [&](const Tensor& y) { return slot_of(&tape, y); });
   std::vector<bool> depends(tape.size());
   for (const auto& [slot, value] : escaped) {
     depends[slot] = true;

@@ -32,6 +32,8 @@ TEST_CASE("what a later function makes of an escaped value refuses a gradient") 
                                   parallel_sum(1, of_index),
                                   parallel_map(1, of_index)[0],
                                   checkpoint([&] { return cache; }),
+                                  parallel_sum(1, [&](Index /*i*/) { return cache; }),
+                                  parallel_map(1, [&](Index /*i*/) { return cache; })[0],
                                   checkpoint(with_cache, start)};
     for (const Tensor& y : all) {
       CHECK(y.dtype() == x.dtype());
