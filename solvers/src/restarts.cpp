@@ -54,6 +54,7 @@ std::pair<Tensor, double> Restarts::run_from(const Tensor& x) const {
   SolverOptions options = monitor_.options();
   options.max_iterations = 100;
   options.callback = nullptr;
+  options.show_progress = false;
   options.covariance = false;
   try {
     const Solution found = solver_(monitor_.in_users_form(monitor_.domain().nearest(x)), options);
