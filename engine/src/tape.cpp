@@ -85,7 +85,7 @@ void Tape::watch_all(std::span<const Tensor> tensors) {
   }
 }
 
-void Tape::watch_reals(std::span<Real> reals) {
+[[gnu::flatten]] void Tape::watch_reals(std::span<Real> reals) {
   detail::TapeStorage& tape = storage("watch");
   const kernels::OpName name("watch");
   const bool is_plain = !is_inner_ && !thread_state.is_followed && detail::tracer_count == 0;
@@ -101,7 +101,7 @@ void Tape::watch_reals(std::span<Real> reals) {
   }
 }
 
-void Tape::track(detail::TapeStorage& tape, const Tensor& x) {
+[[gnu::noinline]] void Tape::track(detail::TapeStorage& tape, const Tensor& x) {
   detail::Handle& handle = handle_of(const_cast<Tensor&>(x));  // The handle is mutable.
   const Slot next = tape.size();
   if (!detail::is_live(handle.id())) {

@@ -2,35 +2,21 @@
 #include <xtape/detail/imports.hpp>
 
 namespace xtape::detail {
-namespace {
 
-using Page = std::array<Slot, ImportIndex::kPageSlots>;
+constinit Imports::Page Imports::empty_page_ = [] {
+  Page page{};
+  page.fill(kTapeSpan);
+  return page;
+}();
 
-/// Stands for each page that has no slot yet, and is never written.
-constinit Page empty_page{};
-
-}  // namespace
-
-void Imports::add(Tag id, Slot slot, const TapeEnd* lender) {
-  if (pages_.empty() && lender != nullptr) {
-    pages_.assign((lender->count / ImportIndex::kPageSlots) + 1, empty_page.data());
-    index_ = {.base = lender->base, .span = lender->count * kIdStep, .pages = pages_.data()};
-  }
-  if (id - index_.base >= index_.span) {
-    others_[id] = slot;
-    return;
-  }
-  const Tag position = (id - index_.base) / kIdStep;
-  Slot*& page = pages_[position / ImportIndex::kPageSlots];
-  if (page == empty_page.data()) {
-    page = (new (kernels::allocate_block(sizeof(Page))) Page{})->data();
-  }
-  page[position % ImportIndex::kPageSlots] = slot;
+void Imports::cover(const TapeEnd& lender) {
+  pages_.assign((lender.count / ImportIndex::kPageSlots) + 1, empty_page());
+  index_ = {.base = lender.base, .span = lender.count * kIdStep, .pages = pages_.data()};
 }
 
 void Imports::clear() noexcept {
-  for (Slot* page : std::exchange(pages_, {})) {
-    if (page != empty_page.data()) {
+  for (Tag* page : std::exchange(pages_, {})) {
+    if (page != empty_page()) {
       kernels::free_block(page, sizeof(Page));
     }
   }
@@ -38,9 +24,15 @@ void Imports::clear() noexcept {
   others_.clear();
 }
 
-Slot Imports::find_other(Tag id) const {
+[[gnu::noinline]] Tag* Imports::new_page() {
+  return (new (kernels::allocate_block(sizeof(Page))) Page(empty_page_))->data();
+}
+
+[[gnu::noinline]] Slot Imports::find_other(Tag id) const {
   const auto found = others_.find(id);
   return found == others_.end() ? 0 : found->second;
 }
+
+[[gnu::noinline]] void Imports::add_other(Tag id, Slot slot) { others_[id] = slot; }
 
 }  // namespace xtape::detail

@@ -59,7 +59,7 @@ Slot slot_of_escaped(TapeStorage& storage, const Tensor& x) {
   return storage.captures->escaped.emplace_back(storage.slot_of(storage.append_leaf(x)), x).first;
 }
 
-[[noreturn]] void fail_foreign(const Tensor& x) {
+[[noreturn, gnu::noinline]] void fail_foreign(const Tensor& x) {
   kernels::fail<TapeError>(
       "a tensor of shape ", x.shape(),
       " is tracked by another thread's open tape; run the loop by parallel_sum or parallel_map, "
@@ -68,7 +68,7 @@ Slot slot_of_escaped(TapeStorage& storage, const Tensor& x) {
 
 /// A value that a checkpoint's function made and did not return has a derivative that nothing
 /// knows. It gets a slot that refuses to be differentiated through.
-Slot slot_of_stale(TapeStorage& storage, const Tensor& x) {
+[[gnu::noinline]] Slot slot_of_stale(TapeStorage& storage, const Tensor& x) {
   const Tag id = handle_of(x).id();
   if (!is_floating(x.dtype())) {
     return 0;
@@ -196,8 +196,12 @@ Slot TapeStorage::import(const Tensor& x) {
   if (slot == 0) {
     imports_ = imports_ ? std::move(imports_) : std::make_unique<Imports>(import_index);
     slot = TapeEnd::slot_of(append_leaf(x));
-    imports_->add(handle.id(), slot,
-                  handle.is_array() || import_index.span != 0 ? nullptr : holder_of(handle.id()));
+    if (import_index.span == 0 && !handle.is_array()) {
+      if (const TapeStorage* lender = holder_of(handle.id())) {
+        imports_->cover(*lender);
+      }
+    }
+    imports_->add(handle.id(), slot);
     if (may_be_traced(handle.id())) {
       tell_tracers_of_alias(handle.id(), id_of(slot));
     }
@@ -212,11 +216,11 @@ Slot TapeStorage::import(const Tensor& x) {
   }
 }
 
-const TapeStorage* holder_of(Tag id) {
+[[gnu::noinline]] const TapeStorage* holder_of(Tag id) {
   return find_tape([id](const TapeStorage& storage) { return storage.holds(id); });
 }
 
-[[gnu::noinline]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {
+[[gnu::noinline, gnu::flatten]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {
   const Tag id = handle_of(x).id();
   note_use(id);
   if (!is_live(id)) {
@@ -229,7 +233,7 @@ const TapeStorage* holder_of(Tag id) {
   if (const Slot slot = imports ? storage->imported(id) : 0; slot != 0) {
     return slot;
   }
-  if (holder_of(id) == nullptr) {
+  if ((!imports || !storage->import_index.covers(id)) && holder_of(id) == nullptr) {
     fail_foreign(x);
   }
   if (imports) {

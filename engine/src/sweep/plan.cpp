@@ -12,15 +12,10 @@ namespace {
 
 /// Whether the sources are just what was watched or imported, in that order, as they usually are.
 bool are_all_leaves(const TapeStorage& storage, std::span<const Slot> sources) {
-  if (sources.size() != storage.leaves()) {
-    return false;
-  }
-  if (storage.leaves() + 1 == storage.first_op()) {
-    return std::ranges::equal(sources, std::views::iota(Slot{1}, storage.first_op()));
-  }
-  return sources[0] != 0 &&
-         std::ranges::adjacent_find(sources, std::greater_equal()) == sources.end() &&
-         std::ranges::all_of(sources, [&](Slot slot) { return storage.entry(slot).is_leaf(); });
+  const Slot early = storage.first_op() - 1;
+  return sources.size() == storage.leaves() &&
+         std::ranges::equal(sources.first(early), std::views::iota(Slot{1}, early + 1)) &&
+         std::ranges::equal(sources.subspan(early), storage.later_leaves());
 }
 
 }  // namespace

@@ -79,12 +79,12 @@ XTAPE_INLINE constexpr auto guarded_answer(const char* name, F question, const R
 /// that the caller can keep them in registers.
 void note_compared(double a, double a_factor, Tag a_id, double b, double b_factor, Tag b_id);
 
+/// Whether the compiler can see that this is the id of a constant.
+XTAPE_INLINE bool is_literal(Tag id) { return __builtin_constant_p(id) && id == 0; }
+
 /// False for most comparisons that are no tie, in few instructions.
 XTAPE_INLINE bool may_tie(double a, Tag a_id, double b, Tag b_id) {
-  const auto unless_constant = [](double x, Tag id) {
-    return __builtin_constant_p(id) && id == 0 ? 1 : x;
-  };
-  return !__builtin_islessgreater((a - b) * unless_constant(a, a_id) * unless_constant(b, b_id),
+  return !__builtin_islessgreater((a - b) * (is_literal(a_id) ? 1 : a) * (is_literal(b_id) ? 1 : b),
                                   0.0);
 }
 
@@ -140,17 +140,21 @@ inline bool is_moderate(double factor) {
                                                                       << kExponentShift;
 }
 
-/// No id within this distance of a tape's base belongs to any other tape.
-inline constexpr Tag kTapeSpan = kIdStep << Entry::kSlotBits;
+/// The offset of an id on a tape, or that of the slot which the tape has imported it into. It is
+/// `kTapeSpan` or more for any other value.
+XTAPE_INLINE Tag offset_if_imported(const TapeEnd& end, Tag id) {
+  if (end.import_index.covers(id)) [[likely]] {
+    return end.import_index.offset_of(id);
+  }
+  return id - end.base;
+}
 
-/// The distance of an id from the tape's base, or that of the slot which the tape has imported it
-/// into. It is `kTapeSpan` or more for any other value.
+/// The same, for an id that is likely to be the tape's own.
 XTAPE_INLINE Tag offset_on(const TapeEnd& end, Tag id) {
   if (id - end.base < kTapeSpan) [[likely]] {
     return id - end.base;
   }
-  const Slot slot = end.import_index.find(id);
-  return slot != 0 ? slot * kIdStep : kTapeSpan;
+  return offset_if_imported(end, id);
 }
 
 template <const auto& R>
@@ -180,8 +184,8 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
     Tag a_offset = a.id - end.base;
     Tag b_offset = b.id - end.base;
     if ((a_offset | b_offset) >= kTapeSpan) [[unlikely]] {
-      a_offset = offset_on(end, a.id);
-      b_offset = offset_on(end, b.id);
+      a_offset = offset_if_imported(end, a.id);
+      b_offset = offset_if_imported(end, b.id);
     }
     if ((a_offset | b_offset) < kTapeSpan) [[likely]] {
       const double first = term(a, kFirst);
@@ -191,9 +195,7 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
           return {y, first + second, a.id | RealParts::kShared};
         }
       } else if (end.has_room()) [[likely]] {
-        return {y, 1,
-                end.append_flat(static_cast<Slot>(a_offset / kIdStep), first,
-                                static_cast<Slot>(b_offset / kIdStep), second, Entry::kRealRule)};
+        return {y, 1, end.append_real(a_offset, first, b_offset, second)};
       }
     }
   }
@@ -204,7 +206,11 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
 template <const auto& R>
 XTAPE_INLINE constexpr RealParts apply_real(const RealParts& a, const RealParts& b = {}) {
   const double y = kernels::rules::scalar_value<R>(a.value, b.value);
-  return (a.id | b.id) == 0 ? RealParts{.value = y} : apply_tracked<R>(a, b, y);
+  // The short way gains most from being straight; but a stronger hint would make the other cold.
+  if (__builtin_expect_with_probability((a.id | b.id) == 0, 1, 0.6) != 0) {
+    return {.value = y};
+  }
+  return apply_tracked<R>(a, b, y);
 }
 
 template <class T>

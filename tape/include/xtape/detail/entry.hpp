@@ -23,6 +23,7 @@ struct Record;
 /// - A *described* entry has a dtype and a shape. The first output of an op has its record too.
 struct Entry {
   static constexpr unsigned kSlotBits = 29;
+  static constexpr unsigned kRuleBits = 32 - kSlotBits;  ///< In each half of the head.
   static constexpr Slot kLeaf = (Slot{1} << kSlotBits) - 1;
   static constexpr Slot kOutput = kLeaf - 1;
   static constexpr Slot kElement = kLeaf - 2;
@@ -42,7 +43,9 @@ struct Entry {
     };
   };
 
-  std::uint64_t head;  ///< Packs `first`, `second` and `rule`.
+  /// `first` and `second`, each above three bits of `rule`. A slot then lies where it does in an
+  /// id, and inline code need not shift it.
+  std::array<std::uint32_t, 2> head;
   union {
     std::array<double, 2> partials;
     Index offset;
@@ -54,14 +57,17 @@ struct Entry {
   }
 
   void set_head(Slot first_part, Slot second_part, std::size_t row = 0) {
-    head = first_part | (std::uint64_t{second_part} << kSlotBits) | (row << (2 * kSlotBits));
+    head[0] = (first_part << kRuleBits) | static_cast<Slot>(row % (1U << kRuleBits));
+    head[1] = (second_part << kRuleBits) | static_cast<Slot>(row >> kRuleBits);
   }
   /// In a described entry, the rank and the dtype.
-  [[nodiscard]] Slot first() const { return static_cast<Slot>(head) & kLeaf; }
+  [[nodiscard]] Slot first() const { return head[0] >> kRuleBits; }
   /// A slot, or one of the constants above.
-  [[nodiscard]] Slot second() const { return static_cast<Slot>(head >> kSlotBits) & kLeaf; }
+  [[nodiscard]] Slot second() const { return head[1] >> kRuleBits; }
   /// The row of the elementwise table that made a flat entry.
-  [[nodiscard]] std::size_t rule() const { return head >> (2 * kSlotBits); }
+  [[nodiscard]] std::size_t rule() const {
+    return (head[0] % (1U << kRuleBits)) | ((head[1] % (1U << kRuleBits)) << kRuleBits);
+  }
 
   [[nodiscard]] bool is_flat() const { return second() < kElement; }
   [[nodiscard]] bool is_element() const { return second() == kElement; }
@@ -95,7 +101,11 @@ struct Entry {
   }
 };
 
-static_assert(sizeof(Entry) == 24);
+static_assert(sizeof(Entry) == 24 && kIdStep == 1U << Entry::kRuleBits);
+
+/// An id's distance from the base of its tape, its *offset*, is less than this. No id so near the
+/// base belongs to any other tape.
+inline constexpr Tag kTapeSpan = kIdStep << Entry::kSlotBits;
 
 /// Where inline code looks up the slots that a tape has given to the values of one other tape.
 struct ImportIndex {
@@ -103,12 +113,13 @@ struct ImportIndex {
 
   Tag base = 0;  ///< The other tape's.
   Tag span = 0;
-  Slot* const* pages = nullptr;
+  Tag* const* pages = nullptr;
 
-  /// Zero if there is none.
-  [[nodiscard]] XTAPE_INLINE Slot find(Tag id) const {
+  [[nodiscard]] bool covers(Tag id) const { return id - base < span; }
+  /// For an id that it covers: the offset of its slot, or `kTapeSpan` if it has none.
+  [[nodiscard]] XTAPE_INLINE Tag& offset_of(Tag id) const {
     const Tag position = (id - base) / kIdStep;
-    return id - base < span ? pages[position / kPageSlots][position % kPageSlots] : 0;
+    return pages[position / kPageSlots][position % kPageSlots];
   }
 };
 
@@ -140,6 +151,15 @@ struct TapeEnd {
                   std::size_t rule) {
     cursor->set_head(first, second, rule);
     cursor->partials = {first_partial, second_partial};
+    return advance();
+  }
+
+  /// The same for an op of `Real`s, from its operands' offsets. Its rule fills their lowest bits.
+  Tag append_real(Tag first, double first_partial, Tag second, double second_partial) {
+    static_assert(Entry::kRealRule == (kIdStep * kIdStep) - 1);
+    cursor->head[0] = static_cast<std::uint32_t>(first | (kIdStep - 1));
+    cursor->partials = {first_partial, second_partial};
+    cursor->head[1] = static_cast<std::uint32_t>(second | (kIdStep - 1));
     return advance();
   }
 

@@ -14,7 +14,7 @@ inline constexpr Tag kArray = 2;
 inline constexpr Tag kInlineInteger = 3;
 inline constexpr Tag kKindBits = 3;
 /// The distance between consecutive ids.
-inline constexpr Tag kIdStep = 4;
+inline constexpr Tag kIdStep = 8;
 
 /// A bool, or an integer that fits in 32 bits, whatever its dtype.
 struct SmallInteger {

@@ -16,18 +16,37 @@ class Imports {
 
   /// Zero if there is none.
   [[nodiscard]] Slot find(Tag id) const {
-    const Slot slot = index_.find(id);
-    return slot != 0 || others_.empty() ? slot : find_other(id);
+    if (index_.covers(id) && index_.offset_of(id) != kTapeSpan) {
+      return static_cast<Slot>(index_.offset_of(id) / kIdStep);
+    }
+    return others_.empty() ? 0 : find_other(id);
   }
-  /// `lender` holds the id. It is null for a value that inline code never meets.
-  void add(Tag id, Slot slot, const TapeEnd* lender);
+  /// Makes the index cover the ids of a tape.
+  void cover(const TapeEnd& lender);
+  void add(Tag id, Slot slot) {
+    if (!index_.covers(id)) [[unlikely]] {
+      add_other(id, slot);
+      return;
+    }
+    Tag*& page = pages_[(id - index_.base) / kIdStep / ImportIndex::kPageSlots];
+    page = page == empty_page() ? new_page() : page;
+    index_.offset_of(id) = slot * kIdStep;
+  }
   void clear() noexcept;
 
  private:
+  using Page = std::array<Tag, ImportIndex::kPageSlots>;
+
+  static Tag* empty_page() { return empty_page_.data(); }
+  static Tag* new_page();
   [[nodiscard]] Slot find_other(Tag id) const;
+  void add_other(Tag id, Slot slot);
+
+  /// Stands for each page that has no slot yet, and is never written.
+  static constinit Page empty_page_;
 
   ImportIndex& index_;
-  kernels::PoolVector<Slot*> pages_;
+  kernels::PoolVector<Tag*> pages_;
   std::unordered_map<Tag, Slot> others_;
 };
 

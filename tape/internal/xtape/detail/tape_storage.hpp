@@ -64,9 +64,10 @@ class TapeStorage : public TapeEnd {
     reserve_entry();
     const Tag id = handle_of(x).is_array() ? describe(x.dtype(), x.shape(), x.size(), Entry::kLeaf)
                                            : append_flat(0, 0, 0, 0, 0);
-    ++leaves_;
-    if (op_count() == 0) {
-      first_op_ = size();
+    if (first_op_ + 1 == size()) {
+      ++first_op_;
+    } else {
+      later_leaves_.push_back(size() - 1);
     }
     has_array_leaves_ = has_array_leaves_ || handle_of(x).is_array();
     return id;
@@ -128,15 +129,17 @@ class TapeStorage : public TapeEnd {
   /// Counts memory that a record holds outside the arena.
   void count_held(std::size_t held) { saved_bytes_ += held; }
 
-  [[nodiscard]] Slot leaves() const { return leaves_; }
+  [[nodiscard]] std::size_t leaves() const { return first_op_ - 1 + later_leaves_.size(); }
   /// All slots before this one are leaves.
   [[nodiscard]] Slot first_op() const { return first_op_; }
+  /// The other leaves, in order.
+  [[nodiscard]] std::span<const Slot> later_leaves() const { return later_leaves_; }
   /// Whether any entry is not flat.
   [[nodiscard]] bool has_arrays() const { return has_array_leaves_ || last_record_ != nullptr; }
   /// The first slot whose rules may throw, or a slot past all others.
   [[nodiscard]] Slot first_fallible() const { return first_fallible_; }
   [[nodiscard]] std::span<const Slot> collectives() const { return collectives_; }
-  [[nodiscard]] std::size_t op_count() const { return size() - 1 - leaves_ - extra_outputs_; }
+  [[nodiscard]] std::size_t op_count() const { return size() - 1 - leaves() - extra_outputs_; }
   [[nodiscard]] std::size_t saved_bytes() const { return saved_bytes_; }
   [[nodiscard]] std::size_t bytes() const {
     return (size() * sizeof(Entry)) + (scalar_calls.size() * sizeof(ScalarCall)) +
@@ -205,6 +208,7 @@ class TapeStorage : public TapeEnd {
   mutable std::size_t last_scalar_call_ = 0;  ///< A sweep asks for its neighbours next.
   kernels::PoolVector<Entry*> chunks_;
   kernels::PoolVector<Slot> collectives_;
+  kernels::PoolVector<Slot> later_leaves_;
   std::unique_ptr<Imports> imports_;
   Record* last_record_ = nullptr;
   std::size_t live_records_ = 0;
@@ -212,7 +216,6 @@ class TapeStorage : public TapeEnd {
   std::size_t peak_ = 0;
   bool has_array_leaves_ = false;
   bool has_ids_ = true;
-  Slot leaves_ = 0;
   Slot first_op_ = 1;
   Slot extra_outputs_ = 0;
   Slot first_fallible_ = Entry::kLeaf;
