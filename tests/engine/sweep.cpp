@@ -1,4 +1,5 @@
 #include <memory>
+#include <numeric>
 #include <stdexcept>
 
 #include "../support/testing.hpp"
@@ -208,6 +209,49 @@ TEST_CASE("the gradient of a summed product never writes to the other factor") {
   const auto scaled = [&](const Tensor& s) { return sum(s * factors); };
   CHECK_THAT(grad(scaled)(4.0), equals(5.0));
   CHECK_THAT(grad([](const Tensor& x) { return sum(x * x); })(factors), equals(Tensor{4.0, 6.0}));
+}
+
+TEST_CASE("a tape too long for the cache gives the gradient that arrays do") {
+  constexpr std::size_t kCells = 1500;
+  constexpr int kSteps = 60;
+  const Tensor start = random_uniform({Index{kCells}}, 3, 0.5, 1);
+  const Tensor expected = grad([](Tensor u) {
+    for (int step = 0; step < kSteps; ++step) {
+      u = u + (0.01 * u * roll(u, -1, 0));
+    }
+    return sum(u);
+  })(start);
+  // The loop over scalars differs with arrays on the tape, and with slots under the first source.
+  for (const std::string_view kind : {"flat", "mixed", "later", "connected"}) {
+    INFO(kind);
+    Tape tape({.require_connected = kind == "connected"});
+    Real earlier = 1;
+    std::vector<Real> sources = reals(start);
+    kind == "later" ? tape.watch(earlier, sources) : tape.watch(sources);
+    std::vector<Real> u = kind == "mixed" ? reals(Tensor(sources)) : sources;
+    for (int step = 0; step < kSteps; ++step) {
+      const std::vector<Real> before = u;
+      for (std::size_t i = 0; i < kCells; ++i) {
+        u[i] += 0.01 * before[i] * before[(i + 1) % kCells];
+      }
+    }
+    const Real total = std::accumulate(u.begin(), u.end(), Real(0)) * earlier;
+    CHECK(tape.stats().records > std::size_t{1} << 17U);
+    CHECK_THAT(Tensor(tape.gradient(total, sources)), IsClose(expected));
+  }
+}
+
+TEST_CASE("packed scalars of any dtype get their gradients, also when one is there twice") {
+  const Tensor single = 2.0F;
+  const Tensor twice = 3.0;
+  const Tensor unwanted = 4.0;
+  Tape tape(persistent);
+  tape.watch(unwanted, single, twice);
+  const Tensor all = pack({twice, single, Tensor(7), unwanted, twice * twice, twice});
+  const auto [of_single, of_twice] = tape.gradient(all * linspace(1, 6, 6), single, twice);
+  CHECK_THAT(of_single, equals(2.0F));
+  CHECK_THAT(of_twice, equals(1.0 + (5 * 6) + 6));
+  CHECK_THAT(tape.gradient(pack({single, single * single}), single), equals(5.0F));
 }
 
 }  // namespace xtape::testing

@@ -38,6 +38,19 @@ class InPlaceSweep final : public ReverseSweep {
     }
   }
 
+  void add_elements(const Tensor& gradients) override {
+    if (gradients.dtype() != DType::float64) {
+      ReverseSweep::add_elements(gradients);
+      return;
+    }
+    const Array numbers = kernels::contiguous(peek(gradients));
+    for (std::size_t i = 0; i < static_cast<std::size_t>(numbers.size()); ++i) {
+      if (wants(i)) {
+        adjoints_.add_scalar(slot_of_input(i), numbers.data<double>()[i]);
+      }
+    }
+  }
+
   void deliver_numbers(const SweepRequest& request) const {
     for (std::size_t i = 0; i < request.numbers.size(); ++i) {
       request.numbers[i] = adjoints_.scalar(request.source_slots[i]);
@@ -104,9 +117,9 @@ class InPlaceSweep final : public ReverseSweep {
       const Entry& entry = storage_.entry(slot);
       Record* record = entry.record();
       if (!entry.is_described()) {
-        slot = plan_.floor() > 1 || marks_scalars_ ? cross_scalars<Cells::any>(slot)
-               : storage_.has_arrays()             ? cross_scalars<Cells::mixed>(slot)
-                                                   : cross_scalars<Cells::flat>(slot);
+        slot = plan_.size() > kCachedCells && slot >= TapeStorage::kChunkEntries
+                   ? cross_scalars<true>(slot)
+                   : cross_scalars<false>(slot);
       } else if (record == nullptr) {
         --slot;
       } else if (is_pointwise(record) && !thread_state.is_observed()) {
@@ -125,13 +138,32 @@ class InPlaceSweep final : public ReverseSweep {
     any,    ///< Slots under the plan's floor have no cells, and those reached may need marks.
   };
 
-  /// Crosses flat and element entries, as far as the start of their chunk.
-  template <Cells Kind>
+  /// So many adjoints fit in the second-level cache.
+  static constexpr std::size_t kCachedCells = std::size_t{1} << 17U;
+
+  template <bool LooksAhead>
+  Slot cross_scalars(Slot top) {
+    return plan_.floor() > 1 || marks_scalars_ ? cross_scalars<Cells::any, LooksAhead>(top)
+           : storage_.has_arrays()             ? cross_scalars<Cells::mixed, LooksAhead>(top)
+                                               : cross_scalars<Cells::flat, LooksAhead>(top);
+  }
+
+  /// Asks the cache for an address, which need not be valid.
+  static void fetch(const void* base, std::ptrdiff_t bytes) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes));
+  }
+
+  /// Crosses flat and element entries, as far as the start of their chunk. If it `LooksAhead`, it
+  /// meanwhile fetches the cells that the chunk below will need.
+  template <Cells Kind, bool LooksAhead>
   [[gnu::noinline]] Slot cross_scalars(Slot top) {
-    constexpr std::size_t kBytesToFetchAhead = 4096;
+    constexpr std::ptrdiff_t kBytesToFetchAhead = 4096;
     const std::size_t below = Kind == Cells::any ? plan_.floor() - 1 : 0;
     const std::size_t stop = std::max(plan_.floor(), top - (top % TapeStorage::kChunkEntries)) - 1;
     const Entry* past = &storage_.entry(top) + 1;
+    const Entry* ahead = LooksAhead ? &storage_.entry(top - TapeStorage::kChunkEntries) + 1 : past;
     Adjoints::Cell* const cells = adjoints_.cells();
     const bool marks = Kind == Cells::any && marks_scalars_;
     std::uint8_t* const reached = adjoints_.terms();
@@ -141,7 +173,15 @@ class InPlaceSweep final : public ReverseSweep {
     double next = cells[slot - below].scalar;
     for (; slot != stop; --slot) {
       const Entry& entry = *--past;
-      __builtin_prefetch(reinterpret_cast<const char*>(past) - kBytesToFetchAhead);
+      fetch(--ahead, -kBytesToFetchAhead);
+      if constexpr (LooksAhead) {
+        // In a simulation, operands lie a whole step back, where the processor would not guess.
+        // Each half of a head is its cell's distance in bytes, but for the bits of the rule.
+        static_assert(sizeof(Adjoints::Cell) == 1U << Entry::kRuleBits);
+        const auto skipped = static_cast<std::ptrdiff_t>(below * sizeof(Adjoints::Cell));
+        fetch(cells, ahead->head[0] - skipped);
+        fetch(cells, ahead->head[1] - skipped);
+      }
       const double g = std::exchange(next, cells[slot - 1 - below].scalar);
       const bool is_skipped = marks ? reached[slot - below] == 0 : kernels::rules::is_zero(g);
       if (Kind != Cells::flat && !entry.is_flat()) [[unlikely]] {
@@ -159,24 +199,37 @@ class InPlaceSweep final : public ReverseSweep {
       double first = g * entry.partials[0];
       double second = g * entry.partials[1];
       if (std::isunordered(first, second)) [[unlikely]] {
-        first = through_flat(entry, 0, g);
-        second = through_flat(entry, 1, g);
+        std::tie(first, second) = terms_with_care(entry, g);
       }
-      const auto add = [&](std::size_t operand, double term) {
+      const auto add = [&](std::size_t operand, double term, bool is_next) {
         if (Kind == Cells::any && operand <= below) {
           return;
         }
         double& sum = cells[operand - below].scalar;
-        sum = operand == slot - 1 ? next += term : sum + term;
+        sum = is_next ? next += term : sum + term;
         if (marks) {
           reached[operand - below] = 1;
         }
       };
-      const Slot second_slot = entry.second();
-      add(entry.first(), first);
-      add(second_slot, second);
+      // Each case has loads of its own, so that the processor can learn which follow a store.
+      const std::size_t a = entry.first();
+      const std::size_t b = entry.second();
+      if (b == slot - 1) {
+        add(a, first, a == b);
+        add(b, second, true);
+      } else if (a == slot - 1) {
+        add(a, first, true);
+        add(b, second, false);
+      } else {
+        add(a, first, false);
+        add(b, second, false);
+      }
     }
     return static_cast<Slot>(slot);
+  }
+
+  [[gnu::noinline]] static std::pair<double, double> terms_with_care(const Entry& entry, double g) {
+    return {through_flat(entry, 0, g), through_flat(entry, 1, g)};
   }
 
   [[gnu::noinline, gnu::flatten]] void add_element(Slot slot, Index offset, double g) {

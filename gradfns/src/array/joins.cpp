@@ -130,9 +130,13 @@ struct Join : Move {
   }
 
   void vjp(const Tensor& g, Sink& sink) const {
+    if (parts.drops_axis && shape.rank() == 1) {
+      sink.add_elements(g);
+      return;
+    }
     parts.each(shape, [&](std::size_t i, const Window& window) {
       if (sink.wants(i)) {
-        sink.add(i, window.shape.empty() ? g(i) : detail::read_window(g, window));
+        sink.add(i, detail::read_window(g, window));
       }
     });
   }

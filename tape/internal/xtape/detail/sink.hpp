@@ -30,6 +30,15 @@ class Sink {
 
   /// Adds a whole gradient, summed over the axes along which the input was broadcast.
   virtual void add(std::size_t input, Tensor gradient) = 0;
+  /// For an op whose inputs are all scalars: adds each element of a vector to the input in its
+  /// place.
+  virtual void add_elements(const Tensor& gradients) {
+    for (Index i = 0; i < gradients.size(); ++i) {
+      if (const auto input = static_cast<std::size_t>(i); wants(input)) {
+        add(input, gradients(i));
+      }
+    }
+  }
   /// Adds the gradient of one window of the input.
   virtual void add_slice(std::size_t input, const kernels::Window& window, Tensor gradient) = 0;
   /// Adds the gradient of some rows of the input.
