@@ -133,4 +133,24 @@ TEST_CASE("a checkpointed loop on Reals has a plain loop's gradient, from near a
   CHECK_THAT(grad(run(true))(k), IsClose(grad(run(false))(k)));
 }
 
+TEST_CASE("a checkpointed loop takes longer stretches if it captures many Reals") {
+  // Each step's tape has 10 MB, and so would make a stretch of its own.
+  const auto stretches = [](std::size_t captures) {
+    std::vector<Real> k(captures, 1e-6);
+    Tape tape;
+    tape.watch(k);
+    const Tensor end = checkpointed_loop(5, Real(0), [&k](Real x) {
+      for (std::size_t i = 0; i < 400'000; ++i) {
+        x += k[i % k.size()];
+      }
+      return x;
+    });
+    const std::size_t records = tape.stats().records;
+    CHECK(tape.gradient(end, k).back() == 2e6 / static_cast<double>(captures));
+    return records;
+  };
+  CHECK(stretches(10) == 5);
+  CHECK(stretches(10'000) == 3);
+}
+
 }  // namespace xtape::testing

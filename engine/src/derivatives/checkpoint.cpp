@@ -159,10 +159,16 @@ struct Checkpoint : Attached {
 /// a pattern.
 bool can_drop_ops() { return mode().orders == 1 && !thread_state.recording->needs_every_op; }
 
-/// Sets `dropped_bytes` to the size of the function's own tape.
-std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs,
-                                      std::size_t& dropped_bytes) {
+/// What one checkpoint has cost.
+struct Cost {
+  std::size_t kept_bytes = 0;     ///< On the caller's tape.
+  std::size_t dropped_bytes = 0;  ///< On its own.
+  std::size_t captures = 0;
+};
+
+std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs, Cost& cost) {
   TapeStorage* storage = thread_state.recording;
+  const std::size_t bytes_before = storage->bytes();
   std::vector<Tensor> all(inputs.begin(), inputs.end());
   std::vector<Slot> slots(all.size());
   std::ranges::transform(all, slots.begin(), [&](const Tensor& x) { return slot_of(storage, x); });
@@ -178,7 +184,8 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs,
     all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
     has_collective = run.captures.has_collective();
     dropped = own.take_id_ranges();
-    dropped_bytes = own.peak_bytes();
+    cost.dropped_bytes = own.peak_bytes();
+    cost.captures = run.captures.tensors().size();
   }
   const Slot first_output = storage->size();
   Checkpoint checkpoint;
@@ -189,16 +196,22 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs,
   storage->adopt(std::move(dropped), storage->last_record(first_output));
   storage->calls_again = true;
   escapes.refuse_dependent(outputs);
+  cost.kept_bytes = storage->bytes() - bytes_before;
   return outputs;
 }
 
-/// How many steps to run in one checkpoint. n / L states and the tape of L steps are least for
-/// L = √(n state / step), but a tape that fits in the cache costs nothing to speak of.
-Index best_length(Index steps, double state_bytes, double step_bytes) {
-  constexpr double kCachedBytes = 16e6;
+/// How many of `steps` to run in one checkpoint, after one of `length` steps has had this cost.
+/// n / L states and the tape of L steps are least for L = √(n state / step). But a tape that fits
+/// in the cache costs nothing to speak of; and each stretch imports its captures afresh, which
+/// takes as long as a dozen entries for each, so it should have far more entries than that.
+Index best_length(Index steps, Index length, const Cost& cost) {
+  constexpr std::size_t kCachedBytes = 16'000'000;
+  constexpr std::size_t kBytesForEachCapture = 256 * sizeof(Entry);
   const auto count = static_cast<double>(steps);
-  const double best =
-      std::max(std::sqrt(count * state_bytes / step_bytes), kCachedBytes / step_bytes);
+  const double step_bytes = static_cast<double>(cost.dropped_bytes) / static_cast<double>(length);
+  const std::size_t least_bytes = std::max(kCachedBytes, cost.captures * kBytesForEachCapture);
+  const double best = std::max(std::sqrt(count * static_cast<double>(cost.kept_bytes) / step_bytes),
+                               static_cast<double>(least_bytes) / step_bytes);
   return static_cast<Index>(std::clamp(best, 1.0, std::ceil(std::sqrt(count))));
 }
 
@@ -213,7 +226,7 @@ std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
         thread_state.innermost_tracer->checkpoint(f, inputs);
     return outputs ? *std::move(outputs) : f(inputs);
   }
-  std::size_t unused = 0;
+  Cost unused;
   return record_checkpoint(std::move(f), inputs, unused);
 }
 
@@ -241,11 +254,9 @@ std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state
       state = run_checkpoint(stretch, state);
       continue;
     }
-    const std::size_t before = thread_state.recording->bytes();
-    std::size_t dropped = 0;
-    state = record_checkpoint(stretch, state, dropped);
-    length = best_length(steps, static_cast<double>(thread_state.recording->bytes() - before),
-                         static_cast<double>(dropped) / static_cast<double>(last - first));
+    Cost cost;
+    state = record_checkpoint(stretch, state, cost);
+    length = best_length(steps, last - first, cost);
   }
   return state;
 }
