@@ -1,3 +1,6 @@
+#include <iostream>
+#include <sstream>
+
 #include "../support/testing.hpp"
 
 namespace xtape::testing {
@@ -89,6 +92,18 @@ TEST_CASE("the solvers say why they stopped") {
   CHECK(minimize(lying, 1.0).reason == Stop::no_progress);
   CHECK(least_squares(lying, 1.0).reason == Stop::no_progress);
   CHECK_FALSE(minimize(identity, 1.0, {.max_iterations = 50}).converged);
+}
+
+TEST_CASE("progress is shown for the run itself, and not for those that check where it stops") {
+  // At this minimum the slope is steep on each side, which calls for runs from nearby.
+  const auto crease = [](const Tensor& x) { return 1 + sum(abs(square(x) - Tensor{2.0, 3.0})); };
+  std::ostringstream shown;
+  std::streambuf* const console = std::cerr.rdbuf(shown.rdbuf());
+  const Solution found = minimize(crease, {0.3, -1.0}, {.show_progress = true});
+  std::cerr.rdbuf(console);
+  const std::string last = std::format("converged after {} iterations", found.iterations);
+  CHECK(shown.str().find(last) != std::string::npos);
+  CHECK(shown.str().find(" after ") == shown.str().rfind(" after "));
 }
 
 TEST_CASE("converged means that each component has converged, whatever its units") {
