@@ -44,7 +44,8 @@ class InPlaceSweep final : public ReverseSweep {
       return;
     }
     const Array numbers = kernels::contiguous(peek(gradients));
-    for (std::size_t i = 0; i < static_cast<std::size_t>(numbers.size()); ++i) {
+    const auto count = static_cast<std::size_t>(numbers.size());
+    for (std::size_t i = 0; i < count; ++i) {
       if (wants(i)) {
         adjoints_.add_scalar(slot_of_input(i), numbers.data<double>()[i]);
       }
@@ -150,9 +151,9 @@ class InPlaceSweep final : public ReverseSweep {
 
   /// Asks the cache for an address, which need not be valid.
   static void fetch(const void* base, std::ptrdiff_t bytes) {
+    const std::intptr_t address = reinterpret_cast<std::intptr_t>(base) + bytes;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes));
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
   }
 
   /// Crosses flat and element entries, as far as the start of their chunk. If it `LooksAhead`, it
