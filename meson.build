@@ -59,15 +59,9 @@ if not is_static
   library_args += '-ftls-model=initial-exec'
 endif
 
-# A first build takes less time without GCC's garbage collection, and without optimisations that
-# show in no benchmark.
+# A first build takes less time without GCC's garbage collection, and its search for equal functions.
 if cpp.get_id() == 'gcc'
-  library_args += [
-    '--param=ggc-min-heapsize=1048576',
-    '-fno-gcse',
-    '-fno-ipa-icf',
-    '-fno-schedule-insns2',
-  ]
+  library_args += ['--param=ggc-min-heapsize=1048576', '-fno-ipa-icf']
 endif
 
 layer = {'cpp_args': library_args, 'build_by_default': false}
