@@ -69,7 +69,7 @@ detail::TapeStorage& Tape::storage(const char* caller) const {
   return *scope_.storage();
 }
 
-void Tape::watch_all(std::span<const Tensor> tensors) {
+[[gnu::flatten]] void Tape::watch_all(std::span<const Tensor> tensors) {
   detail::TapeStorage& tape = storage("watch");
   const kernels::OpName name("watch");
   for (const Tensor& x : tensors) {
