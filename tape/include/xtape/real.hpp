@@ -96,7 +96,7 @@ XTAPE_INLINE bool is_tie(double a, Tag a_id, double b, Tag b_id) {
 template <class F>
 XTAPE_INLINE constexpr void report_comparison(F comparison, const RealParts& a,
                                               const RealParts& b) {
-  if (!std::is_constant_evaluated() && (!__builtin_constant_p(a.id | b.id) || (a.id | b.id) != 0) &&
+  if (!std::is_constant_evaluated() && (a.id | b.id) != 0 &&
       (tracer_count.load(std::memory_order_relaxed) != 0 || may_tie(a.value, a.id, b.value, b.id)))
       [[unlikely]] {
     if (may_be_traced(a.id | b.id) || is_tie(a.value, a.id, b.value, b.id)) {
