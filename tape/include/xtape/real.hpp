@@ -140,6 +140,10 @@ inline bool is_moderate(double factor) {
                                                                       << kExponentShift;
 }
 
+/// Says how often a condition holds. `[[unlikely]]` would make the other way cold, and so slow.
+#define XTAPE_AT_TIMES(share, condition) \
+  (__builtin_expect_with_probability(condition, 1, share) != 0)
+
 /// The offset of an id on a tape, or that of the slot which the tape has imported it into. It is
 /// `kTapeSpan` or more for any other value.
 XTAPE_INLINE Tag offset_if_imported(const TapeEnd& end, Tag id) {
@@ -170,12 +174,12 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
   constexpr bool kKeepsSize = rules::kRow<R> == rules::kRow<rules::kAdd> ||
                               rules::kRow<R> == rules::kRow<rules::kSub> ||
                               rules::kRow<R> == rules::kRow<rules::kNeg>;
-  if (b.id == 0) {
+  if (XTAPE_AT_TIMES(0.2, b.id == 0)) {
     if (const double factor = term(a, kFirst);
         offset_on(end, a.id) < kTapeSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
       return {y, factor, a.id | RealParts::kShared};
     }
-  } else if (a.id == 0) {
+  } else if (XTAPE_AT_TIMES(0.2, a.id == 0)) {
     if (const double factor = term(b, kSecond);
         offset_on(end, b.id) < kTapeSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
       return {y, factor, b.id | RealParts::kShared};
@@ -183,14 +187,14 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
   } else {
     Tag a_offset = a.id - end.base;
     Tag b_offset = b.id - end.base;
-    if ((a_offset | b_offset) >= kTapeSpan) [[unlikely]] {
+    if (XTAPE_AT_TIMES(0.3, (a_offset | b_offset) >= kTapeSpan)) {
       a_offset = offset_if_imported(end, a.id);
       b_offset = offset_if_imported(end, b.id);
     }
     if ((a_offset | b_offset) < kTapeSpan) [[likely]] {
       const double first = term(a, kFirst);
       const double second = term(b, kSecond);
-      if ((a_offset ^ b_offset) < kIdStep) {
+      if (XTAPE_AT_TIMES(0.2, (a_offset ^ b_offset) < kIdStep)) {
         if (is_moderate(first + second)) [[likely]] {
           return {y, first + second, a.id | RealParts::kShared};
         }
@@ -206,12 +210,13 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
 template <const auto& R>
 XTAPE_INLINE constexpr RealParts apply_real(const RealParts& a, const RealParts& b = {}) {
   const double y = kernels::rules::scalar_value<R>(a.value, b.value);
-  // The short way gains most from being straight; but a stronger hint would make the other cold.
-  if (__builtin_expect_with_probability((a.id | b.id) == 0, 1, 0.6) != 0) {
+  if (XTAPE_AT_TIMES(0.6, (a.id | b.id) == 0)) {
     return {.value = y};
   }
   return apply_tracked<R>(a, b, y);
 }
+
+#undef XTAPE_AT_TIMES
 
 template <class T>
 concept Arithmetic =
