@@ -37,6 +37,7 @@ programs = {
     'engine/checker.cpp',
     'engine/checkpoint.cpp',
     'engine/derivatives.cpp',
+    'engine/dry_runs.cpp',
     'engine/false_verdicts.cpp',
     'engine/meetings.cpp',
     'engine/mutations.cpp',

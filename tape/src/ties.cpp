@@ -98,6 +98,8 @@ std::vector<std::string> Ties::describe() const {
   return lines;
 }
 
+TieWatch::TieWatch() { end_dry_run(); }
+
 void note_comparison(const Compared& a, const Compared& b, const void* caller) {
   const bool is_itself =
       (a.id | RealParts::kShared) == (b.id | RealParts::kShared) && a.factor == b.factor;

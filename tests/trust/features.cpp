@@ -57,6 +57,18 @@ Tensor by_reals(const Tensor& y) {
   return reshape(elements, y.shape());
 }
 
+/// The later stretches of the loop run dry.
+Tensor by_dry_runs(const Tensor& y) {
+  const std::vector<Real> whole = reals(y);
+  const auto step = [whole](std::vector<Real> total, Index i) {
+    for (std::size_t k = 0; k < total.size(); ++k) {
+      total[k] += whole[k] / (i == 0 ? 2 : 4);
+    }
+    return total;
+  };
+  return reshape(checkpointed_loop(3, std::vector<Real>(whole.size()), step), y.shape());
+}
+
 Tensor by_inner_tapes(const Tensor& y) {
   Tensor unrecorded;
   {
@@ -150,6 +162,7 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"root", by_root},
       {"writes", by_writes},
       {"Real", by_reals},
+      {"dry runs", by_dry_runs},
       {"inner tapes", by_inner_tapes},
       {"jvp", by_forward_sweep},
       {"compile", by_compiled_code},

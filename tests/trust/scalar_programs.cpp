@@ -1,7 +1,7 @@
 // scalar_programs COUNT [SEED]: runs random scalar programs as double, Real and Tensor. The values
-// must agree to the bit, and the gradients to rounding, in each direction and in nested tapes.
-// Longer ones, on awkward numbers too, must agree with their machine code, with the interpreter and
-// with their SIMD lanes; and some with their C source.
+// must agree to the bit, and the gradients to rounding, in each direction, in checkpoints and in
+// nested tapes. Longer ones, on awkward numbers too, must agree with their machine code, with the
+// interpreter and with their SIMD lanes; and some with their C source.
 
 #include <cstdlib>
 #include <iostream>
@@ -63,6 +63,20 @@ T run(const std::vector<Step>& steps, std::vector<T> values) {
   return values.back() + values[values.size() / 2];
 }
 
+/// As the step of a loop, with checkpoints and without.
+bool loops_agree(const std::vector<Step>& steps, const std::vector<double>& x) {
+  std::vector<Real> p(x.begin(), x.end());
+  xtape::Tape tape(xtape::persistent);
+  tape.watch(p);
+  const auto step = [&](const Real& y) { return tanh(run<Real>(steps, {p[0], y, p[1]})); };
+  const Real plain = step(step(step(p[2])));
+  const Real saved = xtape::checkpointed_loop(3, p[2], step);
+  const Tensor expected = tape.gradient(plain, p);
+  const Tensor error = Tensor(tape.gradient(saved, p)) - expected;
+  return saved.value() == plain.value() &&
+         max(abs(error)).item() <= 1e-11 * (1 + max(abs(expected)).item());
+}
+
 bool agrees(std::uint64_t seed) {
   std::mt19937_64 engine(seed);
   const auto number = [&] { return static_cast<double>(engine() >> 11U) * 0x1p-51 - 2; };
@@ -80,6 +94,9 @@ bool agrees(std::uint64_t seed) {
   const double rounding = 1e-11 * (1 + max(abs(gradient)).item());
   const auto is_small = [=](const Tensor& error) { return max(abs(error)).item() <= rounding; };
   const Tensor forward = xtape::jvp(on_reals, x, xtape::ones({3}));
+  if (!loops_agree(steps, x)) {
+    return false;
+  }
   const xtape::Tape outer;
   return value.item() == run(steps, x) && real_value.item() == value.item() &&
          is_small(real_gradient - gradient) && is_small(forward - sum(gradient)) &&

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <xtape/checkpoint.hpp>
 #include <xtape/closeness.hpp>
 #include <xtape/detail/captures.hpp>
@@ -14,6 +15,7 @@
 
 // A checkpoint runs its function on a tape of its own, which shows what it captures, and then drops
 // that tape. The caller's tape gets one record, whose rules run the function again and sweep it.
+// Since the first tape is never swept, it is mostly a dry one.
 namespace xtape::detail {
 namespace {
 
@@ -23,9 +25,11 @@ using kernels::fail;
 /// whatever tracked values the function captures.
 class Run {
  public:
-  Run(const ListFunction& f, std::span<const Tensor> given, std::span<const Slot> slots)
+  Run(const ListFunction& f, std::span<const Tensor> given, std::span<const Slot> slots,
+      bool may_be_dry = false)
       : arguments(given.size()) {
     linear.storage().captures = &captures;
+    linear.storage().dry.is_allowed = may_be_dry;
     for (std::size_t i = 0; i < given.size(); ++i) {
       arguments[i] = detached(given[i]);
       if (slots[i] != 0) {
@@ -159,10 +163,24 @@ struct Checkpoint : Attached {
 /// a pattern.
 bool can_drop_ops() { return mode().orders == 1 && !thread_state.recording->needs_every_op; }
 
+/// A dry run that turns out to need slopes is repeated. So the first checkpoint on a tape is never
+/// dry, nor is any once one has needed them.
+bool may_run_dry(const TapeStorage& storage) {
+  return storage.calls_again && !storage.has_steered && storage.collectives().empty() &&
+         thread_state.tie_watch == nullptr;
+}
+
+/// Whether a run had slopes missing that would have changed its results. A function that has
+/// communicated cannot run again on this process alone; the sweep will find the difference.
+bool must_repeat(Run& run) {
+  const TapeStorage& own = run.linear.storage();
+  return own.has_steered && own.dry.op_count() > 0 && !run.captures.has_collective();
+}
+
 /// What one checkpoint has cost.
 struct Cost {
   std::size_t kept_bytes = 0;     ///< On the caller's tape.
-  std::size_t dropped_bytes = 0;  ///< On its own.
+  std::size_t dropped_bytes = 0;  ///< On its own, when that is not dry.
   std::size_t captures = 0;
 };
 
@@ -177,15 +195,19 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs, 
   Escapes escapes;
   bool has_collective = false;
   {
-    Run run(f, inputs, slots);
-    TapeStorage& own = run.linear.storage();
-    outputs = std::move(run.outputs);
+    std::optional<Run> run(std::in_place, f, inputs, slots, may_run_dry(*storage));
+    if (must_repeat(*run)) {
+      dropped = run->linear.storage().take_id_ranges();
+      run.emplace(f, inputs, slots);
+    }
+    TapeStorage& own = run->linear.storage();
+    outputs = std::move(run->outputs);
     escapes = Escapes(own, outputs);
-    all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
-    has_collective = run.captures.has_collective();
-    dropped = own.take_id_ranges();
-    cost.dropped_bytes = own.peak_bytes();
-    cost.captures = run.captures.tensors().size();
+    all.insert(all.end(), run->captures.tensors().begin(), run->captures.tensors().end());
+    has_collective = run->captures.has_collective();
+    dropped.merge(own.take_id_ranges());
+    cost.dropped_bytes = own.peak_bytes() + (own.dry.op_count() * sizeof(Entry));
+    cost.captures = run->captures.tensors().size();
   }
   const Slot first_output = storage->size();
   Checkpoint checkpoint;

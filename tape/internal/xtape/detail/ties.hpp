@@ -34,7 +34,7 @@ class Ties {
 /// holds only where the same comparisons are ties.
 class TieWatch {
  public:
-  TieWatch() = default;
+  TieWatch();
   TieWatch(const TieWatch&) = delete;
   TieWatch& operator=(const TieWatch&) = delete;
   ~TieWatch() = default;
