@@ -140,15 +140,15 @@ TEST_CASE("a value that escapes from a dry run, or into one, refuses a gradient"
       checkpoint(step, k));
   CHECK_REFUSED(TapeError, "a value has left its function", tape.gradient(escaped * k, k));
 
-  const auto [used, unused] = checkpoint(
+  const std::pair<Real, Real> results = checkpoint(
       [&](const Real& x) {
         const Real y = step(x);
         return std::pair(step(y * escaped), step(y));
       },
       second);
-  CHECK_REFUSED(TapeError, "left an earlier one", tape.gradient(used, k));
+  CHECK_REFUSED(TapeError, "left an earlier one", tape.gradient(results.first, k));
   const Real plain = step(step(k));
-  CHECK_THAT(Tensor(tape.gradient(unused, k)),
+  CHECK_THAT(Tensor(tape.gradient(results.second, k)),
              IsClose(tape.gradient(step(step(plain * plain)), k)));
 }
 
