@@ -97,6 +97,8 @@ Slot slot_of_escaped(TapeStorage& storage, const Tensor& x) {
 
 }  // namespace
 
+constinit bool has_collective_ops = false;
+
 TapeStorage::TapeStorage() {
   grow();
   try {

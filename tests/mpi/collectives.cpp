@@ -99,6 +99,24 @@ TEST_CASE("ranks that prune differently still take part") {
   }
 }
 
+TEST_CASE("a later checkpoint may be the first to solve an ODE and to communicate") {
+  const auto f = [](bool has_checkpoints) {
+    return [=](const Real& k) {
+      const auto moved = [k](const Real& x) { return sin(x * k) * x; };
+      const auto solved = [=](const Real& x) {
+        const Real start = moved(x);
+        const Real rate = exp(start * k);
+        const auto slope = [&](double /*t*/, const std::vector<Real>& y) {
+          return std::vector{-rate * start * y[0]};
+        };
+        return mpi::all_reduce(solve_ode(slope, {1.0}, {0.0, 1.0}, {.rtol = 1e-9})(1, 0));
+      };
+      return has_checkpoints ? checkpoint(solved, checkpoint(moved, k)) : solved(moved(k));
+    };
+  };
+  CHECK_THAT(grad(f(true))(1.2), IsClose(grad(f(false))(1.2), {.relative = 1e-7}));
+}
+
 TEST_CASE("a user's own communicator keeps its ranks apart") {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, mpi::rank() % 2, 0, &half);

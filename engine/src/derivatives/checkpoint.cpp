@@ -164,18 +164,14 @@ struct Checkpoint : Attached {
 bool can_drop_ops() { return mode().orders == 1 && !thread_state.recording->needs_every_op; }
 
 /// A dry run that turns out to need slopes is repeated. So the first checkpoint on a tape is never
-/// dry, nor is any once one has needed them.
+/// dry, nor is any once one has needed them, or where other processes would have to repeat it too.
 bool may_run_dry(const TapeStorage& storage) {
-  return storage.calls_again && !storage.has_steered && storage.collectives().empty() &&
+  return storage.calls_again && !storage.has_steered && !has_collective_ops &&
          thread_state.tie_watch == nullptr;
 }
 
-/// Whether a run had slopes missing that would have changed its results. A function that has
-/// communicated cannot run again on this process alone; the sweep will find the difference.
-bool must_repeat(Run& run) {
-  const TapeStorage& own = run.linear.storage();
-  return own.has_steered && own.dry.op_count() > 0 && !run.captures.has_collective();
-}
+/// Whether a run had slopes missing that would have changed its results.
+bool must_repeat(const TapeStorage& own) { return own.has_steered && own.dry.op_count() > 0; }
 
 /// What one checkpoint has cost.
 struct Cost {
@@ -196,7 +192,7 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs, 
   bool has_collective = false;
   {
     std::optional<Run> run(std::in_place, f, inputs, slots, may_run_dry(*storage));
-    if (must_repeat(*run)) {
+    if (must_repeat(run->linear.storage())) {
       dropped = run->linear.storage().take_id_ranges();
       run.emplace(f, inputs, slots);
     }
