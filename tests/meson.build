@@ -37,10 +37,11 @@ programs = {
     'engine/checker.cpp',
     'engine/checkpoint.cpp',
     'engine/derivatives.cpp',
-    'engine/dry_runs.cpp',
+    
     'engine/false_verdicts.cpp',
     'engine/meetings.cpp',
     'engine/mutations.cpp',
+    'engine/real_checkpoints.cpp',
     'engine/sweep.cpp',
     'engine/tools.cpp',
     'gradfns/edge_cases.cpp',

@@ -31,7 +31,6 @@ XTAPE_OP(kAllGather, "mpi::all_gather", SweepPolicy::collective);
 XTAPE_OP(kScatter, "mpi::scatter", SweepPolicy::collective);
 XTAPE_OP(kReduceScatter, "mpi::reduce_scatter", SweepPolicy::collective);
 XTAPE_OP(kSendRecv, "mpi::send_recv", SweepPolicy::collective);
-[[maybe_unused]] const bool kIsAnnounced = xtape::detail::has_collective_ops = true;
 
 constexpr int kTag = 32767;
 

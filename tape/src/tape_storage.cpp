@@ -56,7 +56,7 @@ Slot slot_of_escaped(TapeStorage& storage, const Tensor& x) {
   if (storage.captures == nullptr || thread_state.is_tracing() || find_tape(knows_it) == nullptr) {
     return 0;
   }
-  end_dry_run();
+
   return storage.captures->escaped.emplace_back(storage.slot_of(storage.append_leaf(x)), x).first;
 }
 
@@ -96,8 +96,6 @@ Slot slot_of_escaped(TapeStorage& storage, const Tensor& x) {
 }
 
 }  // namespace
-
-constinit bool has_collective_ops = false;
 
 TapeStorage::TapeStorage() {
   grow();
@@ -221,14 +219,6 @@ Slot TapeStorage::import(const Tensor& x) {
 
 [[gnu::noinline]] const TapeStorage* holder_of(Tag id) {
   return find_tape([id](const TapeStorage& storage) { return storage.holds(id); });
-}
-
-void note_steering() {
-  end_dry_run();
-  find_tape([](const TapeStorage& storage) {
-    storage.has_steered.store(true, std::memory_order_relaxed);
-    return false;
-  });
 }
 
 [[gnu::noinline, gnu::flatten]] Slot slot_of_foreign(TapeStorage* storage, const Tensor& x) {

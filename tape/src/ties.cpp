@@ -98,7 +98,7 @@ std::vector<std::string> Ties::describe() const {
   return lines;
 }
 
-TieWatch::TieWatch() { end_dry_run(); }
+TieWatch::TieWatch() = default;
 
 void note_comparison(const Compared& a, const Compared& b, const void* caller) {
   const bool is_itself =

@@ -57,8 +57,7 @@ Tensor by_reals(const Tensor& y) {
   return reshape(elements, y.shape());
 }
 
-/// The later stretches of the loop run dry.
-Tensor by_dry_runs(const Tensor& y) {
+Tensor by_loop_of_reals(const Tensor& y) {
   const std::vector<Real> whole = reals(y);
   const auto step = [whole](std::vector<Real> total, Index i) {
     for (std::size_t k = 0; k < total.size(); ++k) {
@@ -162,7 +161,7 @@ Tensors run_in_feature(Random& random, const StepFunction& step, const Tensors& 
       {"root", by_root},
       {"writes", by_writes},
       {"Real", by_reals},
-      {"dry runs", by_dry_runs},
+      {"loop of Reals", by_loop_of_reals},
       {"inner tapes", by_inner_tapes},
       {"jvp", by_forward_sweep},
       {"compile", by_compiled_code},

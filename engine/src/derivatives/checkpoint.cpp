@@ -15,7 +15,6 @@
 
 // A checkpoint runs its function on a tape of its own, which shows what it captures, and then drops
 // that tape. The caller's tape gets one record, whose rules run the function again and sweep it.
-// Since the first tape is never swept, it is mostly a dry one.
 namespace xtape::detail {
 namespace {
 
@@ -25,11 +24,9 @@ using kernels::fail;
 /// whatever tracked values the function captures.
 class Run {
  public:
-  Run(const ListFunction& f, std::span<const Tensor> given, std::span<const Slot> slots,
-      bool may_be_dry = false)
+  Run(const ListFunction& f, std::span<const Tensor> given, std::span<const Slot> slots)
       : arguments(given.size()) {
     linear.storage().captures = &captures;
-    linear.storage().dry.is_allowed = may_be_dry;
     for (std::size_t i = 0; i < given.size(); ++i) {
       arguments[i] = detached(given[i]);
       if (slots[i] != 0) {
@@ -163,20 +160,10 @@ struct Checkpoint : Attached {
 /// a pattern.
 bool can_drop_ops() { return mode().orders == 1 && !thread_state.recording->needs_every_op; }
 
-/// A dry run that turns out to need slopes is repeated. So the first checkpoint on a tape is never
-/// dry, nor is any once one has needed them, or where other processes would have to repeat it too.
-bool may_run_dry(const TapeStorage& storage) {
-  return storage.calls_again && !storage.has_steered && !has_collective_ops &&
-         thread_state.tie_watch == nullptr;
-}
-
-/// Whether a run had slopes missing that would have changed its results.
-bool must_repeat(const TapeStorage& own) { return own.has_steered && own.dry.op_count() > 0; }
-
 /// What one checkpoint has cost.
 struct Cost {
   std::size_t kept_bytes = 0;     ///< On the caller's tape.
-  std::size_t dropped_bytes = 0;  ///< On its own, when that is not dry.
+  std::size_t dropped_bytes = 0;  ///< On its own tape.
   std::size_t captures = 0;
 };
 
@@ -191,19 +178,15 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs, 
   Escapes escapes;
   bool has_collective = false;
   {
-    std::optional<Run> run(std::in_place, f, inputs, slots, may_run_dry(*storage));
-    if (must_repeat(run->linear.storage())) {
-      dropped = run->linear.storage().take_id_ranges();
-      run.emplace(f, inputs, slots);
-    }
-    TapeStorage& own = run->linear.storage();
-    outputs = std::move(run->outputs);
+    Run run(f, inputs, slots);
+    TapeStorage& own = run.linear.storage();
+    outputs = std::move(run.outputs);
     escapes = Escapes(own, outputs);
-    all.insert(all.end(), run->captures.tensors().begin(), run->captures.tensors().end());
-    has_collective = run->captures.has_collective();
-    dropped.merge(own.take_id_ranges());
-    cost.dropped_bytes = own.peak_bytes() + (own.dry.op_count() * sizeof(Entry));
-    cost.captures = run->captures.tensors().size();
+    all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
+    has_collective = run.captures.has_collective();
+    dropped = own.take_id_ranges();
+    cost.dropped_bytes = own.peak_bytes();
+    cost.captures = run.captures.tensors().size();
   }
   const Slot first_output = storage->size();
   Checkpoint checkpoint;

@@ -139,7 +139,6 @@ void TangentProbe::Level::forget_before(Slot slot) {
 }
 
 TangentProbe::TangentProbe(const Tensor& pinned, const Tensor& tangent) {
-  note_steering();
   const bool is_pinned =
       pinned.shape() == tangent.shape() && storage_.holds(handle_of(pinned).id());
   for (int order = 1; order <= storage_.depth; ++order) {

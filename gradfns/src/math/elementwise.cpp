@@ -197,11 +197,7 @@ Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b)
   const Tensor y = thread_state.is_followed
                        ? apply_scalar_op(op, first, second)
                        : record_scalars({.row = op.row, .is_real_code = true}, first, second);
-  const Tag id = handle_of(y).id();
-  if (DryRun& dry = thread_state.flat->dry; dry.is_allowed && dry.id == 0 && id != 0) [[unlikely]] {
-    dry.id = id | RealParts::kShared;
-  }
-  return id;
+  return handle_of(y).id();
 }
 
 [[gnu::noinline]] Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b) {

@@ -161,12 +161,6 @@ XTAPE_INLINE Tag offset_on(const TapeEnd& end, Tag id) {
   return offset_if_imported(end, id);
 }
 
-/// Whether a dry tape has nothing to learn from the use of this id.
-XTAPE_INLINE bool is_known(const TapeEnd& end, Tag id) {
-  return is_literal(id) || XTAPE_AT_TIMES(0.7, id == end.dry.id) ||
-         XTAPE_AT_TIMES(0.8, offset_if_imported(end, id) < kTapeSpan) || id == 0;
-}
-
 template <const auto& R>
 XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, double y) {
   namespace rules = kernels::rules;
@@ -180,11 +174,7 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
   constexpr bool kKeepsSize = rules::kRow<R> == rules::kRow<rules::kAdd> ||
                               rules::kRow<R> == rules::kRow<rules::kSub> ||
                               rules::kRow<R> == rules::kRow<rules::kNeg>;
-  if (XTAPE_AT_TIMES(0.35, end.dry.id != 0)) {
-    if (is_known(end, a.id) && is_known(end, b.id)) [[likely]] {
-      return {y, end.dry.next_factor(rules::kRow<R>), end.dry.id};
-    }
-  } else if (XTAPE_AT_TIMES(0.2, b.id == 0)) {
+  if (XTAPE_AT_TIMES(0.2, b.id == 0)) {
     if (const double factor = term(a, kFirst);
         offset_on(end, a.id) < kTapeSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
       return {y, factor, a.id | RealParts::kShared};

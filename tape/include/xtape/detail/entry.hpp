@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <span>
 #include <utility>
-#include <xtape/detail/dry_run.hpp>
 #include <xtape/detail/handle.hpp>
 #include <xtape/kernels/rules.hpp>
 
@@ -131,7 +130,6 @@ struct TapeEnd {
   Tag base = 0;             ///< The id of slot 0, which is not 0 in an open tape.
   std::uint64_t count = 0;  ///< Of the slots.
   ImportIndex import_index{};
-  DryRun dry{};
 
   /// The slot of an id, if that is below `count`. The rotation puts a tag with kind bits far above,
   /// so one comparison recognises a float64 scalar of this tape.

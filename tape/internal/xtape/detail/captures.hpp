@@ -7,9 +7,6 @@
 
 namespace xtape::detail {
 
-/// Set as the program starts, if it is linked with ops that communicate with other processes.
-extern constinit bool has_collective_ops;
-
 /// The tensors of a paused tape that a user's function uses without having been passed them.
 class Captures {
  public:

@@ -178,8 +178,6 @@ class TapeStorage : public TapeEnd {
   /// Whether a sweep will call a user's function again, which may have captured values of this
   /// tape.
   bool calls_again = false;
-  /// Whether slopes have steered what was computed on it or within it, as they do an ODE's steps.
-  mutable std::atomic<bool> has_steered = false;
   kernels::PoolVector<ScalarCall> scalar_calls;  ///< In the order of their slots.
   /// The slots that an inner tape's `watch` has made for values that were tracked already.
   kernels::PoolVector<Slot> aliases;
@@ -226,18 +224,6 @@ class TapeStorage : public TapeEnd {
 
 /// The tape that holds an id, among those of this thread and those that are lent to it; or null.
 const TapeStorage* holder_of(Tag id);
-
-/// Makes the recording tape, if there is one, record in full from now on.
-inline void end_dry_run() {
-  if (thread_state.recording != nullptr) {
-    thread_state.recording->dry.is_allowed = false;
-    thread_state.recording->dry.id = 0;
-  }
-}
-
-/// Ends a dry run, and sets `has_steered` on the tapes of this thread and those that are lent to
-/// it.
-void note_steering();
 
 /// The slot of a tensor whose id `storage` does not hold. Throws if another thread's tape does.
 Slot slot_of_foreign(TapeStorage* storage, const Tensor& x);

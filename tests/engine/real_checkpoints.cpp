@@ -1,21 +1,16 @@
-#include <xtape/detail/tape_storage.hpp>
 
 #include "../support/testing.hpp"
 
 namespace xtape::testing {
 namespace {
 
-bool is_dry_now() { return detail::thread_state.flat->dry.id != 0; }
-
 /// Compares a checkpointed loop of nine steps with a plain one. `step(x, k, i)` gets a state that
-/// has been through a few ops. Returns how often the first run of a step was dry, and not.
+/// has been through a few ops.
 template <class Step>
-std::pair<int, int> check_loop_of(const Step& step, double tolerance = 1e-13) {
+void check_loop_of(const Step& step, double tolerance = 1e-13) {
   std::vector<Real> k{0.3, 0.7, 1.1, 0.2};
-  std::pair runs(0, 0);
   const auto whole_step = [&](const Real& x, Index i) -> Real {
     const Real moved = sin(x * k[0]) + (x * k[1]);
-    ++(is_dry_now() ? runs.first : runs.second);
     return step(moved, k, i);
   };
   const auto [plain, expected] = [&] {
@@ -27,15 +22,11 @@ std::pair<int, int> check_loop_of(const Step& step, double tolerance = 1e-13) {
     }
     return std::pair(x.value(), tape.gradient(x, k));
   }();
-  runs = {};
   Tape tape;
   tape.watch(k);
   const Real saved = checkpointed_loop(9, k[1], whole_step);
-  const std::pair first_runs = runs;
   CHECK_THAT(Tensor(saved), IsClose(plain, {.relative = tolerance}));
   CHECK_THAT(Tensor(tape.gradient(saved, k)), IsClose(expected, {.relative = tolerance}));
-  CHECK(runs.first == first_runs.first);
-  return first_runs;
 }
 
 Real decayed(const Real& start, const Real& rate) {
@@ -47,19 +38,17 @@ Real decayed(const Real& start, const Real& rate) {
 
 }  // namespace
 
-TEST_CASE("all checkpoints but the first run dry, and still find what they capture") {
+TEST_CASE("each checkpoint of a loop finds the Reals that it captures") {
   const auto step = [](Real x, const std::vector<Real>& k, Index i) {
-    const std::size_t before = detail::thread_state.recording->size();
     for (int n = 0; n < 100; ++n) {
       x = (x * k[0]) + cos(x);
     }
-    CHECK((detail::thread_state.recording->size() == before) == is_dry_now());
     return i == 5 ? x * (2 * k[2]) : i == 7 ? x + k[3] : x;
   };
-  CHECK(check_loop_of(step) == std::pair(8, 1));
+  check_loop_of(step);
 }
 
-TEST_CASE("a dry run's values go into tapes, arrays, checkpoints, threads and compiled code") {
+TEST_CASE("a checkpoint's Reals go into tapes, arrays, checkpoints, threads and compiled code") {
   const auto cube = compile([](const Real& x) { return x * x * x; });
   const std::vector<std::function<Real(const Real&, const Real&)>> ways{
       [](const Real& a, const Real& b) {
@@ -79,11 +68,11 @@ TEST_CASE("a dry run's values go into tapes, arrays, checkpoints, threads and co
     const auto step = [&](const Real& x, const std::vector<Real>& k, Index /*i*/) {
       return ways[n](x, cos(x * k[2]));
     };
-    CHECK(check_loop_of(step).first == 8);
+    check_loop_of(step);
   }
 }
 
-TEST_CASE("an ODE, whose steps depend on slopes, is never left with a dry run's") {
+TEST_CASE("a checkpoint may hold an ODE, whose steps depend on derivatives") {
   const std::vector<std::function<Real(const Real&, const Real&)>> ways{
       decayed,
       [](const Real& a, const Real& b) { return checkpoint([=] { return decayed(a, b); }); },
@@ -95,15 +84,14 @@ TEST_CASE("an ODE, whose steps depend on slopes, is never left with a dry run's"
       const auto step = [&](const Real& x, const std::vector<Real>& k, Index i) {
         return i >= first ? way(x, exp(x * k[2])) : x;
       };
-      return check_loop_of(step, 1e-7);
+      check_loop_of(step, 1e-7);
     };
-    CHECK(from_step(0) == std::pair(0, 9));
-    // Only the stretch that it surprises runs again.
-    CHECK(from_step(3) == std::pair(3, 9));
+    from_step(0);
+    from_step(3);
   }
 }
 
-TEST_CASE("a dry run tells ties from copies") {
+TEST_CASE("a checkpoint tells ties from copies") {
   const auto ties_of = [](const auto& compare) {
     Real k = 0.5;
     Tape tape;
@@ -112,7 +100,6 @@ TEST_CASE("a dry run tells ties from copies") {
       const Real y = x * k;
       const Real twice = y + y;
       const Real again = (y * k) / 0.25;
-      CHECK(is_dry_now() == (i == 1));
       return i == 1 && compare(twice, again) ? x : y;
     });
     return tape.ties().size();
@@ -123,18 +110,17 @@ TEST_CASE("a dry run tells ties from copies") {
   CHECK(ties_of([](const Real& a, const Real& b) { return a > b + 1; }) == 0);
 }
 
-TEST_CASE("a value that escapes from a dry run, or into one, refuses a gradient") {
+TEST_CASE("a value that escapes from a checkpoint, or into one, refuses a gradient") {
   Real k = 0.5;
   Tape tape(persistent);
   tape.watch(k);
   Real escaped;
+  bool is_first_run = true;
   const auto step = [&](const Real& x) { return sin(x * k) * k; };
   const Real second = checkpoint(
       [&](const Real& x) {
         const Real y = step(x);
-        if (is_dry_now()) {
-          escaped = y;
-        }
+        escaped = std::exchange(is_first_run, false) ? y : escaped;
         return y * y;
       },
       checkpoint(step, k));
