@@ -41,14 +41,32 @@ class ColumnMajor {
   }
   [[nodiscard]] Array result() const { return cast(swap_last_axes(storage_), dtype_); }
 
-  /// Leaves the lower triangle of (A + Aᴴ)/2.
+  /// Leaves the lower triangle of (A + Aᴴ)/2. Throws NumericsError unless A is that to rounding.
   void symmetrise() const {
     for (Index i = 0; i < count(); ++i) {
+      require_symmetric(i);
       for (Index j = 0; j < columns; ++j) {
         column(i, j)[j] = std::real(column(i, j)[j]);
         for (Index row = j + 1; row < rows; ++row) {
           column(i, j)[row] =
               (column(i, j)[row] / 2.0) + (conjugated(std::exchange(column(i, row)[j], 0)) / 2.0);
+        }
+      }
+    }
+  }
+
+  void require_symmetric(Index i) const {
+    const auto size = [](T x) { return std::max(std::abs(std::real(x)), std::abs(std::imag(x))); };
+    const std::span all((*this)[i], static_cast<std::size_t>(Index{rows} * rows));
+    const double allowed = allowed_asymmetry(dtype_) * size(std::ranges::max(all, {}, size));
+    for (Index j = 0; j < columns; ++j) {
+      for (Index row = j; row < rows; ++row) {
+        if (size(column(i, j)[row] - conjugated(column(i, row)[j])) > allowed) {
+          fail<NumericsError>(
+              "the matrix of shape ", storage_.shape(), " is not ",
+              is_complex(dtype_) ? "Hermitian" : "symmetric", ": element ", Dims{row, j}, " is ",
+              column(i, j)[row], ", but element ", Dims{j, row}, " is ", column(i, row)[j],
+              ". Fill both triangles; or for its symmetric part, pass (a + transpose(a)) / 2");
         }
       }
     }

@@ -20,7 +20,7 @@ std::optional<Array> try_small(Algebra algebra, const Array& a, const Array& b) 
   for (Index i = 0; i < count; ++i) {
     std::copy_n(matrices.data<double>() + (i * order * order), order * order, own.begin());
     double* results = y.data<double>() + (i * (y.size() / count));
-    if (SmallAlgebra(own.data(), order, results, columns).run(algebra) == 0) {
+    if (SmallAlgebra(own.data(), order, results, columns, a.dtype()).run(algebra) == 0) {
       return std::nullopt;
     }
   }

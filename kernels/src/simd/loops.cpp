@@ -174,12 +174,28 @@ template <class T, const auto& R, int Identity>
   *static_cast<T*>(out) = lanes[0];
 }
 
+template <class T>
+[[gnu::flatten]] bool contains(Index count, const void* input, double value) {
+  using P = Pack<T>;
+  const T* data = static_cast<const T*>(input);
+  if (count < P::kLanes) {
+    return count > 0 && xsimd::any(P::load_first(count, data, data[0]) == value);
+  }
+  auto found = P::load(data + count - P::kLanes) == value;
+#pragma GCC unroll 4
+  for (Index i = 0; i < count - P::kLanes; i += P::kLanes) {
+    found = found | (P::load(data + i) == value);
+  }
+  return xsimd::any(found);
+}
+
 template <class T, const auto&... Rules>
 constexpr RealLoops loops_for(rules::List<Rules...> /*table*/) {
   return {.rules = {RuleLoops{rule_loop<T, Rules>(),
                               {slope_loop<T, Rules, 0>(), slope_loop<T, Rules, 1>()}}...},
           .folds = {fold<T, rules::kAdd, 0>, fold<T, rules::kMul, 1>, fold<T, rules::kMaximum, -1>,
-                    fold<T, rules::kMinimum, -1>}};
+                    fold<T, rules::kMinimum, -1>},
+          .contains = contains<T>};
 }
 
 }  // namespace

@@ -122,6 +122,7 @@ struct Pack {
     }
   }
   friend Pack at_least(Pack a, Pack b) { return select(a >= b, Pack(1), Pack(0)); }
+  friend Pack share_if_larger(Pack a, Pack b) { return select(a == b, Pack(0.5), at_least(a, b)); }
   friend Pack abs(Pack x) { return xsimd::abs(x.lanes); }
   friend Pack sqrt(Pack x) { return xsimd::sqrt(x.lanes); }
 };

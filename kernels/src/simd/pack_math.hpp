@@ -184,25 +184,25 @@ Pack<T> unless_extreme(Pack<T> fast, Unary exact, Pack<T> x) {
   return where_trusted(is_normal || x == 0, fast, exact, x);
 }
 
-#define XTAPE_BY_SLEEF(name, ulps)                                             \
-  template <class T>                                                           \
-  [[gnu::noinline]] Pack<T> name(Pack<T> x) {                                  \
-    return unless_extreme(by_sleef(XTAPE_SLEEF(name, ulps), x), std::name, x); \
+#define XTAPE_BY_SLEEF(name, forms, ulps)                                \
+  template <class T>                                                     \
+  [[gnu::noinline]] Pack<T> name(Pack<T> x) {                            \
+    return unless_extreme(by_sleef(forms(name, ulps), x), std::name, x); \
   }
-XTAPE_BY_SLEEF(sin, u35)
-XTAPE_BY_SLEEF(cos, u35)
-XTAPE_BY_SLEEF(tan, u35)
-XTAPE_BY_SLEEF(asin, u35)
-XTAPE_BY_SLEEF(acos, u35)
-XTAPE_BY_SLEEF(sinh, u35)
-XTAPE_BY_SLEEF(cosh, u35)
-XTAPE_BY_SLEEF(asinh, u10)
-XTAPE_BY_SLEEF(acosh, u10)
-XTAPE_BY_SLEEF(atanh, u10)
-XTAPE_BY_SLEEF(log2, u35)
-XTAPE_BY_SLEEF(log10, u10)
-XTAPE_BY_SLEEF(erf, u10)
-XTAPE_BY_SLEEF(erfc, u15)
+XTAPE_BY_SLEEF(sin, XTAPE_SLEEF_BY_LANE, u35)
+XTAPE_BY_SLEEF(cos, XTAPE_SLEEF_BY_LANE, u35)
+XTAPE_BY_SLEEF(tan, XTAPE_SLEEF_BY_LANE, u35)
+XTAPE_BY_SLEEF(asin, XTAPE_SLEEF, u35)
+XTAPE_BY_SLEEF(acos, XTAPE_SLEEF, u35)
+XTAPE_BY_SLEEF(sinh, XTAPE_SLEEF, u35)
+XTAPE_BY_SLEEF(cosh, XTAPE_SLEEF, u35)
+XTAPE_BY_SLEEF(asinh, XTAPE_SLEEF, u10)
+XTAPE_BY_SLEEF(acosh, XTAPE_SLEEF, u10)
+XTAPE_BY_SLEEF(atanh, XTAPE_SLEEF, u10)
+XTAPE_BY_SLEEF(log2, XTAPE_SLEEF, u35)
+XTAPE_BY_SLEEF(log10, XTAPE_SLEEF, u10)
+XTAPE_BY_SLEEF(erf, XTAPE_SLEEF, u10)
+XTAPE_BY_SLEEF(erfc, XTAPE_SLEEF, u15)
 #undef XTAPE_BY_SLEEF
 
 template <class T>

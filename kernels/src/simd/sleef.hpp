@@ -14,6 +14,17 @@
 #define XTAPE_SLEEF(name, ulps) Sleef_##name##d2_##ulps, Sleef_##name##f4_##ulps
 #endif
 
+// The usual sine, cosine and tangent choose one way to reduce all lanes, so that a lane's last bit
+// depends on its neighbours. These forms do not.
+#ifdef __AVX2__
+#define XTAPE_SLEEF_BY_LANE(name, ulps) XTAPE_SLEEF(finz_##name, ulps)
+#elif defined(__SSE2__)
+#define XTAPE_SLEEF_BY_LANE(name, ulps) \
+  Sleef_cinz_##name##d2_##ulps##sse2, Sleef_cinz_##name##f4_##ulps##sse2
+#else
+#define XTAPE_SLEEF_BY_LANE(name, ulps) XTAPE_SLEEF(name, ulps)
+#endif
+
 namespace xtape::kernels {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header)
 

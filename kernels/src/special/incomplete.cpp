@@ -135,7 +135,7 @@ double lbeta(double a, double b) {
                              (small * (std::log(sum) - 1)) + rest(large) - rest(sum));
 }
 
-double digamma_gap(double a, double b) {
+double polygamma_gap(int /*n*/, double a, double b) {
   return narrowed([&] { return wide_digamma_gap(a, b); });
 }
 

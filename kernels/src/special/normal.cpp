@@ -1,5 +1,6 @@
 #include "wide.hpp"
 // It must come first.
+#include <array>
 #include <boost/math/special_functions/erf.hpp>
 
 namespace xtape::kernels::special {
@@ -33,6 +34,48 @@ Wide wide_erfcx(int n, Wide x) {
 
 Wide wide_inverse_mills(Wide x) { return kErfSlope / kRootTwo / wide_erfcx(0, -x / kRootTwo); }
 
+constexpr int kMostOrders = 64;
+
+/// The derivative M of log_ndtr obeys M′ = −M (x + M), which gives its Taylor coefficients in turn.
+Wide by_taylor_series(int order, Wide x) {
+  std::array<Wide, kMostOrders> terms;
+  terms[0] = wide_inverse_mills(x);
+  Wide factorial = 1;
+  for (int k = 0; k + 1 < order; ++k) {
+    Wide product = (terms[k] == 0 ? 0 : x * terms[k]) + (k > 0 ? terms[k - 1] : 0);
+    for (int j = 0; j <= k; ++j) {
+      product += terms[j] * terms[k - j];
+    }
+    terms[k + 1] = -product / (k + 1);
+    factorial *= k + 1;
+  }
+  return factorial * terms[order - 1];
+}
+
+/// There x + M would cancel. With t = −x it is 1/t − 2/t³ + 10/t⁵ − …, whose coefficients follow
+/// from the same equation; this differentiates it term by term.
+Wide in_left_tail(int order, Wide x) {
+  constexpr int kTerms = 40;
+  std::array<Wide, kTerms> coefficients{1};
+  Wide total = order == 2 ? -1 : 0;
+  Wide power = std::pow(-x, static_cast<Wide>(-order));
+  for (int k = 0; k < kTerms; ++k, power /= x * x) {
+    for (int j = 0; j < k; ++j) {
+      coefficients[k] -= coefficients[j] * coefficients[k - 1 - j];
+    }
+    coefficients[k] -= k > 0 ? (2 * k - 1) * coefficients[k - 1] : 0;
+    Wide term = coefficients[k] * power;
+    for (int i = 1; i < order; ++i) {
+      term *= (2 * k) + i;
+    }
+    if (total + term == total) {
+      break;
+    }
+    total += term;
+  }
+  return total;
+}
+
 }  // namespace
 
 double ndtr(double x) { return static_cast<double>(wide_ndtr(x)); }
@@ -58,12 +101,13 @@ double normal_density(double x) {
   return static_cast<double>(kErfSlope / (2 * kRootTwo) * std::exp(Wide{x} * x / -2));
 }
 
-double inverse_mills(double x) { return static_cast<double>(wide_inverse_mills(x)); }
-
-double mills_excess(double x) {
-  const Wide z = -x / kRootTwo;
-  return static_cast<double>(x > -3 ? x + wide_inverse_mills(x)
-                                    : -wide_erfcx(1, z) / (kRootTwo * wide_erfcx(0, z)));
+double log_ndtr_derivative(double n, double x) {
+  if (!(n >= 1 && n <= kMostOrders)) {
+    return kNotANumber;
+  }
+  const int order = static_cast<int>(n);
+  return static_cast<double>(order > 1 && x < -10 ? in_left_tail(order, x)
+                                                  : by_taylor_series(order, x));
 }
 
 double erfcx_derivative(double n, double x) {

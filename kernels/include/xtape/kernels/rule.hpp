@@ -41,6 +41,9 @@ template <class F>
 Slope(unsigned, F, bool) -> Slope<F>;
 
 inline constexpr bool kGate = true;
+/// For a derivative that is zero only where it has underflowed. That zero outweighs the infinite
+/// derivative of a root or a power of the result, as in sqrt(exp(-800)).
+inline constexpr bool kUnderflows = kGate;
 
 template <class Value, class SlopeA, class SlopeB = Unread>
 struct Rule {

@@ -126,9 +126,9 @@ inline constexpr Rule kRsqrt{"rsqrt", floating, [](auto x) { return 1.0 / sqrt(x
     Slope{kY, [](auto, auto y) { return -0.5 * y * y * y; }}};
 
 inline constexpr Rule kExp{"exp", floating, [](auto x) { return exp(x); },
-    Slope{kY, [](auto, auto y) { return y; }}};
+    Slope{kY, [](auto, auto y) { return y; }, kUnderflows}};
 inline constexpr Rule kExpm1{"expm1", real, [](auto x) { return expm1(x); },
-    Slope{kA, [](auto x, auto) { return exp(x); }}};
+    Slope{kA, [](auto x, auto) { return exp(x); }, kUnderflows}};
 inline constexpr Rule kLog{"log", floating, [](auto x) { return log(x); },
     Slope{kA, [](auto x, auto) { return 1 / x; }}};
 inline constexpr Rule kLog1p{"log1p", real, [](auto x) { return log1p(x); },
@@ -156,7 +156,7 @@ inline constexpr Rule kSinh{"sinh", floating, [](auto x) { return sinh(x); },
 inline constexpr Rule kCosh{"cosh", floating, [](auto x) { return cosh(x); },
     Slope{kA, [](auto x, auto) { return sinh(x); }}};
 inline constexpr Rule kTanh{"tanh", floating, [](auto x) { return tanh(x); },
-    Slope{kA | kY, [](auto x, auto y) { return tanh_slope(x, y); }}};
+    Slope{kA | kY, [](auto x, auto y) { return tanh_slope(x, y); }, kUnderflows}};
 inline constexpr Rule kAsinh{"asinh", real, [](auto x) { return asinh(x); },
     Slope{kA, [](auto x, auto) { return 1 / hypot(x, 1.0); }}};
 inline constexpr Rule kAcosh{"acosh", floating, [](auto x) { return acosh(x); },
@@ -165,9 +165,9 @@ inline constexpr Rule kAtanh{"atanh", floating, [](auto x) { return atanh(x); },
     Slope{kA, [](auto x, auto) { return 1 / one_less_square(x); }}};
 
 inline constexpr Rule kErf{"erf", real, [](auto x) { return erf(x); },
-    Slope{kA, [](auto x, auto) { return kTwoOverRootPi * gaussian(x); }}};
+    Slope{kA, [](auto x, auto) { return kTwoOverRootPi * gaussian(x); }, kUnderflows}};
 inline constexpr Rule kErfc{"erfc", real, [](auto x) { return erfc(x); },
-    Slope{kA, [](auto x, auto) { return -kTwoOverRootPi * gaussian(x); }}};
+    Slope{kA, [](auto x, auto) { return -kTwoOverRootPi * gaussian(x); }, kUnderflows}};
 inline constexpr Rule kLgamma{"lgamma", real, [](auto x) { return log_gamma(x); },
     Slope{kA, [](auto x, auto) { return polygamma_of(0.0, x); }}};
 inline constexpr Rule kPolygamma{"polygamma", real, [](auto n, auto x) { return polygamma_of(n, x); },
@@ -175,12 +175,12 @@ inline constexpr Rule kPolygamma{"polygamma", real, [](auto n, auto x) { return 
     Slope{kA | kB, [](auto n, auto x, auto) { return polygamma_of(n + 1, x); }}};
 
 inline constexpr Rule kSigmoid{"sigmoid", real, [](auto x) { return logistic(x); },
-    Slope{kA | kY, [](auto x, auto y) { return logistic_slope(x, y); }}};
+    Slope{kA | kY, [](auto x, auto y) { return logistic_slope(x, y); }, kUnderflows}};
 inline constexpr Rule kRelu{"relu", ordered, []<class T>(T x) { return larger(T(0), x); },
-    Slope{kY, [](auto, auto y) { return signum(y); }, kGate}};
+    Slope{kA, []<class T>(T x, auto) { return share_if_larger(x, T(0)); }, kGate}};
 inline constexpr Rule kSoftplus{"softplus", real,
     []<class T>(T x) { return larger(x, T(0)) + log1p(exp(-abs(x))); },
-    Slope{kA, [](auto x, auto) { return logistic(x); }}};
+    Slope{kA, [](auto x, auto) { return logistic(x); }, kUnderflows}};
 inline constexpr Rule kCrossEntropy{"sigmoid_cross_entropy_with_logits", real,
     []<class T>(T label, T x) {
       return product_unless_zero(at_least(x, T(0)) - label, x) + log1p(exp(-abs(x)));
@@ -202,11 +202,11 @@ inline constexpr Rule kPow{"pow", number, [](auto a, auto b) { return pow(a, b);
     Slope{kA | kB, [](auto a, auto b, auto) { return power_slope(a, b); }},
     Slope{kA | kY, [](auto a, auto, auto y) { return exponent_slope(a, y); }}};
 inline constexpr Rule kMaximum{"maximum", ordered, [](auto a, auto b) { return larger(a, b); },
-    Slope{kA | kB, [](auto a, auto b, auto) { return at_least(a, b); }, kGate},
-    Slope{kA | kB, [](auto a, auto b, auto) { return 1 - at_least(a, b); }, kGate}};
+    Slope{kA | kB, [](auto a, auto b, auto) { return share_if_larger(a, b); }, kGate},
+    Slope{kA | kB, [](auto a, auto b, auto) { return 1 - share_if_larger(a, b); }, kGate}};
 inline constexpr Rule kMinimum{"minimum", ordered, [](auto a, auto b) { return smaller(a, b); },
-    Slope{kA | kB, [](auto a, auto b, auto) { return at_least(b, a); }, kGate},
-    Slope{kA | kB, [](auto a, auto b, auto) { return 1 - at_least(b, a); }, kGate}};
+    Slope{kA | kB, [](auto a, auto b, auto) { return share_if_larger(b, a); }, kGate},
+    Slope{kA | kB, [](auto a, auto b, auto) { return 1 - share_if_larger(b, a); }, kGate}};
 inline constexpr Rule kHypot{"hypot", real, [](auto a, auto b) { return hypot(a, b); },
     Slope{kA | kB | kY, [](auto a, auto b, auto y) { return direction(a, b, y); }},
     Slope{kA | kB | kY, [](auto a, auto b, auto y) { return direction(b, a, y); }}};
@@ -230,8 +230,8 @@ inline constexpr Rule kDirection{"direction", real, [](auto a, auto b) { return 
     Slope{kA | kB | kY, []<class T>(T a, T b, T y) { const T r(hypot(a, b)); return -product_unless_zero(y, direction(b, a, r) / r); }}};
 
 // These are the functions of <cmath> that only `Real` has.
-inline constexpr Slope kIfFirstWins{kA | kY, [](auto a, auto, auto y) { return at_equal(a, y); }, kGate};
-inline constexpr Slope kIfSecondWins{kA | kY, [](auto a, auto, auto y) { return 1 - at_equal(a, y); }, kGate};
+inline constexpr Slope kIfFirstWins{kA | kB | kY, [](auto a, auto b, auto y) { return at_equal(a, y) - 0.5 * at_equal(a, b); }, kGate};
+inline constexpr Slope kIfSecondWins{kA | kB | kY, [](auto a, auto b, auto y) { return 1 - (at_equal(a, y) - 0.5 * at_equal(a, b)); }, kGate};
 inline constexpr Slope kLessQuotient{kA | kB | kY, [](auto a, auto b, auto y) { return -floor((a - y) / b + 0.5); }};
 inline constexpr Rule kFabs{"abs", real, [](auto x) { return abs(x); }, kAbs.slope_a};
 inline constexpr Rule kTrunc{"trunc", real, [](double x) { return std::trunc(x); }, kFlat};
@@ -240,11 +240,14 @@ inline constexpr Rule kLogb{"logb", real, [](double x) { return std::logb(x); },
 inline constexpr Rule kCbrt{"cbrt", real, [](double x) { return std::cbrt(x); },
     Slope{kY, [](auto, auto y) { return 1 / (3 * y * y); }}};
 inline constexpr Rule kExp2{"exp2", real, [](double x) { return std::exp2(x); },
-    Slope{kY, [](auto, auto y) { return std::numbers::ln2 * y; }}};
+    Slope{kY, [](auto, auto y) { return std::numbers::ln2 * y; }, kUnderflows}};
 inline constexpr Rule kTgamma{"tgamma", real, [](double x) { return std::tgamma(x); },
     Slope{kA | kY, [](auto x, auto y) { return y * polygamma_of(0.0, x); }}};
-inline constexpr Rule kFmax{"fmax", real, [](double a, double b) { return std::fmax(a, b); }, kIfFirstWins, kIfSecondWins};
-inline constexpr Rule kFmin{"fmin", real, [](double a, double b) { return std::fmin(a, b); }, kIfFirstWins, kIfSecondWins};
+// A compiler may swap the operands of std::fmax, and so the sign of its zero is not fixed.
+// NOLINTBEGIN(misc-redundant-expression): a NaN loses.
+inline constexpr Rule kFmax{"fmax", real, [](auto a, auto b) { return select(a > b || b != b, a, b); }, kIfFirstWins, kIfSecondWins};
+inline constexpr Rule kFmin{"fmin", real, [](auto a, auto b) { return select(a < b || b != b, a, b); }, kIfFirstWins, kIfSecondWins};
+// NOLINTEND(misc-redundant-expression)
 inline constexpr Rule kStdMax{"std::max", real, [](auto a, auto b) { return select(a < b, b, a); }, kIfFirstWins, kIfSecondWins};
 inline constexpr Rule kStdMin{"std::min", real, [](auto a, auto b) { return select(b < a, b, a); }, kIfFirstWins, kIfSecondWins};
 inline constexpr Rule kFmod{"fmod", real, [](double a, double b) { return std::fmod(a, b); }, kPlusOne, kLessQuotient};
@@ -253,7 +256,8 @@ inline constexpr Rule kNextafter{"nextafter", real, [](double a, double b) { ret
 inline constexpr Rule kCopysign{"copysign", real, [](double a, double b) { return std::copysign(a, b); },
     Slope{kA | kY, [](auto a, auto, auto y) { return signum(a) * signum(y); }}, kFlat};
 inline constexpr Rule kFdim{"fdim", real, [](double a, double b) { return std::fdim(a, b); },
-    Slope{kY, [](auto, auto, auto y) { return signum(y); }}, Slope{kY, [](auto, auto, auto y) { return -signum(y); }}};
+    Slope{kA | kB, [](auto a, auto b, auto) { return share_if_larger(a, b); }, kGate},
+    Slope{kA | kB, [](auto a, auto b, auto) { return -share_if_larger(a, b); }, kGate}};
 inline constexpr Rule kLdexp{"ldexp", real, [](double a, double n) { return std::ldexp(a, static_cast<int>(n)); },
     Slope{kB, [](auto, auto n, auto) { return pow(2.0, n); }}, kFlat};
 // clang-format on

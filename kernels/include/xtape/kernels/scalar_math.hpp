@@ -34,6 +34,9 @@ inline double at_least(double a, double b) { return a >= b ? 1 : 0; }
 
 inline double at_equal(double a, double b) { return a == b ? 1 : 0; }
 
+/// The derivative of max(a, b) in `a`. At the kink it is the mean of those on both sides.
+inline double share_if_larger(double a, double b) { return a > b ? 1 : a == b ? 0.5 : 0; }
+
 template <class T>
 auto is_zero(T x) {
   return x == T(0);

@@ -10,17 +10,19 @@ double ndtri(double p);
 double erfinv(double y);
 double erfcx(double x);
 double normal_density(double x);
-/// The slope of `log_ndtr`: the density over the distribution function.
-double inverse_mills(double x);
-/// That plus x, which all but cancel in the left tail.
-double mills_excess(double x);
+/// The derivative of `log_ndtr` of order `n`, which is at least 1.
+double log_ndtr_derivative(double n, double x);
 /// The derivative of `erfcx` of order `n`.
 double erfcx_derivative(double n, double x);
 
 double xlogy(double x, double y);
 double lbeta(double a, double b);
-/// ψ(a) − ψ(a + b), the slope of `lbeta` in a.
-double digamma_gap(double a, double b);
+/// The derivative of order `n` in a of ψ(a) − ψ(a + b), which is the derivative of `lbeta` in a.
+double polygamma_gap(int n, double a, double b);
+template <int N>
+double polygamma_gap_of(double a, double b) {
+  return polygamma_gap(N, a, b);
+}
 
 double gammainc(double a, double x);
 double gammaincc(double a, double x);

@@ -29,11 +29,20 @@ template <auto F>
 inline constexpr Slope kByLowerShape{kA | kB | kY,
                                      [](auto a, auto x, auto y) { return call<F>(a - 1, x) - y; }};
 
+/// The derivatives of ψ⁽ᴺ⁾(a) − ψ⁽ᴺ⁾(a + b). That in a has a row of its own, as its terms would
+/// cancel.
+template <int N>
+inline constexpr Slope kNextGap{
+    kA | kB, [](auto a, auto b, auto) { return call<special::polygamma_gap_of<N + 1>>(a, b); }};
+template <int N>
+inline constexpr Slope kGapInB{kA | kB,
+                               [](auto a, auto b, auto) { return -polygamma_of(N + 1.0, a + b); }};
+
 // clang-format off
 inline constexpr Rule kNdtr{"ndtr", real, call<special::ndtr>,
-    Slope{kA, [](auto x, auto) { return call<special::normal_density>(x); }}};
+    Slope{kA, [](auto x, auto) { return call<special::normal_density>(x); }, kUnderflows}};
 inline constexpr Rule kLogNdtr{"log_ndtr", real, call<special::log_ndtr>,
-    Slope{kA, [](auto x, auto) { return call<special::inverse_mills>(x); }}};
+    Slope{kA, [](auto x, auto) { return call<special::log_ndtr_derivative>(1.0, x); }, kUnderflows}};
 inline constexpr Rule kNdtri{"ndtri", real, call<special::ndtri>,
     Slope{kY, [](auto, auto y) { return 1 / call<special::normal_density>(y); }}};
 inline constexpr Rule kErfinv{"erfinv", real, call<special::erfinv>,
@@ -44,8 +53,8 @@ inline constexpr Rule kXlogy{"xlogy", real, call<special::xlogy>,
     Slope{kB, [](auto, auto y, auto) { return log(y); }},
     Slope{kA | kB, []<class T>(T x, T y, auto) { return product_unless_zero(x, T(1 / y)); }}};
 inline constexpr Rule kLbeta{"lbeta", real, call<special::lbeta>,
-    Slope{kA | kB, [](auto a, auto b, auto) { return call<special::digamma_gap>(a, b); }},
-    Slope{kA | kB, [](auto a, auto b, auto) { return call<special::digamma_gap>(b, a); }}};
+    Slope{kA | kB, [](auto a, auto b, auto) { return call<special::polygamma_gap_of<0>>(a, b); }},
+    Slope{kA | kB, [](auto a, auto b, auto) { return call<special::polygamma_gap_of<0>>(b, a); }}};
 inline constexpr Rule kGammainc{"gammainc", real, call<special::gammainc>,
     Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gammainc_in_shape>(fixed(a, kNoSecondInShape), x); }},
     Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gamma_density>(a, x); }}};
@@ -60,15 +69,15 @@ inline constexpr Rule kBesselK{"bessel_k", real, call<special::bessel_k>, kRefus
 // The rest are not ops, but parts of the slopes above.
 inline constexpr Rule kNormalDensity{"normal_density", real, call<special::normal_density>,
     Slope{kA | kY, [](auto x, auto y) { return -product_unless_zero(y, x); }}};
-inline constexpr Rule kInverseMills{"inverse_mills", real, call<special::inverse_mills>,
-    Slope{kA | kY, [](auto x, auto y) { return -product_unless_zero(y, call<special::mills_excess>(x)); }}};
-inline constexpr Rule kMillsExcess{"mills_excess", real, call<special::mills_excess>,
-    Slope{kA | kY, [](auto x, auto y) { return 1 - product_unless_zero(call<special::inverse_mills>(x), y); }}};
+inline constexpr Rule kLogNdtrDerivative{"log_ndtr_derivative", real, call<special::log_ndtr_derivative>, kRefused,
+    Slope{kA | kB, [](auto n, auto x, auto) { return call<special::log_ndtr_derivative>(n + 1, x); }}};
 inline constexpr Rule kErfcxDerivative{"erfcx_derivative", real, call<special::erfcx_derivative>, kRefused,
     Slope{kA | kB, [](auto n, auto x, auto) { return call<special::erfcx_derivative>(n + 1, x); }}};
-inline constexpr Rule kDigammaGap{"digamma_gap", real, call<special::digamma_gap>,
-    Slope{kA | kB, [](auto a, auto b, auto) { return polygamma_of(1.0, a) - polygamma_of(1.0, a + b); }},
-    Slope{kA | kB, [](auto a, auto b, auto) { return -polygamma_of(1.0, a + b); }}};
+inline constexpr Rule kDigammaGap{"digamma_gap", real, call<special::polygamma_gap_of<0>>, kNextGap<0>, kGapInB<0>};
+inline constexpr Rule kDigammaGap1{"digamma_gap", real, call<special::polygamma_gap_of<1>>, kNextGap<1>, kGapInB<1>};
+inline constexpr Rule kDigammaGap2{"digamma_gap", real, call<special::polygamma_gap_of<2>>, kNextGap<2>, kGapInB<2>};
+inline constexpr Rule kDigammaGap3{"digamma_gap", real, call<special::polygamma_gap_of<3>>,
+    Slope{kA | kB, [](auto a, auto b, auto) { return polygamma_of(4.0, a) - polygamma_of(4.0, a + b); }}, kGapInB<3>};
 inline constexpr Rule kGammaincInShape{"gammainc_in_shape", real, call<special::gammainc_in_shape>, kRefused,
     Slope{kA | kB, [](auto a, auto x, auto) { return call<special::gamma_density_in_shape>(a, x); }}};
 inline constexpr Rule kGammaDensity{"gamma_density", real, call<special::gamma_density>,
@@ -80,8 +89,8 @@ inline constexpr Rule kGammaDensityInShape{"gamma_density_in_shape", real, call<
 
 using SpecialOps = List<kNdtr, kLogNdtr, kNdtri, kErfinv, kErfcx, kXlogy, kLbeta, kGammainc,
                         kGammaincc, kBesselJ, kBesselY, kBesselI, kBesselK>;
-using Special =
-    SpecialOps::With<kNormalDensity, kInverseMills, kMillsExcess, kErfcxDerivative, kDigammaGap,
-                     kGammaincInShape, kGammaDensity, kGammaDensityInShape>;
+using Special = SpecialOps::With<kNormalDensity, kLogNdtrDerivative, kErfcxDerivative, kDigammaGap,
+                                 kDigammaGap1, kDigammaGap2, kDigammaGap3, kGammaincInShape,
+                                 kGammaDensity, kGammaDensityInShape>;
 
 }  // namespace xtape::kernels::rules

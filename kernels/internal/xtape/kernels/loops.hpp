@@ -34,6 +34,8 @@ using Fold = void (*)(Index count, void* out, const void* input);
 struct RealLoops {
   std::array<RuleLoops, rules::Vectorised::kSize> rules;
   std::array<Fold, 4> folds;
+  /// Whether one of `count` adjacent elements equals `value`.
+  bool (*contains)(Index count, const void* input, double value);
 };
 
 /// One stage of a Fourier transform in Stockham's form, which needs no reordering. It turns

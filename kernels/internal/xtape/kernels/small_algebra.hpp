@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cmath>
 #include <limits>
 #include <optional>
 #include <xtape/kernels/array.hpp>
+#include <xtape/kernels/dtypes.hpp>
 #include <xtape/kernels/rules.hpp>
 
 // Algebra on small matrices, without a branch on their values. Eager code instantiates it with
@@ -39,14 +41,17 @@ enum class Algebra : std::uint8_t {
   slogdet,  ///< Its two results are the sign, and the logarithm of the magnitude.
 };
 
+/// How far a symmetric matrix may be from its transpose, as a share of its largest element.
+inline double allowed_asymmetry(DType dtype) { return std::sqrt(epsilon_of(dtype)); }
+
 /// One problem, in row-major order.
 template <class T>
 class SmallAlgebra {
  public:
   /// `a` is a matrix of this order, and is overwritten. For a solve, `y` starts as the right-hand
   /// sides; otherwise it needs only room for the results.
-  SmallAlgebra(T* a, Index order, T* y, Index columns)
-      : a_(a), y_(y), order_(order), columns_(columns) {}
+  SmallAlgebra(T* a, Index order, T* y, Index columns, DType dtype)
+      : a_(a), y_(y), order_(order), columns_(columns), asymmetry_(allowed_asymmetry(dtype)) {}
 
   /// Leaves the results in `y`. Returns 1 if the matrix is plain, and otherwise 0.
   T run(Algebra algebra) {
@@ -155,12 +160,14 @@ class SmallAlgebra {
     }
   }
 
-  /// The lower factor of the symmetric part.
   void factorise() {
-    using rules::sqrt;
+    using rules::abs, rules::sqrt;
     for (Index i = 0; i < order_; ++i) {
       for (Index j = 0; j <= i; ++j) {
         T rest = i == j ? a(i, i) : (a(i, j) / T(2)) + (a(j, i) / T(2));
+        if (j < i) {
+          require(abs(a(i, j) - a(j, i)) <= T(asymmetry_) * a(i, i));
+        }
         for (Index p = 0; p < j; ++p) {
           rest = rest - (y(i, p) * y(j, p));
         }
@@ -175,6 +182,7 @@ class SmallAlgebra {
   T* y_;
   Index order_;
   Index columns_;
+  double asymmetry_;
   T is_plain_{1};
 };
 
