@@ -92,6 +92,7 @@ Record* run_and_record(const Op& op, const Primitive& primitive, std::span<Opera
   for (const Operand& input : inputs) {
     if (op.policy == SweepPolicy::none) {
       note_use(handle_of(*input).id());
+      thread_state.has_unrecorded_use |= handle_of(*input).id() != 0;
     } else if (slot_of(storage, *input) != 0) {
       return run_recorded(*storage, op, primitive, inputs, results);
     }

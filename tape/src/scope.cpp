@@ -41,6 +41,11 @@ void refresh_thread_state() {
 
 Scope::Scope(Kind kind, Captures* captures) : kind_(kind), captures_(captures) {
   if (kind == Kind::tape) {
+    const Scope* open = outer_;
+    while (open != nullptr && open->storage_ == nullptr) {
+      open = open->outer_;
+    }
+    thread_->has_unrecorded_use &= open != nullptr;
     storage_ = thread_->recording != nullptr ? thread_->recording : new TapeStorage;
     ++storage_->open_tapes;
     ++storage_->depth;

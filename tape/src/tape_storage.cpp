@@ -3,6 +3,7 @@
 #include <xtape/detail/primitive.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 
@@ -227,6 +228,7 @@ Slot TapeStorage::import(const Tensor& x) {
   if (!is_live(id)) {
     return storage != nullptr && storage == thread_state.recording ? slot_of_stale(*storage, x) : 0;
   }
+  thread_state.has_unrecorded_use = true;
   if (storage == nullptr && thread_state.paused) {
     return 0;
   }

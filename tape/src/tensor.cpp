@@ -1,4 +1,5 @@
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -20,6 +21,10 @@ bool detail::is_true(const Tensor& condition) {
   if (condition.size() != 1) {
     fail<ShapeError>("a condition needs one element, but the tensor has shape ", condition.shape(),
                      "; use all() or any(), or where() to choose element by element");
+  }
+  if (is_real(condition.dtype())) {
+    thread_state.has_unrecorded_use = true;
+    note_comparison(Formula::equal, compared(condition), {}, __builtin_return_address(0));
   }
   return *kernels::cast(value_of(condition), DType::boolean).data<bool>();
 }
@@ -59,6 +64,7 @@ kernels::Array detail::leave_tape(const Tensor& x, DType dtype, bool one_element
   }
   if (const TapeStorage* storage = thread_state.recording; storage != nullptr) {
     thread_state.left_tape |= storage->holds(handle_of(x).id());
+    thread_state.has_unrecorded_use |= storage->holds(handle_of(x).id());
   }
   return kernels::contiguous(kernels::cast(value_of(x), dtype));
 }

@@ -80,19 +80,26 @@ void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tenso
   outwards([&](Tracer& tracer) { tracer.note_scalar(op, a, b, y); }, {&a, &b});
 }
 
-void tell_tracers_of_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
-                                const CallSite* site) {
+void tell_tracers_of_tie_test(const TieTest& test) {
   if (thread_state.is_tracing()) {
-    thread_state.innermost_tracer->note_comparison(a, b, is_tracked, site);
+    thread_state.innermost_tracer->note_tie_test(test);
   }
+}
+
+void tell_tracers_of_untested_kink() {
+  outwards([](Tracer& tracer) { tracer.note_untested_kink(); });
 }
 
 void tell_tracers_of_effect(const char* what) {
   outwards([&](Tracer& tracer) { tracer.note_effect(what); });
 }
 
-void tell_tracers_of_adaptation(const char* what, bool is_lasting) {
-  outwards([&](Tracer& tracer) { tracer.note_adaptation(what, is_lasting); });
+void tell_tracers_of_adaptation(const char* what) {
+  outwards([&](Tracer& tracer) { tracer.note_adaptation(what); });
+}
+
+void tell_tracers_of_special_case(const char* what) {
+  outwards([&](Tracer& tracer) { tracer.note_special_case(what); });
 }
 
 Tensor detached_in_trace(const Tensor& x) {

@@ -13,6 +13,7 @@
 #include <xtape/detail/ids.hpp>
 #include <xtape/detail/thread_state.hpp>
 #include <xtape/kernels/inlining.hpp>
+#include <xtape/kernels/irregular_points.hpp>
 
 namespace xtape {
 
@@ -67,6 +68,9 @@ void guard_answer(Question question, double a, Tag a_id, double b, Tag b_id);
 template <class F>
 XTAPE_INLINE constexpr auto guarded_answer(const char* name, F question, const RealParts& a,
                                            const RealParts& b = {}) {
+  if ((a.id | b.id) != 0) {
+    thread_state.has_unrecorded_use = true;
+  }
   if ((a.id | b.id) != 0 && may_be_traced(a.id | b.id)) [[unlikely]] {
     guard_answer(
         {[](double x, double y) { return static_cast<double>(F()(x, y)); }, kFormulaOf<F>, name},
@@ -77,7 +81,8 @@ XTAPE_INLINE constexpr auto guarded_answer(const char* name, F question, const R
 
 /// Looks into a comparison that may be a tie, or be traced. It takes its arguments one by one, so
 /// that the caller can keep them in registers.
-void note_compared(double a, double a_factor, Tag a_id, double b, double b_factor, Tag b_id);
+void note_compared(Formula relation, double a, double a_factor, Tag a_id, double b, double b_factor,
+                   Tag b_id);
 
 /// Whether the compiler can see that this is the id of a constant.
 XTAPE_INLINE bool is_literal(Tag id) { return __builtin_constant_p(id) && id == 0; }
@@ -88,19 +93,31 @@ XTAPE_INLINE bool may_tie(double a, Tag a_id, double b, Tag b_id) {
                                   0.0);
 }
 
-XTAPE_INLINE bool is_tie(double a, Tag a_id, double b, Tag b_id) {
-  return (a_id | b_id) != 0 && (a == b || (a_id != 0 && a == 0) || (b_id != 0 && b == 0));
+/// A tracked zero ties with a threshold that is smaller than this, as in `abs(x) < 1e-8`.
+inline constexpr double kLargestThreshold = 1e-3;
+
+XTAPE_INLINE bool is_tie(Formula relation, double a, bool tracks_a, double b, bool tracks_b) {
+  const auto is_threshold = [](double x) {
+    return x < kLargestThreshold && -x < kLargestThreshold;
+  };
+  return a == b ? tracks_a || tracks_b
+                : relation >= Formula::less && ((tracks_a && a == 0 && is_threshold(b)) ||
+                                                (tracks_b && b == 0 && is_threshold(a)));
 }
 
-/// Tells tapes of a tie, and tracers of the answer.
+/// Tells the tape of a tie, and tracers of the answer.
 template <class F>
 XTAPE_INLINE constexpr void report_comparison(F comparison, const RealParts& a,
                                               const RealParts& b) {
-  if (!std::is_constant_evaluated() && (a.id | b.id) != 0 &&
-      (tracer_count.load(std::memory_order_relaxed) != 0 || may_tie(a.value, a.id, b.value, b.id)))
+  if (std::is_constant_evaluated() || (a.id | b.id) == 0) {
+    return;
+  }
+  thread_state.has_unrecorded_use = true;
+  if (tracer_count.load(std::memory_order_relaxed) != 0 || may_tie(a.value, a.id, b.value, b.id))
       [[unlikely]] {
-    if (may_be_traced(a.id | b.id) || is_tie(a.value, a.id, b.value, b.id)) {
-      note_compared(a.value, a.factor, a.id, b.value, b.factor, b.id);
+    if (may_be_traced(a.id | b.id) ||
+        is_tie(kFormulaOf<F>, a.value, a.id != 0, b.value, b.id != 0)) {
+      note_compared(kFormulaOf<F>, a.value, a.factor, a.id, b.value, b.factor, b.id);
     }
     guarded_answer("comparison", comparison, a, b);
   }
@@ -161,6 +178,16 @@ XTAPE_INLINE Tag offset_on(const TapeEnd& end, Tag id) {
   return offset_if_imported(end, id);
 }
 
+/// Whether an op of two tracked operands is at a point that matters to the judging of ties. With
+/// one tracked operand, such a point gives a factor that is not moderate.
+template <const auto& R>
+XTAPE_INLINE bool needs_care(double a, double b, double first_partial, double second_partial) {
+  using namespace kernels::rules;
+  constexpr bool kIsArithmetic = has_row(List<kAdd, kSub, kMul, kDiv>(), kRow<R>);
+  return kIrregularPoints<R>.contain(a, b) ||
+         (!kIsArithmetic && (first_partial == 0 || second_partial == 0));
+}
+
 template <const auto& R>
 XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, double y) {
   namespace rules = kernels::rules;
@@ -174,7 +201,10 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
   constexpr bool kKeepsSize = rules::kRow<R> == rules::kRow<rules::kAdd> ||
                               rules::kRow<R> == rules::kRow<rules::kSub> ||
                               rules::kRow<R> == rules::kRow<rules::kNeg>;
-  if (XTAPE_AT_TIMES(0.2, b.id == 0)) {
+  if (rules::kIrregularPoints<R>.kind == rules::IrregularPoints::Kind::kink_at_equal &&
+      a.value == b.value) [[unlikely]] {
+    // The library notes the kink.
+  } else if (XTAPE_AT_TIMES(0.2, b.id == 0)) {
     if (const double factor = term(a, kFirst);
         offset_on(end, a.id) < kTapeSpan && (kKeepsSize || is_moderate(factor))) [[likely]] {
       return {y, factor, a.id | RealParts::kShared};
@@ -194,7 +224,9 @@ XTAPE_INLINE RealParts apply_tracked(const RealParts& a, const RealParts& b, dou
     if ((a_offset | b_offset) < kTapeSpan) [[likely]] {
       const double first = term(a, kFirst);
       const double second = term(b, kSecond);
-      if (XTAPE_AT_TIMES(0.2, (a_offset ^ b_offset) < kIdStep)) {
+      if (needs_care<R>(a.value, b.value, first, second)) [[unlikely]] {
+        // The library notes the point, and why a partial is zero.
+      } else if (XTAPE_AT_TIMES(0.2, (a_offset ^ b_offset) < kIdStep)) {
         if (is_moderate(first + second)) [[likely]] {
           return {y, first + second, a.id | RealParts::kShared};
         }
@@ -258,12 +290,15 @@ class detail::cmath::Real {
   template <class T>
     requires std::is_arithmetic_v<T>
   constexpr explicit operator T() const {
-    constexpr const char* kName = std::same_as<T, bool>    ? "nonzero"
-                                  : std::integral<T>       ? "trunc"
-                                  : std::same_as<T, float> ? "narrow"
-                                                           : "value";
-    return detail::guarded_answer(
-        kName, [](double x, double /*unused*/) { return static_cast<T>(x); }, parts_);
+    if constexpr (std::same_as<T, bool>) {
+      return !is<std::equal_to<>>(*this, 0);
+    } else {
+      constexpr const char* kName = std::integral<T>         ? "trunc"
+                                    : std::same_as<T, float> ? "narrow"
+                                                             : "value";
+      return detail::guarded_answer(
+          kName, [](double x, double /*unused*/) { return static_cast<T>(x); }, parts_);
+    }
   }
 
   // clang-format off
@@ -353,3 +388,12 @@ struct std::formatter<xtape::Real, Char> : std::formatter<double, Char> {
     return std::formatter<double, Char>::format(x.parts().value, context);
   }
 };
+
+// Eigen skips work on entries that are zero, which drops their derivatives. <xtape/eigen.hpp> mends
+// that. Without that header this type is incomplete, and so a matrix of `Real`s does not compile.
+namespace Eigen {  // NOLINT(readability-identifier-naming)
+template <class T>
+struct NumTraits;
+template <>
+struct NumTraits<xtape::Real>;  // Include <xtape/eigen.hpp> to use Real with Eigen.
+}  // namespace Eigen

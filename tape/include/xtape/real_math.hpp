@@ -48,18 +48,42 @@ XTAPE_INLINE constexpr Real following(const RealParts& x, double value) {
                                          x.factor, x.id, 1, 1, 0)});
 }
 
+/// The id of the larger or the smaller of two equal values, which has half of each derivative.
+[[gnu::noinline]] inline Tag chosen_at_kink(std::size_t row, double a, double a_factor, Tag a_id,
+                                            double b, double b_factor, Tag b_id) {
+  TapeEnd& end = *thread_state.flat;
+  const auto offset = [&](Tag id) { return id == 0 ? 0 : offset_on(end, id); };
+  return (offset(a_id) | offset(b_id)) < kTapeSpan && end.has_room() &&
+                 thread_state.tie_mode != TieMode::with_kinks
+             ? end.append_real(offset(a_id), a_id != 0 ? a_factor / 2 : 0, offset(b_id),
+                               b_id != 0 ? b_factor / 2 : 0)
+             : apply_slowly(row, a, a_factor, a_id, b, b_factor, b_id);
+}
+
 /// Applies a row whose result is one of its operands.
 template <const auto& R>
-XTAPE_INLINE constexpr Real chosen_by(const Real& a, const Real& b) {
-  const double value = R.value(a.parts().value, b.parts().value);
-  if (const Tag ids = a.parts().id | b.parts().id; ids != 0 && may_be_traced(ids)) [[unlikely]] {
-    note_use(a.parts().id);
-    note_use(b.parts().id);
+XTAPE_INLINE constexpr Real chosen_by(const Real& first, const Real& second) {
+  const RealParts& a = first.parts();
+  const RealParts& b = second.parts();
+  const double value = R.value(a.value, b.value);
+  if ((a.id | b.id) == 0) {
+    return value;
   }
-  if ((a.parts().id | b.parts().id) != 0 && thread_state.is_followed) [[unlikely]] {
-    return Real::of<R>(a, b);
+  if (may_be_traced(a.id | b.id)) [[unlikely]] {
+    note_use(a.id);
+    note_use(b.id);
   }
-  return following(value == a.parts().value ? a.parts() : b.parts(), value);
+  if (a.value == b.value || thread_state.is_followed) [[unlikely]] {
+    const auto slowly = a.value == b.value ? chosen_at_kink : apply_slowly;
+    return Real(RealParts{
+        .value = value,
+        .id = slowly(kernels::rules::kRow<R>, a.value, a.factor, a.id, b.value, b.factor, b.id)});
+  }
+  const RealParts& chosen = value == a.value ? a : b;
+  if (chosen.id == 0) {
+    thread_state.has_unrecorded_use = true;
+  }
+  return following(chosen, value);
 }
 
 }  // namespace detail

@@ -61,7 +61,8 @@ class TangentContext : public detail::ClosureContext {
 };
 
 /// A function of a `GradientContext` that returns one gradient for each input: a tensor, or a
-/// vector, array, pair or tuple of them. That of an integer or bool input is ignored.
+/// vector, array, pair or tuple of them. That of an integer or bool input is ignored. The sweep
+/// calls it, so it must capture by value, or else be given as `std::ref(f)`.
 template <class F>
 concept GradientClosure = std::invocable<const F&, const GradientContext&>;
 
@@ -74,6 +75,7 @@ class UserGradient {
  public:
   template <GradientClosure F, TangentClosure... J>
   static std::shared_ptr<const UserGradient> of(F closure, J... tangent_closure) {
+    require_no_references<F, J...>();
     auto rules = std::make_shared<UserGradient>();
     rules->is_of_one_run =
         thread_state.is_tracing() && !(std::is_empty_v<F> && ... && std::is_empty_v<J>);
@@ -104,12 +106,12 @@ std::vector<Tensor> run_custom_op(std::string_view name, const ListFunction& for
 
 template <class F>
 auto custom_op(std::string name, F forward, std::shared_ptr<const UserGradient> gradient) {
-  return [name = std::move(name), forward = std::move(forward),
-          gradient = std::move(gradient)](const auto&... inputs) {
+  return wrapping<F>([name = std::move(name), forward = std::move(forward),
+                      gradient = std::move(gradient)](const auto&... inputs) {
     constexpr std::size_t kCount = sizeof...(inputs);
     return from_list<ResultOf<kCount, F>>(run_custom_op(
         name, to_list_function<kCount>(std::cref(forward)), gradient, {Tensor(inputs)...}));
-  };
+  });
 }
 
 }  // namespace detail

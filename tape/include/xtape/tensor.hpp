@@ -61,7 +61,7 @@ class Tensor : detail::lookup::Anchor {
  public:
   Tensor() = default;
 
-  /// A tensor of rank 0.
+  /// A tensor of rank 0. An `int` becomes int64, as in NumPy, here and in braces.
   template <detail::Number T>
   Tensor(T value) {
     if constexpr (std::same_as<T, float>) {
@@ -70,7 +70,8 @@ class Tensor : detail::lookup::Anchor {
     } else if constexpr (std::floating_point<T>) {
       handle_.as_double = static_cast<double>(value);
     } else if (is_small(value)) {
-      handle_.as_integer = {static_cast<std::int32_t>(std::real(value)), dtype_of<T>};
+      handle_.as_integer = {static_cast<std::int32_t>(std::real(value)),
+                            dtype_of<detail::AsLiteral<T>>};
       handle_.tag = detail::kInlineInteger;
     } else {
       handle_.node = kernels::scalar_array(value).detach();
@@ -80,20 +81,21 @@ class Tensor : detail::lookup::Anchor {
 
   /// Tensors of ranks 1 to 4 from braces, such as `{{1.0, 2.0}, {3.0, 4.0}}`.
   template <detail::Number T>
-  Tensor(detail::Braces<T> list) : Tensor(detail::from_braces<T>(list)) {}
+  Tensor(detail::Braces<T> list) : Tensor(detail::from_braces<detail::AsLiteral<T>>(list)) {}
   template <detail::Number T>
-  Tensor(detail::Braces<detail::Braces<T>> list) : Tensor(detail::from_braces<T>(list)) {}
+  Tensor(detail::Braces<detail::Braces<T>> list)
+      : Tensor(detail::from_braces<detail::AsLiteral<T>>(list)) {}
   template <detail::Number T>
   Tensor(detail::Braces<detail::Braces<detail::Braces<T>>> list)
-      : Tensor(detail::from_braces<T>(list)) {}
+      : Tensor(detail::from_braces<detail::AsLiteral<T>>(list)) {}
   template <detail::Number T>
   Tensor(detail::Braces<detail::Braces<detail::Braces<detail::Braces<T>>>> list)
-      : Tensor(detail::from_braces<T>(list)) {}
+      : Tensor(detail::from_braces<detail::AsLiteral<T>>(list)) {}
 
-  /// A float64 vector from a mix of integers and doubles, such as `{1, 0.5}`.
+  /// A float64 vector from a mix of types, such as `{1, 0.5}` or `{0.0, INFINITY}`.
   template <class... T>
-    requires((std::is_arithmetic_v<T> && ...) && (std::integral<T> || ...) &&
-             (std::same_as<T, double> || ...))
+    requires((std::is_arithmetic_v<T> && ...) && (std::floating_point<T> || ...) &&
+             !detail::kAreAlike<T...>)
   Tensor(T... values) : Tensor(detail::Braces<double>{static_cast<double>(values)...}) {}
 
   /// A float64 scalar, vector or matrix of `Real`s, with their gradients. Braces may mix them with

@@ -18,6 +18,13 @@ namespace xtape::detail {
 template <class T>
 using Braces = std::initializer_list<T>;
 
+/// The type in which a number that is written in the code is kept.
+template <class T>
+using AsLiteral = std::conditional_t<std::same_as<T, int>, std::int64_t, T>;
+
+template <class First = void, class... Rest>
+inline constexpr bool kAreAlike = (std::same_as<First, Rest> && ...);
+
 [[noreturn]] void fail_ragged(const Shape& shape, Index axis, std::size_t found);
 [[noreturn]] void fail_moved_from(const Shape& shape);
 

@@ -33,7 +33,11 @@ struct Entry {
   static constexpr std::size_t kAliasRule = 62;
   /// In place of a row beyond those of `rules::Inline`, which the entry's `ScalarCall` then holds.
   static constexpr std::size_t kLaterRule = 61;
-  static_assert(kernels::rules::Inline::kSize <= kLaterRule);
+  /// For an op with a partial that is zero at this point alone, as that of x² is at 0.
+  static constexpr std::size_t kStationaryRule = 60;
+  /// For an op of `Real`s with a partial that is zero nearby too, as that of `floor` is.
+  static constexpr std::size_t kMaskedRule = 59;
+  static_assert(kernels::rules::Inline::kSize <= kMaskedRule);
 
   struct Description {
     Record* record;
@@ -75,7 +79,7 @@ struct Entry {
   /// Whether a zero partial passes nothing on, not even an infinite factor.
   [[nodiscard]] bool is_gate(std::size_t operand) const {
     return rule() >= kernels::rules::Inline::kSize
-               ? rule() == kRealRule
+               ? rule() != kLaterRule && rule() != kAliasRule
                : kernels::rules::Inline::is_gate(rule(), operand);
   }
   /// Whether the value was watched, not computed.

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+#include <xtape/detail/references.hpp>
 #include <xtape/operand.hpp>
 
 // Users' functions take and return tensors in many forms. The library sees them all as lists.

@@ -6,7 +6,7 @@
 
 namespace xtape::detail {
 
-class Ties;
+struct TieVerdict;
 
 /// One link in a thread's stack of tapes and pauses. The innermost that still counts decides
 /// whether ops are recorded, and in which storage.
@@ -41,7 +41,7 @@ class Scope {
   /// Retires a tape that shares its storage with none, and hands that over.
   std::unique_ptr<TapeStorage> take_storage();
 
-  std::unique_ptr<Ties> ties;  ///< Of a tape; null until there is one.
+  std::unique_ptr<TieVerdict> ties;  ///< Of a tape's last sweep; null if the tape had none.
 
  private:
   Kind kind_;

@@ -9,7 +9,6 @@ class Captures;
 class Observer;
 class Scope;
 class TapeStorage;
-class TieWatch;
 class Tracer;
 
 /// Holds no id and has no room, and so is never written.
@@ -21,6 +20,13 @@ struct Loan {
   const Scope* scopes;
   const TapeStorage* swept;  ///< A tape without a scope, or null.
   const Loan* outer;
+};
+
+/// Which ties a tape notes. Each mode includes those before it.
+enum class TieMode : std::uint8_t {
+  accepted,    ///< None.
+  usual,       ///< Kinks count only under nested tapes.
+  with_kinks,  ///< For a solver, which must know whether it stands on one.
 };
 
 /// What the open scopes of one thread amount to. `refresh_thread_state` derives it from them.
@@ -44,11 +50,17 @@ struct ThreadState {
   bool follows_scalars = false;
   /// Whether the ops that run now are those of a slope or of the chain rule.
   bool is_differentiating = false;
+  /// Set when a tracked value is compared or read in a way that leaves nothing on the tape.
+  bool has_unrecorded_use = false;
+  TieMode tie_mode = TieMode::usual;
+  /// Whether the arguments have been moved to test a derivative, and so may have lost a symmetry.
+  bool accepts_asymmetry = false;
+  /// How many calls of `across_ties` are running.
+  int verifiers = 0;
 
   Scope* innermost_scope = nullptr;
   Observer* innermost_observer = nullptr;
   Tracer* innermost_tracer = nullptr;
-  TieWatch* tie_watch = nullptr;
   const Loan* loan = nullptr;
 
   [[nodiscard]] bool is_observed() const { return innermost_observer != nullptr; }

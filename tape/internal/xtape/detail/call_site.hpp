@@ -14,6 +14,8 @@ class CallSite {
   /// Takes the present stack.
   CallSite();
 
+  bool operator==(const CallSite&) const = default;
+
   /// "file:line" of the innermost call from the user's code, or what stands in the way.
   [[nodiscard]] std::string describe() const;
   [[nodiscard]] static std::vector<std::string> describe(std::span<const CallSite> sites);

@@ -28,6 +28,10 @@ struct Lowering {
   Kind kind = Kind::opaque;
   /// Whether the result is the first input plus a term, which the others decide.
   bool adds = false;
+  /// Whether the result is a length, which has a kink where it is zero.
+  bool is_length = false;
+  /// Whether it calls a function of the user's, which may keep a state.
+  bool is_external = false;
   /// The dtype to which `loop` needs the inputs cast, from `first_cast` on.
   std::optional<DType> operand_dtype = std::nullopt;
   std::uint8_t first_cast = 0;

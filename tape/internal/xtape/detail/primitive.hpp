@@ -60,6 +60,8 @@ struct Declarations {
   /// Whether `jvp` takes the tangents of several directions, one after another, and gives its
   /// results so.
   static constexpr bool kTakesDirections = false;
+  /// Whether it only chooses among its inputs, so that one which is not chosen has no effect.
+  static constexpr bool kSelects = false;
   static constexpr Batching kBatching = Batching::undeclared;
   static constexpr Lowering::Kind kLowersTo = Lowering::Kind::opaque;
 
@@ -176,6 +178,7 @@ class Primitive {
   struct Properties {
     bool is_linear;
     bool moves;
+    bool selects;
     bool rounds_as_whole;
     bool broadcasts;
     bool takes_directions;
@@ -344,6 +347,7 @@ class PrimitiveOf final : public Primitive {
     }
     return {.is_linear = std::derived_from<P, Linear>,
             .moves = std::derived_from<P, Move>,
+            .selects = P::kSelects,
             .rounds_as_whole = P::kRoundsAsWhole,
             .broadcasts = P::kBatching == Batching::broadcasts,
             .takes_directions = P::kTakesDirections,

@@ -12,6 +12,8 @@
 
 namespace xtape::detail {
 
+struct Ties;
+
 /// The entries and records of a tape. `Tape`s that are opened within each other share one, which
 /// lives until the last of them is done.
 class TapeStorage : public TapeEnd {
@@ -182,6 +184,7 @@ class TapeStorage : public TapeEnd {
   /// The slots that an inner tape's `watch` has made for values that were tracked already.
   kernels::PoolVector<Slot> aliases;
   DroppedRanges dropped_ids;
+  std::unique_ptr<Ties> ties;  ///< Null until there is one.
 
  private:
   /// Appends a described entry, for which there is room.

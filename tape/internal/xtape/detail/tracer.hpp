@@ -15,6 +15,22 @@ class CallSite;
 class Primitive;
 class Results;
 
+/// A look for a tie between two tensors that broadcast, whose outcome may differ in a replay.
+struct TieTest {
+  enum class Origin : std::uint8_t {
+    op,  ///< An op looks for its irregular points, and does so again whenever it runs.
+    comparison,
+    program,  ///< `a` is zero if a compiled function may have met a tie.
+  };
+
+  Tensor a;
+  Tensor b;
+  std::array<bool, 2> is_tracked;
+  Origin origin = Origin::op;
+  Formula relation = Formula::equal;
+  const CallSite* site = nullptr;  ///< Where it was made, if not here.
+};
+
 /// For as long as it lives, each primitive that its thread runs goes through it, even those of a
 /// sweep. It can tell values apart by their ids.
 class Tracer {
@@ -39,18 +55,19 @@ class Tracer {
                            Tensor& /*y*/) {}
   /// Code that is not an op has read the elements of `x`.
   virtual void note_read(const Tensor& /*x*/) {}
-  /// Two values were compared, of which a tape tracks one at least. `site` is where, if not here.
-  virtual void note_comparison(const Tensor& /*a*/, const Tensor& /*b*/,
-                               std::array<bool, 2> /*is_tracked*/, const CallSite* /*site*/) {}
+  virtual void note_tie_test(const TieTest& /*test*/) {}
+  /// An op with a kink has run, while kinks were no ties.
+  virtual void note_untested_kink() {}
   /// Whether the tracers around this one are to hear nothing of what is done with `x`.
   [[nodiscard]] virtual bool keeps_to_itself(const Tensor& /*x*/) { return false; }
   /// A value has been given a second id.
   virtual void note_alias(Tag /*known*/, Tag /*alias*/) {}
   /// Something has happened that no replay of the ops would repeat.
   virtual void note_effect(const char* /*what*/) {}
-  /// What runs now depends on which derivatives are being taken: for all arguments, or only for
-  /// these.
-  virtual void note_adaptation(const char* /*what*/, bool /*is_lasting*/) {}
+  /// What runs now depends on which derivatives are being taken.
+  virtual void note_adaptation(const char* /*what*/) {}
+  /// What runs now holds for these very arguments, and for no others.
+  virtual void note_special_case(const char* /*what*/) {}
   /// `f` of each of `examples` along the first axis, if the tracer has a better way than a loop.
   virtual std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& /*f*/,
                                     const Tensor& /*examples*/) {
@@ -91,10 +108,28 @@ class Tracer {
 void tell_tracers_of_read(const Tensor& x);
 void tell_tracers_of_alias(Tag known, Tag alias);
 void tell_tracers_of_scalar(ScalarOp op, const Tensor& a, const Tensor& b, Tensor& y);
-void tell_tracers_of_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
-                                const CallSite* site);
+void tell_tracers_of_tie_test(const TieTest& test);
+void tell_tracers_of_untested_kink();
 void tell_tracers_of_effect(const char* what);
-void tell_tracers_of_adaptation(const char* what, bool is_lasting);
+void tell_tracers_of_adaptation(const char* what);
+void tell_tracers_of_special_case(const char* what);
+
+/// While it lives, the thread's tracers see nothing.
+class Untraced {
+ public:
+  Untraced() : hidden_(std::exchange(thread_state.innermost_tracer, nullptr)) {
+    refresh_thread_state();
+  }
+  Untraced(const Untraced&) = delete;
+  Untraced& operator=(const Untraced&) = delete;
+  ~Untraced() {
+    thread_state.innermost_tracer = hidden_;
+    refresh_thread_state();
+  }
+
+ private:
+  Tracer* hidden_;
+};
 
 /// Gives a value a new id, which stays the same value to any tracer.
 inline void change_id(Handle& handle, Tag id) {
