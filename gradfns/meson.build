@@ -20,6 +20,7 @@ layers += static_library(
     'src/math/conversions.cpp',
     'src/math/elementwise.cpp',
     'src/math/logic.cpp',
+    'src/math/op_ties.cpp',
     'src/math/products.cpp',
     'src/math/reals.cpp',
     'src/math/reductions.cpp',

@@ -312,8 +312,7 @@ std::vector<OpRow> numerics_rows() {
        NAIVE(build(x[0].shape(), [&](At at) { return x[0][at] > 0 ? x[1][at] : x[2][at]; }))},
       {"copy", kMoves, lines, CALL(copy(x[0])),
        NAIVE(build(x[0].shape(), [&](At at) { return x[0][at]; }))},
-      {"direct_convolve", kMoves, filters,
-       CALL(direct_convolve(x[0], x[1], static_cast<Convolution>(i))),
+      {"fft_convolve", kMoves, filters, CALL(fft_convolve(x[0], x[1], static_cast<Convolution>(i))),
        NAIVE(naive_convolution(x[0], x[1], i))},
   };
 }

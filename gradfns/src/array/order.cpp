@@ -106,16 +106,21 @@ Tensor interp(Operand x, Operand xp, Operand fp) {
         apply(kSearchsorted, Search{.is_right = true, .checks_order = true}, *xp, at);
     const RowChoice left{clip(places - 1, 0, std::max<Index>(last - 1, 0))};
     const RowChoice right{minimum(left.numbers + 1, last)};
-    const Tensor start = detail::take(*xp, left);
-    const Tensor end = detail::take(*xp, right);
+    // Differences of integers could overflow.
+    const auto row = [&](const Tensor& table, const RowChoice& rows) {
+      const Tensor found = detail::take(table, rows);
+      return is_floating(table.dtype()) ? found : cast(found, at.dtype());
+    };
+    const Tensor start = row(*xp, left);
+    const Tensor end = row(*xp, right);
     const Tensor is_before = at < start;
     const Tensor is_past = at > end || (at == end && start == end);
     // An infinite knot is infinitely far from any finite point.
     const Tensor is_at_end = where(isinf(end), at == end, isinf(start) && at > start);
     const Tensor share =
         where(is_at_end, 1, where(isinf(start) && at == start, 0, (at - start) / (end - start)));
-    const Tensor low = detail::take(*fp, left);
-    const Tensor high = detail::take(*fp, right);
+    const Tensor low = row(*fp, left);
+    const Tensor high = row(*fp, right);
     // From the nearer end, so that it is exact at both; but not from an infinite one.
     const Tensor is_near_start =
         share == 0 || (share != 1 && !isinf(low) && (share < 0.5 || isinf(high)));

@@ -14,6 +14,16 @@ XTAPE_OP(kCholesky, "cholesky", SweepPolicy::fallible);
 XTAPE_OP(kEigh, "eigh", SweepPolicy::fallible);
 XTAPE_SHARED_OP(kQr, "qr", fallible);
 
+/// A test of a derivative moves one element at a time, and so must not be refused for that.
+Tensor as_given(const Op& op, const Tensor& a) {
+  if (!detail::thread_state.accepts_asymmetry) {
+    return a;
+  }
+  const OpName name(op.name);
+  detail::require_square(a);
+  return symmetrised(a);
+}
+
 struct Cholesky : Nonlinear {
   static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kOutputs;
@@ -174,10 +184,10 @@ Tensor detail::Gaps::undefined_if_tied(const Tensor& t) const {
   return where(is_tied, std::numeric_limits<double>::quiet_NaN(), t);
 }
 
-Tensor cholesky(const Tensor& a) { return apply(kCholesky, Cholesky(), a); }
+Tensor cholesky(const Tensor& a) { return apply(kCholesky, Cholesky(), as_given(kCholesky, a)); }
 
 Eigenpairs eigh(const Tensor& a) {
-  const std::vector<Tensor> both = apply(kEigh, Eigh(), a);
+  const std::vector<Tensor> both = apply(kEigh, Eigh(), as_given(kEigh, a));
   return {.values = both[0], .vectors = both[1]};
 }
 

@@ -1,3 +1,4 @@
+#include <xtape/detail/op_ties.hpp>
 #include <xtape/kernels/logic.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/creation.hpp>
@@ -69,6 +70,7 @@ struct Magnitude : Nonlinear {
   static constexpr unsigned kReads = kInput0 | kOutputs;
 
   static Array eval(const Array& z) { return kernels::magnitude(z); }
+  static Lowering lower(DType /*given*/) { return {.is_length = true}; }
   static Tensor phase(const Call& call) { return mul_no_nan(call.input(), 1 / call.output()); }
   static void vjp(const Call& call, const Tensor& g, Sink& sink) {
     sink.add(0, mul_no_nan(g, phase(call)));
@@ -83,6 +85,9 @@ struct Magnitude : Nonlinear {
 Tensor cast(const Tensor& x, DType dtype) {
   if (static_cast<std::size_t>(dtype) >= kernels::kDTypeCount) {
     fail<TypeError>("cast: ", static_cast<int>(dtype), " is not a dtype");
+  }
+  if (dtype == DType::boolean && detail::thread_state.recording != nullptr) {
+    detail::note_users_comparison(Formula::equal, x, 0.0F, __builtin_return_address(0));
   }
   return x.dtype() == dtype ? x : apply(kCast, Convert{.dtype = dtype}, x);
 }
@@ -103,6 +108,10 @@ Tensor make_complex(Operand real_part, Operand imaginary_part) {
   return apply(kMakeComplex, MakeComplex{.part = dtype}, *real_part, *imaginary_part);
 }
 
-Tensor detail::magnitude(const Op& op, const Tensor& z) { return apply(op, Magnitude(), z); }
+Tensor detail::magnitude(const Op& op, const Tensor& z) {
+  Tensor y = apply(op, Magnitude(), z);
+  note_zero_lengths(y);
+  return y;
+}
 
 }  // namespace xtape

@@ -1,6 +1,7 @@
 #include "elementwise.hpp"
 
 #include <xtape/detail/mode.hpp>
+#include <xtape/detail/op_ties.hpp>
 #include <xtape/ops/reductions.hpp>
 
 #include "aligned.hpp"
@@ -37,6 +38,40 @@ namespace rules = kernels::rules;
   }
 }
 
+/// Runs `op`, which applies a row to these operands, and notes any tie that it meets.
+template <class Apply>
+XTAPE_INLINE Tensor noting_ties(std::size_t row, const Tensor& a, const Tensor& b,
+                                const Apply& op) {
+  const auto kind = kRuleTable[row].irregular.kind;
+  if (kind != Irregularity::none && (handle_of(a).id() | handle_of(b).id()) != 0) {
+    note_irregular_points(row, a, b);
+  }
+  Tensor y = op();
+  if (kind == Irregularity::kink_at_origin) [[unlikely]] {
+    note_zero_lengths(y);
+  }
+  return y;
+}
+
+/// The rule of a flat entry. Where a partial is zero, it also tells the judging of ties why.
+std::size_t entry_rule(const Elementwise& op, double a, double b,
+                       std::optional<std::size_t> zero_partial) {
+  const RuleRow& row = op.rule();
+  const bool is_quotient_or_product = has_row(rules::List<rules::kMul, rules::kDiv>(), op.row);
+  if (zero_partial && !is_quotient_or_product) {
+    const bool is_mask = row.slopes[*zero_partial].is_gate;
+    if (is_mask ? row.irregular.contain(a, b) : op.is_real_code) {
+      return Entry::kStationaryRule;
+    }
+    if (op.is_real_code) {
+      return Entry::kMaskedRule;
+    }
+  }
+  return op.is_real_code                 ? Entry::kRealRule
+         : op.row < rules::Inline::kSize ? op.row
+                                         : Entry::kLaterRule;
+}
+
 /// An op on real scalars of one dtype, which needs at most a flat entry.
 Tensor record_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
   const RuleRow& row = op.rule();
@@ -54,10 +89,12 @@ Tensor record_scalars(Elementwise op, const Tensor& a, const Tensor& b) {
     return slots[i] == 0 ? 0 : row.slopes[i].of_numbers(first, second, result);
   };
   storage->reserve_entry();
-  const std::size_t rule = op.is_real_code                 ? Entry::kRealRule
-                           : op.row < rules::Inline::kSize ? op.row
-                                                           : Entry::kLaterRule;
   const std::array partials{partial(0), partial(1)};
+  const auto is_zero = [&](std::size_t i) { return slots[i] != 0 && partials[i] == 0; };
+  const std::size_t rule = entry_rule(op, first, second,
+                                      is_zero(0)   ? 0
+                                      : is_zero(1) ? 1
+                                                   : std::optional<std::size_t>());
   if (mode().needs_rules_in_ops() || rule == Entry::kLaterRule) {
     storage->scalar_calls.push_back(
         {.slot = storage->size(),
@@ -184,27 +221,43 @@ Handle apply_rule(std::size_t row, Operand x) {
   if (row == rules::kRow<rules::kAbs> && is_complex(x->dtype())) {
     return release(magnitude(kRuleTable[row].op, *x));
   }
+  if (kRuleTable[row].irregular.kind != Irregularity::none && handle_of(*x).id() != 0) {
+    note_irregular_points(row, *x, *x);
+  }
   return run(row, x);
 }
 
-Handle apply_rule(std::size_t row, Operand a, Operand b) { return run(row, a, b); }
+Handle apply_rule(std::size_t row, Operand a, Operand b) {
+  if (kRuleTable[row].irregular.kind == Irregularity::none) {
+    return run(row, a, b);
+  }
+  return release(noting_ties(row, *a, *b, [&] { return Tensor(run(row, a, b)); }));
+}
 
 [[gnu::flatten]] Tag apply_to_reals(std::size_t row, const RealParts& a, const RealParts& b) {
-  const kernels::OpName name(kRuleTable[row].op.name);
   const ScalarOp op{.row = static_cast<std::uint8_t>(row), .is_real_code = true};
-  const Tensor first(handle_of_real(a));
-  const Tensor second(handle_of_real(b));
-  const Tensor y = thread_state.is_followed
-                       ? apply_scalar_op(op, first, second)
-                       : record_scalars({.row = op.row, .is_real_code = true}, first, second);
+  const auto as_tensor = [row](const RealParts& x) {
+    const kernels::OpName name(kRuleTable[row].op.name);
+    return Tensor(handle_of_real(x));
+  };
+  const Tensor first = as_tensor(a);
+  const Tensor second = as_tensor(b);
+  const Tensor y =
+      thread_state.is_followed
+          ? apply_scalar_op(op, first, second)
+          : noting_ties(row, first, second, [&] {
+              return record_scalars({.row = op.row, .is_real_code = true}, first, second);
+            });
   return handle_of(y).id();
 }
 
 [[gnu::noinline]] Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b) {
   const Setting differentiating(thread_state.is_differentiating, op.is_derivative);
   const Elementwise primitive{.row = op.row, .is_real_code = op.is_real_code};
-  return primitive.rule().arity == 1 ? apply_promoted(primitive, a)
-                                     : apply_promoted(primitive, a, b);
+  return noting_ties(op.row, *a, *b, [&] {
+    return primitive.rule().arity == 1 ? apply_promoted(primitive, a)
+                                       : apply_promoted(primitive, a, b);
+  });
 }
 
 }  // namespace xtape::detail

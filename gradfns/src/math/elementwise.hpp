@@ -87,11 +87,13 @@ struct Elementwise : Nonlinear {
                                 Tensor factor) const;
 
   [[nodiscard]] Lowering lower(DType given) const {
-    return {.kind = Lowering::Kind::loop,
-            .adds = row == kernels::rules::kRow<kernels::rules::kAdd>,
-            .loop = kernels::value_loop(row, given),
-            .formula = is_real(given) ? Formula::row : Formula::none,
-            .row = row};
+    return {
+        .kind = Lowering::Kind::loop,
+        .adds = row == kernels::rules::kRow<kernels::rules::kAdd>,
+        .is_length = rule().irregular.kind == kernels::rules::IrregularPoints::Kind::kink_at_origin,
+        .loop = kernels::value_loop(row, given),
+        .formula = is_real(given) ? Formula::row : Formula::none,
+        .row = row};
   }
 };
 

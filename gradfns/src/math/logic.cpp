@@ -1,5 +1,5 @@
 #include <array>
-#include <xtape/detail/ties.hpp>
+#include <xtape/detail/op_ties.hpp>
 #include <xtape/kernels/logic.hpp>
 #include <xtape/kernels/loops.hpp>
 #include <xtape/ops/conversions.hpp>
@@ -86,6 +86,7 @@ struct HasProperty : detail::Constant {
 };
 
 struct Where : Nonlinear {
+  static constexpr bool kSelects = true;
   static constexpr auto kBatching = Batching::broadcasts;
   static constexpr unsigned kReads = kInput0;
   DType dtype;
@@ -117,14 +118,8 @@ struct Where : Nonlinear {
 }  // namespace
 
 Tensor detail::relate_arrays(Relation relation, Operand a, Operand b) {
-  const auto is_number = [](const Tensor& x) { return x.rank() == 0 && !is_complex(x.dtype()); };
-  if (relation < Relation::logical_and && thread_state.recording != nullptr && is_number(*a) &&
-      is_number(*b)) {
-    const auto side = [](const Tensor& x) {
-      return Compared{*kernels::cast(peek(x), DType::float64).data<double>(), 1, handle_of(x).id(),
-                      &x};
-    };
-    note_comparison(side(*a), side(*b), __builtin_return_address(0));
+  if (relation < Relation::logical_and && thread_state.recording != nullptr) {
+    note_users_comparison(static_cast<Formula>(relation), *a, *b, __builtin_return_address(0));
   }
   const DType dtype = relation >= Relation::logical_and ? DType::boolean : common_dtype(a, b);
   return apply(kRelations[static_cast<std::size_t>(relation)],
@@ -132,6 +127,9 @@ Tensor detail::relate_arrays(Relation relation, Operand a, Operand b) {
 }
 
 Tensor logical_not(const Tensor& x) {
+  if (detail::thread_state.recording != nullptr) {
+    detail::note_users_comparison(Formula::equal, x, 0.0F, __builtin_return_address(0));
+  }
   return compose(kLogicalNot, [&] { return x == Tensor(false); }, x);
 }
 
@@ -155,6 +153,9 @@ Tensor where(Operand condition, Operand chosen, Operand otherwise) {
 }
 
 Tensor detail::choose_if_positive(const Tensor& test, Operand chosen, Operand otherwise) {
+  if (thread_state.recording != nullptr) {
+    note_users_comparison(Formula::greater, test, 0.0F, __builtin_return_address(0));
+  }
   const auto body = [&] {
     require_not_complex(test.dtype(), "the test");
     const Tensor holds = test > 0;

@@ -1,6 +1,7 @@
 #include <limits>
 #include <xtape/detail/mode.hpp>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/op_ties.hpp>
 #include <xtape/kernels/reduce.hpp>
 #include <xtape/kernels/scan.hpp>
 #include <xtape/ops/conversions.hpp>
@@ -131,6 +132,7 @@ struct Prod : Nonlinear {
 
 /// The maximum or the minimum. Equal elements share its slope evenly.
 struct Extreme : Nonlinear {
+  static constexpr bool kSelects = true;
   static constexpr unsigned kReads = kInput0 | kOutputs;
   Reduced reduced;
   Reduction which;
@@ -164,6 +166,7 @@ struct Norm : Nonlinear {
   [[nodiscard]] Tensor eval(const Tensor& x) const {
     return euclidean_norm(x, reduced.list(), reduced.keeps_axes());
   }
+  static Lowering lower(DType /*given*/) { return {.is_length = true}; }
   [[nodiscard]] Tensor unit(const Call& call) const {
     Tensor u = call.input() / reduced.align(where(call.output() == 0, kInfinity, call.output()));
     if (detail::mode().orders == 0 || is_complex(u.dtype())) {
@@ -286,7 +289,9 @@ Tensor min(const Tensor& x, const Axes& axes, bool keep_axes) {
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, bool keep_axes) {
-  return apply_reduction<Norm>(kNorm, x, axes, keep_axes);
+  Tensor y = apply_reduction<Norm>(kNorm, x, axes, keep_axes);
+  detail::note_zero_lengths(y);
+  return y;
 }
 
 Tensor all(const Tensor& x, const Axes& axes, bool keep_axes) {

@@ -49,7 +49,7 @@ class Symbol {
   friend Symbol pow(Symbol a, Symbol b) { return of<rules::kPow>(a, b); }
   friend Symbol product_of_nonzero(Symbol a, Symbol b) { return of<rules::kGatedProduct>(a, b); }
   friend Symbol product_unless_zero(Symbol a, Symbol b) { return of<rules::kMulNoNan>(a, b); }
-  friend Symbol at_least(Symbol a, Symbol b) { return Symbol(cast(a.x_ >= b.x_, a.x_.dtype())); }
+  friend Symbol share_if_larger(Symbol a, Symbol b) { return Symbol(cast(a.x_ > b.x_, a.x_.dtype())) + (0.5 * at_equal(a, b)); }
   friend Symbol at_equal(Symbol a, Symbol b) { return Symbol(cast(a.x_ == b.x_, a.x_.dtype())); }
   friend Symbol power_slope(Symbol a, Symbol b) { return product_unless_zero(b, pow(a, b - 1)); }
   friend Symbol exponent_slope(Symbol a, Symbol y) { return y * Symbol(log(where(y.x_ == 0, 1, a.x_))); }
@@ -104,6 +104,7 @@ constexpr std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*
   return {RuleRow{Op{Rules.name},
                   Rules.domain,
                   Rules.kArity,
+                  rules::kIrregularPoints<Rules>,
                   rules::scalar_value<Rules>,
                   {slope_row<Rules, 0>(), slope_row<Rules, 1>()}}...};
 }

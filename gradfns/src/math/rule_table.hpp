@@ -2,11 +2,13 @@
 
 #include <array>
 #include <xtape/detail/op.hpp>
-#include <xtape/kernels/rules.hpp>
+#include <xtape/kernels/irregular_points.hpp>
 #include <xtape/operand.hpp>
 
 // The elementwise rules as data, so that one primitive can run any of them.
 namespace xtape::detail {
+
+using Irregularity = kernels::rules::IrregularPoints::Kind;
 
 struct RuleSlope {
   std::uint8_t reads = 0;
@@ -20,6 +22,7 @@ struct RuleRow {
   Op op;
   kernels::rules::Domain domain;
   std::uint8_t arity;
+  kernels::rules::IrregularPoints irregular;
   double (*value)(double a, double b);
   std::array<RuleSlope, 2> slopes;
 };

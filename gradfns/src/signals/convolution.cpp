@@ -9,7 +9,7 @@ namespace xtape {
 namespace {
 
 XTAPE_SHARED_OP(kConvolve, "convolve", plain);
-XTAPE_SHARED_OP(kDirectConvolve, "direct_convolve", plain);
+XTAPE_SHARED_OP(kFftConvolve, "fft_convolve", plain);
 
 /// The block of `shape` that starts at `offset` in a matrix, which is zero beyond its ends.
 Tensor block_of(const Tensor& x, const Dims& offset, const Shape& shape) {
@@ -29,22 +29,15 @@ struct Convolve : Nonlinear {
   Dims offset;
   Shape shape;
   std::array<Shape, 2> given;
-  bool is_direct = false;  ///< Whatever its size.
+  bool takes_transforms = false;
 
   bool operator==(const Convolve&) const = default;
   static unsigned reads(unsigned tracked) { return detail::other_factors(tracked); }
 
   [[nodiscard]] Tensor eval(const Tensor& a, const Tensor& b) const {
-    // The error of a transform goes with the largest element, so it is taken only where it gains
-    // much.
-    constexpr double kMostDirectProducts = 1e9;
-    constexpr Index kMostDirectTerms = 2000;
     const DType dtype = kernels::promote(a.dtype(), b.dtype());
-    std::array sizes{a.size(), b.size(), kernels::checked_size(shape)};
-    std::ranges::sort(sizes);
-    if (is_direct || sizes[0] <= kMostDirectTerms ||
-        static_cast<double>(sizes[0]) * static_cast<double>(sizes[1]) <= kMostDirectProducts ||
-        !is_floating(dtype) || !isfinite(sum(a) + sum(b))) {
+    // A transform would round integers, and spread a NaN over all elements.
+    if (!takes_transforms || !is_floating(dtype) || !isfinite(sum(a) + sum(b))) {
       return kernels::cast(kernels::convolve(value_of(a), value_of(b), offset, shape), dtype);
     }
     const auto length = [&](Index axis) {
@@ -65,7 +58,7 @@ struct Convolve : Nonlinear {
                           Convolve{.offset = {other[0] - 1 - offset[0], other[1] - 1 - offset[1]},
                                    .shape = given[i],
                                    .given = {shape, other},
-                                   .is_direct = is_direct},
+                                   .takes_transforms = takes_transforms},
                           g, reverse(call.input(1 - i))));
       }
     }
@@ -126,7 +119,7 @@ Tensor convolved(const Op& op, const Operand& a, const Operand& b, Convolution m
                        ", so neither lies within the other");
     }
     Convolve p = convolution_of(u.shape(), v.shape(), mode, are_vectors);
-    p.is_direct = &op == &kDirectConvolve;
+    p.takes_transforms = &op == &kFftConvolve;
     const auto of = [&](const Tensor& x, const Tensor& y) { return apply(op, p, x, y); };
     const Tensor y = is_complex(u.dtype()) || is_complex(v.dtype())
                          ? make_complex(of(real(u), real(v)) - of(imag(u), imag(v)),
@@ -141,8 +134,8 @@ Tensor convolved(const Op& op, const Operand& a, const Operand& b, Convolution m
 
 Tensor convolve(Operand a, Operand b, Convolution mode) { return convolved(kConvolve, a, b, mode); }
 
-Tensor direct_convolve(Operand a, Operand b, Convolution mode) {
-  return convolved(kDirectConvolve, a, b, mode);
+Tensor fft_convolve(Operand a, Operand b, Convolution mode) {
+  return convolved(kFftConvolve, a, b, mode);
 }
 
 }  // namespace xtape

@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 #include <xtape/detail/thread_state.hpp>
-#include <xtape/kernels/rules.hpp>
+#include <xtape/kernels/irregular_points.hpp>
 #include <xtape/operand.hpp>
 
 // Applies a row of the elementwise table. Float64 scalars are handled here, inline, so that they
@@ -98,7 +98,8 @@ XTAPE_INLINE bool try_flat(const A& first, const B& second, Handle& y) {
   const bool tracks_a = __builtin_expect(a_slot < end.count, 1) != 0;
   const bool tracks_b = __builtin_expect(b_slot < end.count, 1) != 0;
   if ((tracks_a || tracks_b) && (tracks_a || a.tag == 0) && (tracks_b || b.tag == 0) &&
-      end.has_room()) [[likely]] {
+      end.has_room() && !kernels::rules::kIrregularPoints<R>.contain(a.as_double, b.as_double))
+      [[likely]] {
     const double value = kernels::rules::scalar_value<R>(a.as_double, b.as_double);
     const double da =
         tracks_a ? kernels::rules::scalar_slope<R, 0>(a.as_double, b.as_double, value) : 0;

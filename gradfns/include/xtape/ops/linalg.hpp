@@ -27,7 +27,8 @@ struct SignedLog {
 /// The determinant as its sign and the logarithm of its magnitude, which does not overflow.
 SignedLog slogdet(const Tensor& a);
 
-/// The lower triangular L with L Lᴴ = (A + Aᴴ)/2.
+/// The lower triangular L with L Lᴴ = A. It throws NumericsError unless A is positive definite, and
+/// symmetric or Hermitian to within √ε of its largest element. The gradient is symmetric.
 Tensor cholesky(const Tensor& a);
 
 /// The result of `eigh`.
@@ -36,8 +37,9 @@ struct Eigenpairs {
   Tensor vectors;  ///< In columns, each with its largest component positive.
 };
 
-/// The eigenvalues and eigenvectors of (A + Aᴴ)/2. The vectors of equal eigenvalues have no
-/// derivative, and asking for one throws NumericsError; `matrix_function` has no such trouble.
+/// The eigenvalues and eigenvectors of A, which must be symmetric as for `cholesky`. The vectors of
+/// equal eigenvalues have no derivative, and asking for one throws NumericsError; `matrix_function`
+/// has no such trouble.
 Eigenpairs eigh(const Tensor& a);
 
 /// The result of `qr`.

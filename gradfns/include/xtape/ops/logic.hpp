@@ -47,9 +47,12 @@ XTAPE_INLINE Tensor relate(Relation relation, A&& a, B&& b) {
     const Handle y = scalar_handle(b);
     if (((x.tag | y.tag) & kKindBits) == kInlineDouble && !thread_state.is_followed &&
         !may_be_traced(x.tag | y.tag)) [[likely]] {
-      if (relation < Relation::logical_and && may_tie(x.as_double, x.tag, y.as_double, y.tag) &&
-          is_tie(x.as_double, x.tag, y.as_double, y.tag)) [[unlikely]] {
-        note_compared(x.as_double, 1, x.tag, y.as_double, 1, y.tag);
+      if (const auto formula = static_cast<Formula>(relation); (x.tag | y.tag) != 0) {
+        thread_state.has_unrecorded_use = true;
+        if (relation < Relation::logical_and && may_tie(x.as_double, x.tag, y.as_double, y.tag) &&
+            is_tie(formula, x.as_double, x.tag != 0, y.as_double, y.tag != 0)) [[unlikely]] {
+          note_compared(formula, x.as_double, 1, x.tag, y.as_double, 1, y.tag);
+        }
       }
       return is_related(relation, x.as_double, y.as_double);
     }
@@ -144,7 +147,7 @@ inline Tensor if_positive(detail::GivenRealOrNumber test, detail::GivenRealOrNum
   return detail::choose_if_positive(Tensor(test.real), Operand(chosen.real), std::move(otherwise));
 }
 
-/// `x` limited to [low, high]. At a limit the gradient goes to `x`.
+/// `x` limited to [low, high]. At a limit, `x` and the limit each get half of the gradient.
 Tensor clip(Operand x, Operand low, Operand high);
 
 // These two win over xtensor's when tensors and xtensor expressions are mixed.

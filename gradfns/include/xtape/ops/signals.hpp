@@ -29,12 +29,12 @@ enum class Convolution : std::uint8_t {
 };
 
 /// The convolution of two vectors, as `numpy.convolve`; or of two matrices, as SciPy's
-/// `convolve2d`. Past 10⁹ products, if each has over 2,000 elements, it takes Fourier transforms:
-/// the error of each element is then about 10⁻¹⁶ |a| |b|, however small the element is.
+/// `convolve2d`. It sums the products, so a tiny element is as accurate as a large one.
 Tensor convolve(Operand a, Operand b, Convolution mode = Convolution::full);
 
-/// The same by its products, at any size.
-Tensor direct_convolve(Operand a, Operand b, Convolution mode = Convolution::full);
+/// `convolve` by Fourier transforms, which is much quicker if both operands are large. The error of
+/// each element is about 10⁻¹⁶ ‖a‖ ‖b‖, however small the element is.
+Tensor fft_convolve(Operand a, Operand b, Convolution mode = Convolution::full);
 
 /// Moves the elements `shift` places along an axis, and those that leave come round. Without an
 /// axis it moves them in row-major order.
