@@ -106,7 +106,7 @@ std::optional<std::vector<Tensor>> by_differentiating(const Pairing& pairing) {
   try {
     const Tensor u = random_weights(pairing.size, 1);
     const bool is_enclosed = thread_state.recording != nullptr;
-    Tape tape(persistent);
+    LibraryTape tape(persistent);
     tape.watch(u);
     const std::vector<Tensor> products = pairing.terms(u);
     std::optional<NoGrad> unless_recorded;

@@ -104,7 +104,9 @@ void ForwardSweep::walk_with_numbers() {
   });
 }
 
-std::vector<Tangent> ForwardSweep::run(std::span<const Tangent> seeds, std::size_t directions) {
+std::vector<Tangent> ForwardSweep::run(std::span<const Tangent> seeds, std::size_t directions,
+                                       const Rules* rules) {
+  rules_ = rules;
   directions_ = directions;
   width_ = directions == 1 ? 1 : kMostDirections;
   numbers_.assign(is_recorded_ ? 0 : last_uses_.size() * width_, 0);
@@ -114,7 +116,11 @@ std::vector<Tangent> ForwardSweep::run(std::span<const Tangent> seeds, std::size
       add(sources_[i / directions], i % directions, *seed);
     }
   }
-  if (is_recorded_) {
+  if (rules != nullptr) {
+    walk([&](Slot slot, const Entry& entry) {
+      rules->push(entry, numbers(entry.first()), numbers(entry.second()), numbers(slot));
+    });
+  } else if (is_recorded_) {
     walk([this](Slot slot, const Entry& entry) { push_flat_by_ops(slot, entry); });
   } else if (width_ == 1) {
     walk_with_numbers<1>();
@@ -212,6 +218,18 @@ void ForwardSweep::push_record(const Record& record) {
   const UserCode outside_sweep;  // So that errors name the record's op.
   const kernels::OpName name(record.op.name);
   const Setting within(thread_state.within_op, true);
+  const auto add_outputs = [&](std::size_t first_direction, std::span<Tensor> tangents) {
+    for (std::size_t i = 0; Tensor& y : tangents) {
+      add(record.first_output + static_cast<Slot>(i % record.output_count),
+          first_direction + (i / record.output_count), std::move(y));
+      ++i;
+    }
+  };
+  if (rules_ != nullptr) {
+    std::vector<Tensor> tangents = rules_->push(Call(storage_, record), given);
+    add_outputs(0, tangents);
+    return;
+  }
   const std::size_t at_once =
       directions_ > 1 && record.primitive->properties().takes_directions ? directions_ : 1;
   for (std::size_t k = 0; k < directions_; k += at_once) {
@@ -225,11 +243,7 @@ void ForwardSweep::push_record(const Record& record) {
     if (!has_rule) {
       results.set(transposed_vjp(storage_, record, std::span(given).subspan(k * count)));
     }
-    for (std::size_t i = 0; Tensor& y : results.all()) {
-      add(record.first_output + static_cast<Slot>(i % record.output_count),
-          k + (i / record.output_count), std::move(y));
-      ++i;
-    }
+    add_outputs(k, results.all());
     if (!has_rule) {
       break;
     }

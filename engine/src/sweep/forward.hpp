@@ -13,13 +13,28 @@ class ForwardSweep {
  public:
   static constexpr std::size_t kMostDirections = 4;
 
+  /// Rules that take the place of the ops' own, for all `kMostDirections` directions at once.
+  class Rules {
+   public:
+    Rules() = default;
+    Rules(const Rules&) = delete;
+    Rules& operator=(const Rules&) = delete;
+    virtual ~Rules() = default;
+
+    /// Adds to `y` the tangents of a flat entry, from those of its operands.
+    virtual void push(const Entry& entry, const double* a, const double* b, double* y) const = 0;
+    /// Both lists hold all tangents of one direction, and then those of the next.
+    [[nodiscard]] virtual std::vector<Tensor> push(const Call& call, Tangents inputs) const = 0;
+  };
+
   /// If `is_recorded`, all tangents are computed by ops, which an enclosing tape records.
   ForwardSweep(const TapeStorage& storage, std::span<const Slot> sources,
                std::span<const Slot> targets, Slot first_slot, bool is_recorded);
 
   /// `seeds` has the tangents of the first source in each direction, then those of the second, and
   /// so on. It returns those of the targets likewise, in float64 for a scalar that is flat.
-  std::vector<Tangent> run(std::span<const Tangent> seeds, std::size_t directions);
+  std::vector<Tangent> run(std::span<const Tangent> seeds, std::size_t directions,
+                           const Rules* rules = nullptr);
 
  private:
   void find_last_uses();
@@ -57,6 +72,7 @@ class ForwardSweep {
   kernels::PoolVector<Slot> places_;
   Slot place_count_ = 1;
 
+  const Rules* rules_ = nullptr;
   std::size_t directions_ = 0;
   std::size_t width_ = 0;
   kernels::PoolVector<double> numbers_;

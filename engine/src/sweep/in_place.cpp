@@ -1,6 +1,7 @@
 #include <cmath>
 #include <xtape/detail/moves.hpp>
 #include <xtape/detail/scope.hpp>
+#include <xtape/ops/reductions.hpp>
 
 #include "flat.hpp"
 #include "pointwise.hpp"
@@ -105,7 +106,10 @@ class InPlaceSweep final : public ReverseSweep {
   void differentiate(const Record& record, std::span<Tensor> cotangents) override {
     if (record.loops != nullptr) {
       differentiate_pointwise(record, take_value(cotangents[0]), plan_, adjoints_);
-    } else {
+    } else if (!has_met_choice_ || !may_spoil_zero(record) ||
+               std::ranges::any_of(cotangents,
+                                   [](const Tensor& g) { return any(g).item<bool>(); })) {
+      has_met_choice_ = has_met_choice_ || is_scalar_choice(record);
       ReverseSweep::differentiate(record, cotangents);
     }
   }
@@ -285,6 +289,7 @@ class InPlaceSweep final : public ReverseSweep {
   }
 
   bool marks_scalars_;  ///< Whether a zero adjoint must be told from none.
+  bool has_met_choice_ = false;
   Adjoints adjoints_;
 };
 

@@ -4,6 +4,8 @@
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/elementwise.hpp>
 #include <xtape/ops/joins.hpp>
+#include <xtape/ops/logic.hpp>
+#include <xtape/ops/reductions.hpp>
 
 #include "flat.hpp"
 #include "repeats.hpp"
@@ -17,7 +19,10 @@ namespace {
 class RecordedSweep final : public ReverseSweep {
  public:
   explicit RecordedSweep(const SweepRequest& request)
-      : ReverseSweep(request), adjoints_(plan_.size()), terms_(plan_.size()) {
+      : ReverseSweep(request),
+        adjoints_(plan_.size()),
+        terms_(plan_.size()),
+        is_surely_taken_(plan_.size()) {
     // A tape that records this sweep could tell a repeat from its first occurrence.
     if (thread_state.recording == nullptr && !thread_state.follows_scalars) {
       first_occurrences_ = first_occurrences(storage_, plan_, request.source_slots);
@@ -58,6 +63,10 @@ class RecordedSweep final : public ReverseSweep {
 
   void accumulate(Slot slot, Tensor gradient) override {
     slot = first_occurrences_.empty() ? slot : first_occurrences_[slot - plan_.floor()];
+    is_surely_taken_[slot - plan_.floor()] |= is_in_branch_ ? 0 : 1;
+    if (is_branch_idle_) [[unlikely]] {
+      gradient = where(*is_branch_idle_ && isnan(gradient), 0.0F, gradient);
+    }
     const Entry& entry = storage_.entry(slot);
     if (entry.is_described() || handle_of(gradient).kind() != kInlineDouble) {
       gradient = cast(sum_to(gradient, entry.shape()), entry.dtype());
@@ -75,9 +84,35 @@ class RecordedSweep final : public ReverseSweep {
     add_window(sum, window, cast(std::exchange(gradient, {}), sum.dtype()));
   }
 
+  /// Eager code skips the ops of a branch that is not taken. These must run, and so lose their
+  /// NaNs.
+  void differentiate(const Record& record, std::span<Tensor> cotangents) override {
+    const auto outputs = std::span(is_surely_taken_).subspan(record.first_output - plan_.floor());
+    const bool is_in_branch = std::ranges::none_of(
+        outputs.first(std::min(outputs.size(), cotangents.size())), std::identity());
+    std::optional<Tensor> is_idle;
+    if (is_in_branch && may_spoil_zero(record)) {
+      for (const Tensor& g : cotangents) {
+        is_idle = is_idle.value_or(true) && logical_not(any(g));
+      }
+    }
+    const Setting in_branch(is_in_branch_, is_in_branch || is_scalar_choice(record));
+    const Setting idle(is_branch_idle_, is_idle);
+    ReverseSweep::differentiate(record, cotangents);
+  }
+
+  [[nodiscard]] bool is_choice(Slot slot) const {
+    using namespace kernels::rules;
+    const ScalarCall* call = storage_.scalar_call(slot);
+    return call != nullptr &&
+           has_row(List<kRelu, kMaximum, kMinimum, kFmax, kFmin, kStdMax, kStdMin>(), call->row);
+  }
+
   Slot cross_simple_entries(Slot slot) override {
     const Setting differentiating(thread_state.is_differentiating, true);
     const auto flat = [this](Slot own, const Entry& entry) {
+      const Setting in_branch(is_in_branch_, is_surely_taken_[own - plan_.floor()] == 0 ||
+                                                 (storage_.has_arrays() && is_choice(own)));
       for (std::size_t i = 0; const Slot operand : {entry.first(), entry.second()}) {
         if (plan_.wants(operand)) {
           accumulate(operand, through_flat(storage_, own, i, adjoints_[own - plan_.floor()]));
@@ -87,6 +122,7 @@ class RecordedSweep final : public ReverseSweep {
     };
     const auto element = [this](Slot own, Slot array, Index offset) {
       if (plan_.wants(array)) {
+        is_surely_taken_[array - plan_.floor()] |= is_surely_taken_[own - plan_.floor()];
         gather_element(array, offset, adjoints_[own - plan_.floor()]);
       }
     };
@@ -114,6 +150,7 @@ class RecordedSweep final : public ReverseSweep {
     if (gathered_.empty()) {
       return;
     }
+    const Setting marked_already(is_in_branch_, true);
     if (const Shape shape = storage_.entry(gathered_array_).shape(); gathered_.size() == 1) {
       accumulate_slice(gathered_array_,
                        kernels::Window::element(kernels::unravel(gathered_offsets_[0], shape)),
@@ -130,6 +167,7 @@ class RecordedSweep final : public ReverseSweep {
   Tensor& for_next_term(Slot slot) {
     Tensor& sum = adjoints_[slot - plan_.floor()];
     std::uint8_t& terms = terms_[slot - plan_.floor()];
+    is_surely_taken_[slot - plan_.floor()] |= is_in_branch_ ? 0 : 1;
     if (terms == 0) {
       sum = kernels::uniform_zeros(storage_.entry(slot).dtype(), storage_.entry(slot).shape());
     }
@@ -142,6 +180,10 @@ class RecordedSweep final : public ReverseSweep {
 
   kernels::PoolVector<Tensor> adjoints_;
   kernels::PoolVector<std::uint8_t> terms_;  ///< How many have arrived, up to `kLongSum`.
+  /// For each slot, whether some path from it to a target passes no choice between scalars.
+  kernels::PoolVector<std::uint8_t> is_surely_taken_;
+  bool is_in_branch_ = false;  ///< Whether the terms that arrive now have passed such a choice.
+  std::optional<Tensor> is_branch_idle_;  ///< Whether their op's cotangents are all zero.
   std::vector<Slot> first_occurrences_;
   Slot gathered_array_ = 0;
   std::vector<Index> gathered_offsets_;

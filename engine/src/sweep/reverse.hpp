@@ -118,6 +118,17 @@ class ReverseSweep : public Sink {
   }
 
   [[nodiscard]] Slot slot_of_input(std::size_t input) const { return current_->inputs[input]; }
+  /// Whether the record chooses between whole values, and so may give one of them a zero cotangent.
+  [[nodiscard]] static bool is_scalar_choice(const Record& record) {
+    return record.inputs.size() == 3 && record.primitive->properties().selects &&
+           record.saved[0].rank() == 0;
+  }
+  /// Whether its rule may make NaN of a zero cotangent, as a product of matrices does.
+  [[nodiscard]] static bool may_spoil_zero(const Record& record) {
+    return record.op.policy == SweepPolicy::plain && !record.primitive->properties().is_linear &&
+           record.primitive->lower(DType::float64).kind != Lowering::Kind::loop;
+  }
+
   /// Frees what a record saved, once no rule that remains could throw and call for a retry.
   void finish(Record& record) {
     if (request_.is_last && record.first_output <= storage_.first_fallible() &&
