@@ -1,4 +1,5 @@
 #include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/tie_judgement.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
@@ -15,7 +16,7 @@ void watch_aliases(Tape& tape, std::span<Tensor> arguments) {
   for (Tensor& x : arguments) {
     if (is_floating(x.dtype())) {
       x = handle_of(x).id() != 0 ? identity(x) : std::move(x);
-      tape.watch(x);
+      tape.watch_all({&x, 1});
     }
   }
 }
@@ -100,6 +101,28 @@ std::vector<Tensor> Linearisation::push_forward(Index directions, const Seeds& s
     }
   }
   return results;
+}
+
+bool Linearisation::drop_ties_if_suspect(const Tensor& derivatives,
+                                         std::span<const Tensor> tangents) {
+  if (tie_count(storage()) == tape_.first_tie_) {
+    return false;
+  }
+  const std::array slots{slot_of_source(0)};
+  const TieVerdict verdict = judge_ties({.tape = storage(),
+                                         .first_tie = tape_.first_tie_,
+                                         .sources = slots,
+                                         .targets = targets,
+                                         .tangents = tangents,
+                                         .is_higher_order = is_recorded()});
+  if (!casts_doubt(verdict, {&derivatives, 1})) {
+    return false;
+  }
+  if (tape_.has_collectives()) {
+    refuse_suspect_run(verdict, true);
+  }
+  forget_ties(storage(), tape_.first_tie_);
+  return true;
 }
 
 void Linearisation::explain_nan(const Tensor& tangents) {

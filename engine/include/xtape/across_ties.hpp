@@ -7,7 +7,7 @@
 namespace xtape {
 namespace detail {
 
-/// The step that an argument `x` may take in place of `h`.
+/// The step that the flattened arguments `x` may take in place of `h`.
 using StepLimit = std::function<Tensor(const Tensor& x, const Tensor& h)>;
 
 std::vector<Tensor> run_across_ties(const ListFunction& f, std::span<const Tensor> x,
@@ -16,18 +16,19 @@ std::vector<Tensor> run_across_ties(const ListFunction& f, std::span<const Tenso
 /// Argument-dependent lookup does not search here, so a user's own function meets no rival.
 namespace unassociated {
 
-/// `f`, unless a run meets a tie (see `Tape::ties`). Then it has `f`'s value, and the derivatives
-/// of the mean of `f(x + h)` and `f(x - h)`, extrapolated to h = 0. Only the arguments move. If the
-/// first derivative does not settle as `h` shrinks, it throws NumericsError; a higher one that does
-/// not is refused by its sweep.
+/// `f`, with derivatives that are verified wherever a run is suspect (see `Tape::gradient`). It has
+/// `f`'s value. Its derivatives are those of the ops that ran, if their limit from either side
+/// confirms that, and otherwise the mean of the limits. Only the arguments move. If the first
+/// derivative has no limit, it throws NumericsError; a higher one that has none is refused by its
+/// sweep. `grad` and its like do this by themselves, so it is needed only under a `Tape`.
 template <class F>
   requires(!TensorLike<F>)
 auto across_ties(F f) {
-  return [f = std::move(f)](const auto&... x) {
+  return wrapping<F>([f = std::move(f)](const auto&... x) {
     const std::array<Tensor, sizeof...(x)> arguments{Tensor(x)...};
     return from_list<ResultOf<sizeof...(x), F>>(
         run_across_ties(to_list_function<sizeof...(x)>(std::cref(f)), arguments));
-  };
+  });
 }
 
 }  // namespace unassociated

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <forward_list>
 #include <functional>
 #include <tuple>
 #include <utility>
@@ -8,6 +9,8 @@
 #include <xtape/tape.hpp>
 
 // Derivatives of functions. Each differentiates fresh aliases of its arguments, and so they nest.
+// Where a run is suspect (see `Tape::gradient`), each calls the function again at points nearby, as
+// `across_ties` does.
 namespace xtape {
 
 /// A function from one tensor to one tensor. It may also be made of one that takes a `Real` or a
@@ -29,6 +32,7 @@ class Function : public std::function<Tensor(const Tensor&)> {
 namespace detail {
 
 Tensor jacobian_at(const Function& f, const Tensor& x);
+Function jacobian_of(Function f);
 
 /// The gradient of `f`, which must give one element.
 Function scalar_gradient(Function f, const char* caller);
@@ -39,16 +43,36 @@ inline constexpr bool kIsPair = false;
 template <class First, class Second>
 inline constexpr bool kIsPair<std::pair<First, Second>> = true;
 
-/// Calls `f`, and gives its result and what `sweep` makes of its value.
-template <class F, class Tuple, class Sweep>
-auto result_and_gradient(F& f, Tuple& arguments, const Sweep& sweep) {
-  auto result = call_with_held(f, arguments);
-  if constexpr (kIsPair<decltype(result)>) {
-    const Tensor value = result.first;
-    return std::pair(std::pair(value, std::move(result.second)), sweep(value));
+/// The part of a function's result that is differentiated.
+template <class Result>
+Tensor value_in(Result&& result) {
+  if constexpr (kIsPair<std::remove_cvref_t<Result>>) {
+    return result.first;
   } else {
-    const Tensor value = std::move(result);
-    return std::pair(value, sweep(value));
+    return std::forward<Result>(result);
+  }
+}
+
+/// Calls `f` with the arguments that `make` builds from `leaves`, and replaces those by their
+/// gradients. The result is `f`'s value, or the pair of that and the rest of its result.
+template <class F, class Make>
+auto result_and_gradient(F& f, std::span<Tensor> leaves, const Make& make) {
+  LibraryTape tape;
+  watch_aliases(tape, leaves);
+  // All arguments outlive the sweeps, for a checkpoint that refers to them.
+  auto arguments = make(leaves);
+  std::forward_list<decltype(arguments)> moved_arguments;
+  const auto again = [&](std::span<const Tensor> moved) {
+    return std::vector{value_in(call_with_held(f, moved_arguments.emplace_front(make(moved))))};
+  };
+  auto result = call_with_held(f, arguments);
+  Tensor value = value_in(result);
+  tape.differentiate(value, {}, leaves, std::cref(again), kIsPair<decltype(result)>);
+  empty_unless_floating(leaves);
+  if constexpr (kIsPair<decltype(result)>) {
+    return std::pair(std::move(value), std::move(result.second));
+  } else {
+    return value;
   }
 }
 
@@ -56,53 +80,62 @@ auto result_and_gradient(F& f, Tuple& arguments, const Sweep& sweep) {
 
 /// The function that gives the pair of `f(x...)` and its gradient. That has the type of the
 /// argument, a tensor or a structure; several tensors get an array, and several of which one is a
-/// structure a tuple. If `f` gives a pair, the gradient is that of its first.
+/// structure a tuple. If `f` gives a pair, the gradient is that of its first. An integer gets an
+/// empty tensor.
 template <class F>
 auto value_and_grad(F f) {
-  return [f = std::move(f)]<class... X>(const X&... x) {
+  return detail::wrapping<F>([f = std::move(f)]<class... X>(const X&... x) {
     using Given = detail::Arguments<X...>;
     if constexpr (Given::kAreTensors) {
-      Tape tape;
-      std::array<Tensor, sizeof...(x)> sources{Tensor(x)...};
-      detail::watch_aliases(tape, sources);
-      auto arguments = sources;  // They outlive the sweep, for a checkpoint that refers to them.
-      return detail::result_and_gradient(f, arguments, [&](const Tensor& value) {
-        return std::apply([&](const auto&... source) { return tape.gradient(value, source...); },
-                          sources);
+      std::array<Tensor, sizeof...(x)> leaves{Tensor(x)...};
+      auto result = detail::result_and_gradient(f, leaves, [](std::span<const Tensor> list) {
+        std::array<Tensor, sizeof...(X)> arguments;
+        std::ranges::copy(list, arguments.begin());
+        return arguments;
       });
+      if constexpr (sizeof...(X) == 1) {
+        return std::pair(std::move(result), std::move(leaves[0]));
+      } else {
+        return std::pair(std::move(result), std::move(leaves));
+      }
     } else if constexpr (detail::are_arguments<X...>()) {
-      Tape tape;
-      detail::Leaves sources = detail::leaves_of(x...);
-      detail::watch_aliases(tape, sources.tensors);
-      auto arguments = Given::rebuilt(sources.tensors, sources.form);
-      return detail::result_and_gradient(f, arguments, [&](const Tensor& value) {
-        auto gradients = Given::rebuilt(tape.gradient({value}, sources.tensors), sources.form);
-        if constexpr (sizeof...(X) == 1) {
-          return std::get<0>(std::move(gradients));
-        } else {
-          return gradients;
-        }
-      });
+      detail::require_all_tensors_listed<X...>();
+      detail::Leaves leaves = detail::leaves_of(x...);
+      const auto rebuilt = [&](std::span<const Tensor> list) {
+        return Given::rebuilt(list, leaves.form);
+      };
+      auto result = detail::result_and_gradient(f, leaves.tensors, rebuilt);
+      if constexpr (sizeof...(X) == 1) {
+        return std::pair(std::move(result), std::get<0>(rebuilt(leaves.tensors)));
+      } else {
+        return std::pair(std::move(result), rebuilt(leaves.tensors));
+      }
     } else {
       return std::pair(Tensor(), Tensor());
     }
-  };
+  });
 }
 
 /// The function that gives only the gradient.
 template <class F>
 auto grad(F f) {
-  return [both = value_and_grad(std::move(f))](const auto&... x) { return both(x...).second; };
+  return detail::wrapping<F>(
+      [both = value_and_grad(std::move(f))](const auto&... x) { return both(x...).second; });
 }
 
 /// The function that gives all derivatives of a real `f(x)`, in the shape of the output followed
 /// by that of the input. It sweeps forward or backward, whichever has fewer elements to start from.
-inline Function jacobian(Function f) {
-  return [f = std::move(f)](const Tensor& x) { return detail::jacobian_at(f, x); };
+/// The result converts to a `Function`.
+template <std::convertible_to<Function> F>
+auto jacobian(F f) {
+  return detail::wrapping<F>(detail::jacobian_of(std::move(f)));
 }
 
 /// The function that gives the second derivatives of a scalar `f(x)`.
-Function hessian(Function f);
+template <std::convertible_to<Function> F>
+auto hessian(F f) {
+  return detail::wrapping<F>(detail::jacobian_of(detail::scalar_gradient(std::move(f), "hessian")));
+}
 
 /// The gradient of `f` at `x` for the cotangent `g`: gᵀJ.
 Tensor vjp(const Function& f, const Tensor& x, const Tensor& g);
@@ -114,8 +147,8 @@ Tensor jvp(const Function& f, const Tensor& x, const Tensor& v);
 Tensor hvp(const Function& f, const Tensor& x, const Tensor& v);
 
 /// f(A), for a batch of symmetric matrices and an elementwise `f`: V f(w) Vᵀ, from the eigenpairs
-/// of (A + Aᵀ)/2. Its first derivative is right where eigenvalues are equal too; there, and where
-/// they are so close that it would be inaccurate, a second one throws TapeError.
+/// that `eigh` gives. Its first derivative is right where eigenvalues are equal too; there, and
+/// where they are so close that it would be inaccurate, a second one throws TapeError.
 Tensor matrix_function(Operand a, const Function& f);
 
 }  // namespace xtape

@@ -27,14 +27,23 @@ class SparseJacobians {
 /// A function from one tensor to a sparse matrix.
 using SparseFunction = std::function<SparseTensor(const Tensor&)>;
 
+SparseFunction sparse_jacobian_of(Function f);
+
 }  // namespace detail
 
 /// The function that gives the Jacobian of a real `f(x)`, with a row for each element of the result
 /// and a column for each of `x`. It has an entry wherever the computation has a path, even if the
 /// derivative happens to be zero, and takes about as many sweeps as a typical row has entries.
-detail::SparseFunction sparse_jacobian(Function f);
+template <std::convertible_to<Function> F>
+auto sparse_jacobian(F f) {
+  return detail::wrapping<F>(detail::sparse_jacobian_of(std::move(f)));
+}
 
 /// The same for the second derivatives of a scalar `f(x)`.
-detail::SparseFunction sparse_hessian(Function f);
+template <std::convertible_to<Function> F>
+auto sparse_hessian(F f) {
+  return detail::wrapping<F>(
+      detail::sparse_jacobian_of(detail::scalar_gradient(std::move(f), "sparse_hessian")));
+}
 
 }  // namespace xtape

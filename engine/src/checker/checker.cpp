@@ -137,11 +137,12 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
     report.worst.push_back(describe(problem, c));
   }
   if (report.verdict == Verdict::wrong) {
-    const std::vector<std::string> ties = problem.ties();
+    const std::optional<std::string> tie = problem.tie();
     report.explanation =
-        ties.empty() ? find_pattern(problem, comparisons, worst[0].argument)
-                     : "a comparison is tied at " + ties[0] +
-                           "; if the code takes a shortcut there, wrap the function in across_ties";
+        tie ? "there is a tie at " + *tie +
+                  ", where the ops that ran do not have the function's derivative; grad "
+                  "verifies it, and under a Tape so does across_ties"
+            : find_pattern(problem, comparisons, worst[0].argument);
   } else if (report.verdict == Verdict::inconclusive) {
     report.explanation =
         "the differences do not settle: the function is noisy, jumps, or is not finite nearby";
@@ -151,7 +152,7 @@ void judge(const Problem& problem, const CheckOptions& options, GradientReport& 
 /// The function from the arguments of `f`, and then a cotangent, to the gradients.
 ListFunction pullback_of(ListFunction f) {
   return [f = std::move(f)](std::span<const Tensor> all) {
-    Tape tape;
+    LibraryTape tape;
     std::vector<Tensor> arguments(all.begin(), all.end() - 1);
     watch_aliases(tape, arguments);
     std::vector<Tensor> results = f(arguments);
@@ -168,6 +169,7 @@ GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs,
     fail<Error>("check_gradient: order is ", options.order, ", but must be 1, 2 or 3");
   }
   const NoGrad pause;
+  const Setting moved(thread_state.accepts_asymmetry, true);
   GradientReport report;
   ListFunction function = f;
   std::vector<Tensor> arguments = inputs;
@@ -183,7 +185,7 @@ GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs,
       report.verdict = Verdict::inconclusive;
       report.explanation = error.what();
     }
-    if (report.verdict == Verdict::wrong && report.order == 1) {
+    if (report.verdict == Verdict::wrong && report.order == 1 && !problem.tie()) {
       report.culprit = find_culprit(function, problem.inputs(), options.seed);
     }
     if (report.verdict != Verdict::correct || report.order == options.order) {
@@ -199,7 +201,7 @@ GradientReport check(const ListFunction& f, const std::vector<Tensor>& inputs,
 
 GradientReport check_by_hand(const Function& f, const Function& gradient, const Tensor& x,
                              const CheckOptions& options) {
-  const auto op = custom_gradient("hand_written", f, [&](const GradientContext& context) {
+  const auto rule = [&](const GradientContext& context) {
     const Tensor slopes = gradient(context.input());
     const Tensor& g = context.cotangent();
     const Shape expected = kernels::joined(g.size() == 1 ? Shape() : g.shape(), x.shape());
@@ -210,7 +212,8 @@ GradientReport check_by_hand(const Function& f, const Function& gradient, const 
     return reshape(
         matmul(flattened(g), reshape(cast(slopes, DType::float64), {g.size(), x.size()})),
         x.shape());
-  });
+  };
+  const auto op = custom_gradient("hand_written", f, std::cref(rule));
   GradientReport report = check(to_list_function<1>(op), {cast(x, DType::float64)}, options);
   report.culprit.clear();
   return report;
@@ -220,6 +223,7 @@ GradientReport check_by_hand(const Function& f, const Function& gradient, const 
 
 Tensor numeric_jacobian(const Function& f, const Tensor& x) {
   const NoGrad pause;
+  const detail::Setting moved(detail::thread_state.accepts_asymmetry, true);
   Index evaluations = 0;
   const detail::ListFunction function = detail::to_list_function<1>(f);
   const detail::Problem problem(function, {x}, evaluations);

@@ -44,7 +44,7 @@ class Transcript final : public Observer {
 /// Runs `f` on a tape, and calls `use` with its transcript while that tape is still open.
 template <class Use>
 void transcribe(const ListFunction& f, const std::vector<Tensor>& inputs, const Use& use) {
-  Tape tape;
+  LibraryTape tape;
   std::vector<Tensor> aliases = inputs;
   for (const Tensor& x : aliases) {
     if (is_floating(x.dtype())) {

@@ -6,6 +6,7 @@
 #include <xtape/derivatives.hpp>
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/primitive.hpp>
+#include <xtape/detail/tie_judgement.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
@@ -160,7 +161,7 @@ std::vector<Slope> Problem::partials(std::size_t argument, Index element, double
 std::vector<Pullback> Problem::pull_back_at(const std::vector<Tensor>& models,
                                             const std::vector<Tensor>& cotangents) const {
   RoundingMeter meter;
-  Tape tape(persistent);
+  LibraryTape tape(persistent);
   const std::vector<Tensor> sources = point_;
   tape.watch(sources);
   std::vector<Tensor> arguments(sources.size());
@@ -197,12 +198,16 @@ std::vector<Pullback> Problem::pull_back(const std::vector<Tensor>& cotangents) 
   return wide;
 }
 
-std::vector<std::string> Problem::ties() const {
-  Tape tape;
+std::optional<std::string> Problem::tie() const {
+  LibraryTape tape;
   std::vector<Tensor> arguments = inputs_;
   watch_aliases(tape, arguments);
-  static_cast<void>(call(arguments));
-  return tape.ties();
+  const std::vector<Tensor> results = call(arguments);
+  const TieVerdict verdict = judge_ties(*thread_state.recording, results);
+  if (verdict.suspect) {
+    return verdict.suspect->describe();
+  }
+  return std::nullopt;
 }
 
 Dims Problem::coordinates(std::size_t argument, Index element) const {

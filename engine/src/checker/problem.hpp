@@ -52,8 +52,8 @@ class Problem {
                                             double first_step = kFirstStep) const;
 
   [[nodiscard]] std::vector<Pullback> pull_back(const std::vector<Tensor>& cotangents) const;
-  /// The places of the ties at this point.
-  [[nodiscard]] std::vector<std::string> ties() const;
+  /// The place of a tie that makes the run at this point suspect.
+  [[nodiscard]] std::optional<std::string> tie() const;
 
   /// The coordinates of a flat element of an argument, and their name.
   [[nodiscard]] Dims coordinates(std::size_t argument, Index element) const;

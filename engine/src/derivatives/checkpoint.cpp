@@ -7,6 +7,7 @@
 #include <xtape/detail/captures.hpp>
 #include <xtape/detail/linearisation.hpp>
 #include <xtape/detail/mode.hpp>
+#include <xtape/detail/tie_judgement.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/detail/user_op.hpp>
 
@@ -55,6 +56,8 @@ struct Checkpoint : Attached {
     ListFunction f;
     std::size_t argument_count;
     std::vector<Override> overrides;
+    TieMode tie_mode;
+    bool accepts_asymmetry;
     const TapeStorage* storage;
   };
   std::shared_ptr<const Definition> definition;
@@ -99,6 +102,8 @@ struct Checkpoint : Attached {
       if (!definition->overrides.empty() || thread_state.is_observed()) {
         overrides.emplace(definition->overrides);
       }
+      const Setting ties(thread_state.tie_mode, definition->tie_mode);
+      const Setting asymmetry(thread_state.accepts_asymmetry, definition->accepts_asymmetry);
       Run run(definition->f, call.inputs().first(count), call.record().inputs);
       overrides.reset();
       verify(call, run);
@@ -176,22 +181,26 @@ std::vector<Tensor> record_checkpoint(ListFunction f, const TensorList& inputs, 
   std::vector<Tensor> outputs;
   TapeStorage::DroppedRanges dropped;
   Escapes escapes;
+  TieVerdict ties;
   bool has_collective = false;
   {
     Run run(f, inputs, slots);
     TapeStorage& own = run.linear.storage();
     outputs = std::move(run.outputs);
     escapes = Escapes(own, outputs);
+    ties = judge_ties(own, outputs);
     all.insert(all.end(), run.captures.tensors().begin(), run.captures.tensors().end());
     has_collective = run.captures.has_collective();
     dropped = own.take_id_ranges();
     cost.dropped_bytes = own.peak_bytes();
     cost.captures = run.captures.tensors().size();
   }
+  adopt_verdict(ties, all);
   const Slot first_output = storage->size();
   Checkpoint checkpoint;
   checkpoint.definition = std::make_shared<Checkpoint::Definition>(
-      Checkpoint::Definition{std::move(f), inputs.size(), current_overrides(), storage});
+      Checkpoint::Definition{std::move(f), inputs.size(), current_overrides(),
+                             thread_state.tie_mode, thread_state.accepts_asymmetry, storage});
   outputs = attach({"checkpoint", has_collective ? SweepPolicy::collective : SweepPolicy::fallible},
                    std::move(checkpoint), all, outputs);
   storage->adopt(std::move(dropped), storage->last_record(first_output));

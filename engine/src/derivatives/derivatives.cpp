@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <list>
 #include <xtape/derivatives.hpp>
-#include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
@@ -26,13 +27,21 @@ Function detail::scalar_gradient(Function f, const char* caller) {
   });
 }
 
-Function hessian(Function f) { return jacobian(detail::scalar_gradient(std::move(f), "hessian")); }
+Function detail::jacobian_of(Function f) {
+  return [f = std::move(f)](const Tensor& x) { return jacobian_at(f, x); };
+}
 
 Tensor vjp(const Function& f, const Tensor& x, const Tensor& g) {
-  Tape tape;
+  detail::LibraryTape tape;
   Tensor source = x;
   detail::watch_aliases(tape, {&source, 1});
-  return tape.gradient({f(source)}, {source}, {g})[0];
+  std::list<Tensor> arguments;  // They outlive the sweeps, for a checkpoint that refers to one.
+  const auto call = [&](std::span<const Tensor> at) {
+    return std::vector{f(arguments.emplace_back(at[0]))};
+  };
+  Tensor y = std::move(call({&source, 1})[0]);
+  tape.differentiate(y, {&g, 1}, {&source, 1}, std::cref(call));
+  return source;
 }
 
 Tensor jvp(const Function& f, const Tensor& x, const Tensor& v) {
@@ -42,14 +51,16 @@ Tensor jvp(const Function& f, const Tensor& x, const Tensor& v) {
   if (is_complex(v.dtype()) && !is_complex(x.dtype())) {
     fail<TypeError>("jvp: v is ", v.dtype(), ", but x is ", x.dtype());
   }
-  Linearisation linear;
-  const Tensor& y = linear.targets.emplace_back(f(linear.add_source(x)));
-  if (!is_floating(y.dtype())) {
-    fail<TypeError>("jvp: the result is ", y.dtype(), ", which has no derivative");
-  }
-  Tensor tangent = linear.push_forward(1, [&](Index) { return std::vector<Tangent>{v}; })[0];
-  linear.explain_nan(tangent);
-  return tangent;
+  const auto sweep = [&](Linearisation& linear) {
+    const Tensor& y = linear.targets[0];
+    if (!is_floating(y.dtype())) {
+      fail<TypeError>("jvp: the result is ", y.dtype(), ", which has no derivative");
+    }
+    Tensor tangent = linear.push_forward(1, [&](Index) { return std::vector<Tangent>{v}; })[0];
+    linear.explain_nan(tangent);
+    return tangent;
+  };
+  return detail::verified_derivatives(f, x, std::cref(sweep), {&v, 1});
 }
 
 Tensor hvp(const Function& f, const Tensor& x, const Tensor& v) {

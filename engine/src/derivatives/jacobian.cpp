@@ -1,7 +1,7 @@
 #include <xtape/derivatives.hpp>
-#include <xtape/detail/linearisation.hpp>
 #include <xtape/detail/mode.hpp>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/ops.hpp>
 
 #include "../sparsity/compression.hpp"
@@ -119,12 +119,9 @@ Tensor by_columns(Linearisation& linear) {
               x.dtype());
 }
 
-}  // namespace
-
-Tensor jacobian_at(const Function& f, const Tensor& x) {
-  require_real(x, "jacobian: x");
-  Linearisation linear;
-  const Tensor& y = linear.targets.emplace_back(f(linear.add_source(x)));
+Tensor whole_jacobian(Linearisation& linear) {
+  const Tensor& x = linear.sources[0];
+  const Tensor& y = linear.targets[0];
   require_real(y, "jacobian: the result");
   const Shape shape = kernels::joined(y.shape(), x.shape());
   // Refuses a matrix that is too large before any sweep is spent on it.
@@ -152,6 +149,13 @@ Tensor jacobian_at(const Function& f, const Tensor& x) {
     }
   }
   return reshape(by_rows(linear), shape);
+}
+
+}  // namespace
+
+Tensor jacobian_at(const Function& f, const Tensor& x) {
+  require_real(x, "jacobian: x");
+  return verified_derivatives(f, x, whole_jacobian);
 }
 
 }  // namespace xtape::detail

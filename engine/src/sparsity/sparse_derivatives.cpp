@@ -1,5 +1,5 @@
 #include <mutex>
-#include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/sparse_derivatives.hpp>
 
@@ -30,29 +30,32 @@ SparseJacobians::SparseJacobians(Function f)
 
 std::optional<SparseTensor> SparseJacobians::at(const Tensor& x, double most_filled) const {
   require_real(x, "sparse_jacobian: x");
-  Linearisation linear;
-  const Tensor& source = linear.add_source(x);
-  {
-    const Setting no_checkpoints(linear.storage().needs_every_op, true);
-    linear.targets.push_back(f_(source));
-  }
-  const Tensor& y = linear.targets[0];
-  require_real(y, "sparse_jacobian: the result");
-  const kernels::OpName name("sparse_jacobian");
-  const double most_entries =
-      std::min(most_filled * static_cast<double>(x.size()) * static_cast<double>(y.size()), 0x1p56);
-  const auto plan = memory_->of(linear, static_cast<Index>(most_entries));
-  if (!plan) {
-    return std::nullopt;
-  }
-  SparseTensor matrix = plan->matrix(plan->sweep(linear));
-  linear.explain_nan(matrix.values());
+  const auto with_every_op = [this](const Tensor& at) {
+    if (thread_state.recording == nullptr) {
+      return f_(at);
+    }
+    const Setting no_checkpoints(thread_state.recording->needs_every_op, true);
+    return f_(at);
+  };
+  std::optional<SparseTensor> matrix;
+  verified_derivatives(with_every_op, x, [&](Linearisation& linear) {
+    const Tensor& y = linear.targets[0];
+    require_real(y, "sparse_jacobian: the result");
+    const kernels::OpName name("sparse_jacobian");
+    const double most_entries = std::min(
+        most_filled * static_cast<double>(x.size()) * static_cast<double>(y.size()), 0x1p56);
+    const auto plan = memory_->of(linear, static_cast<Index>(most_entries));
+    matrix = plan ? std::optional(plan->matrix(plan->sweep(linear))) : std::nullopt;
+    Tensor values = matrix ? matrix->values() : Tensor();
+    linear.explain_nan(values);
+    return values;
+  });
   return matrix;
 }
 
 }  // namespace detail
 
-detail::SparseFunction sparse_jacobian(Function f) {
+detail::SparseFunction detail::sparse_jacobian_of(Function f) {
   return [jacobians = detail::SparseJacobians(std::move(f))](const Tensor& x) {
     std::optional<SparseTensor> matrix = jacobians.at(x, 1);
     if (!matrix) {
@@ -61,10 +64,6 @@ detail::SparseFunction sparse_jacobian(Function f) {
     }
     return *matrix;
   };
-}
-
-detail::SparseFunction sparse_hessian(Function f) {
-  return sparse_jacobian(detail::scalar_gradient(std::move(f), "sparse_hessian"));
 }
 
 }  // namespace xtape

@@ -38,6 +38,10 @@ class Linearisation {
   std::vector<Tensor> pull_back(std::span<const Tensor> cotangents);
   /// The targets' tangents: all those of one direction, then those of the next.
   std::vector<Tensor> push_forward(Index directions, const Seeds& seeds);
+  /// Whether the run is suspect, given the derivatives that its ops gave. If so, the tapes around
+  /// this one lose its ties, and so its targets must be dropped.
+  bool drop_ties_if_suspect(const Tensor& derivatives, std::span<const Tensor> tangents);
+
   /// A forward sweep gives NaN where an op has no derivative. This lets that op throw its error.
   void explain_nan(const Tensor& tangents);
 
@@ -45,7 +49,7 @@ class Linearisation {
   std::vector<Tensor> targets;
 
  private:
-  Tape tape_{persistent};
+  LibraryTape tape_{persistent};
 };
 
 bool has_nan(const Tensor& x);
