@@ -1,5 +1,5 @@
 #include <xtape/detail/moves.hpp>
-#include <xtape/detail/ties.hpp>
+#include <xtape/detail/tie_judgement.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/detail/walk.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -43,8 +43,11 @@ void check_targets(std::span<const Tensor> targets, std::span<const Tensor> cota
 [[noreturn]] void fail_shared_source() {
   throw TapeError(
       "gradient: a source is a Real that was computed from one other, and shares its slot, or a "
-      "vector of Reals among other sources; watch the Real before the ops that use it, and "
-      "pass the vector alone");
+      "vector of Reals among other sources. If a watched variable has been assigned to, the source "
+      "is "
+      "ambiguous: keep its first value in a variable of its own. Otherwise watch the Real before "
+      "the ops "
+      "that use it, and pass the vector alone");
 }
 
 [[noreturn, gnu::noinline]] void fail_unusable(const Scope& scope, const char* caller) {
@@ -60,7 +63,10 @@ void check_targets(std::span<const Tensor> targets, std::span<const Tensor> cota
 }  // namespace
 
 Tape::Tape(TapeOptions options)
-    : options_(options), first_slot_(scope_.storage()->size()), is_inner_(scope_.is_enclosed()) {}
+    : options_(options),
+      first_slot_(scope_.storage()->size()),
+      first_tie_(tie_count(*scope_.storage())),
+      is_inner_(scope_.is_enclosed()) {}
 
 detail::TapeStorage& Tape::storage(const char* caller) const {
   if (!scope_.is_on_this_thread() || scope_.kind() != Scope::Kind::tape) [[unlikely]] {
@@ -162,7 +168,8 @@ Tensor Tape::as_source(const Real& x) {
   return x;
 }
 
-std::vector<double> Tape::gradient_in_reals(const Tensor& target, std::span<const Real> sources) {
+std::vector<double> Tape::gradient_in_reals(const Tensor& target, std::span<const Real> sources,
+                                            const detail::UserVariable& variable) {
   std::vector<double> numbers(sources.size());
   detail::TapeStorage& tape = storage("gradient");
   kernels::ScratchList<Slot> slots(sources.size());
@@ -173,28 +180,28 @@ std::vector<double> Tape::gradient_in_reals(const Tensor& target, std::span<cons
     slots[i] = tape.slot_of(sources[i].parts().id);
   }
   if (is_plain) {
-    sweep({&target, 1}, {}, slots, {}, numbers);
+    sweep({&target, 1}, {}, slots, {}, numbers, {&variable, 1});
   } else {
     std::vector<Tensor> all;
     append_sources(all, sources);
-    sweep({&target, 1}, {}, all);
+    sweep({&target, 1}, {}, all, {&variable, 1});
     std::ranges::transform(all, numbers.begin(), &Tensor::item<double>);
   }
   return numbers;
 }
 
-std::vector<Tensor> Tape::gradient(const TensorList& targets, const TensorList& sources,
+std::vector<Tensor> Tape::gradient(const TensorList& targets, const detail::SourceList& sources,
                                    const TensorList& cotangents) {
   if (sources.has_new_slots()) {
     fail_shared_source();
   }
   std::vector<Tensor> results(sources.begin(), sources.end());
-  sweep(targets, cotangents, results);
+  sweep(targets, cotangents, results, sources.variables);
   return results;
 }
 
 void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
-                 std::span<Tensor> sources) {
+                 std::span<Tensor> sources, Variables variables) {
   detail::TapeStorage& tape = storage("gradient");
   const kernels::OpName name("gradient");
   kernels::ScratchList<Slot> slots(sources.size());
@@ -203,7 +210,12 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
     slots[i] = tape.holds(id) && tape.aliases.empty() ? tape.slot_of(id)
                                                       : slot_of_source(tape, sources[i], i);
   }
-  sweep(targets, cotangents, slots, sources, {});
+  sweep(targets, cotangents, slots, sources, {}, variables);
+}
+
+bool Tape::has_collectives() const {
+  const std::span<const Slot> all = scope_.storage()->collectives();
+  return !all.empty() && all.back() >= first_slot_;
 }
 
 bool Tape::is_sweep_recorded() const {
@@ -211,8 +223,8 @@ bool Tape::is_sweep_recorded() const {
 }
 
 void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
-                 std::span<const Slot> slots, std::span<Tensor> sources,
-                 std::span<double> numbers) {
+                 std::span<const Slot> slots, std::span<Tensor> sources, std::span<double> numbers,
+                 Variables variables) {
   detail::TapeStorage& tape = *scope_.storage();
   const kernels::OpName name("gradient");
   check_targets(targets, cotangents);
@@ -225,17 +237,33 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
                          [&](const Tensor& y) { return slot_of(&tape, y); });
   const detail::Plan plan(tape, target_slots, slots, first_slot_);
   const bool recorded = is_sweep_recorded();
-  const detail::SweepRequest request{
-      .storage = tape,
-      .plan = plan,
-      .targets = targets,
-      .target_slots = target_slots,
-      .cotangents = cotangents,
-      .source_slots = slots,
-      .sources = sources,
-      .numbers = numbers,
-      .require_connected = options_.require_connected,
-      .is_last = !options_.persistent && tape.open_tapes == 1 && !options_.require_connected};
+  if (is_users_) {
+    refuse_misuse(target_slots, slots, variables);
+    scope_.ties.reset();
+  }
+  if (is_users_ && tie_count(tape) > first_tie_) [[unlikely]] {
+    scope_.ties =
+        std::make_unique<detail::TieVerdict>(detail::judge_ties({.tape = tape,
+                                                                 .first_tie = first_tie_,
+                                                                 .sources = slots,
+                                                                 .targets = targets,
+                                                                 .cotangents = cotangents,
+                                                                 .is_higher_order = recorded,
+                                                                 .exempts_targets = true}));
+  }
+  // It is refused only after the sweep, in which other ranks may take part.
+  const bool is_suspect = scope_.ties && scope_.ties->suspect;
+  const detail::SweepRequest request{.storage = tape,
+                                     .plan = plan,
+                                     .targets = targets,
+                                     .target_slots = target_slots,
+                                     .cotangents = cotangents,
+                                     .source_slots = slots,
+                                     .sources = sources,
+                                     .numbers = numbers,
+                                     .require_connected = options_.require_connected,
+                                     .is_last = !options_.persistent && tape.open_tapes == 1 &&
+                                                !options_.require_connected && !is_suspect};
   {
     const detail::Setting sweeping(is_sweeping_, true);
     if (recorded) {
@@ -248,6 +276,14 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
       detail::sweep_in_place(request);
     }
   }
+  if (is_suspect &&
+      casts_doubt(*scope_.ties, numbers.empty()
+                                    ? sources
+                                    : std::span<const Tensor>(std::array{
+                                          Tensor(std::vector(numbers.begin(), numbers.end()))}))) {
+    refuse_suspect_run(*scope_.ties, has_collectives());
+  }
+  has_swept_ = true;
   if (!options_.persistent) {
     final_stats_ = stats();
     scope_.retire(Scope::Kind::spent);
@@ -264,7 +300,17 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
 
 std::vector<std::string> Tape::ties() const {
   detail::tell_tracers_of_effect("it asks a Tape for its ties");
-  return scope_.ties ? scope_.ties->describe() : std::vector<std::string>();
+  detail::TieVerdict verdict = scope_.ties ? *scope_.ties : detail::TieVerdict();
+  if (scope_.kind() != Scope::Kind::spent) {
+    verdict = judge_ties(storage("ties"), {}, first_tie_);
+  }
+  std::vector<std::string> places;
+  for (const std::string& place : detail::CallSite::describe(verdict.comparisons)) {
+    if (std::ranges::count(places, place) == 0) {
+      places.push_back(place);
+    }
+  }
+  return places;
 }
 
 TapeStats Tape::stats() const {

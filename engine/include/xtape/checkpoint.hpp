@@ -55,11 +55,13 @@ std::vector<Tensor> take_steps(Step& step, std::vector<Tensor> list, const Form&
 }  // namespace detail
 
 /// `f(x...)`, of which the tape keeps only the inputs and outputs; the sweep runs `f` again.
-/// Tracked tensors that `f` captures get their gradients too. Whatever it captures must stay alive
-/// and unchanged until the sweep, which throws TapeError if the second run differs. A value that
-/// leaves `f` other than as a result has no gradient, and differentiating through it throws too.
+/// Tracked tensors that `f` captures get their gradients too. It must capture by value, or else be
+/// given as `std::ref(f)`, which promises that `f` and what it refers to outlive the sweep. The
+/// sweep throws TapeError if the second run differs. A value that leaves `f` other than as a result
+/// has no gradient, and differentiating through it throws too.
 template <class F, class... X>
 auto checkpoint(F f, const X&... x) {
+  detail::require_no_references<F>();
   if constexpr (detail::are_arguments<X...>()) {
     using Given = detail::Arguments<X...>;
     detail::Leaves inputs = detail::leaves_of(x...);
@@ -77,12 +79,13 @@ auto checkpoint(F f, const X&... x) {
 }
 
 /// Runs `state = step(state)`, or `step(state, i)`, `steps` times, while the tape keeps only
-/// some states, and the ops of at most √steps steps. The state is a tensor or a structure. Only its
-/// leaves change.
+/// some states, and the ops of at most √steps steps. The state is a tensor or a structure. `step`
+/// is kept, as by `checkpoint`.
 template <class State, class Step>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a state that holds tensors is moved.
 auto checkpointed_loop(Integer steps, State state, Step step) {
-  if constexpr (detail::are_arguments<State>()) {
+  detail::require_no_references<Step>();
+  if constexpr (detail::is_carried_whole<State>()) {
     detail::Leaves first = detail::leaves_of(std::move(state));
     auto on_lists = [step = std::move(step), form = first.form](std::vector<Tensor> list,
                                                                 Index from, Index to) mutable {

@@ -9,13 +9,17 @@
 #include <vector>
 #include <xtape/detail/parts.hpp>
 #include <xtape/detail/scope.hpp>
+#include <xtape/detail/variables.hpp>
 #include <xtape/operand.hpp>
 #include <xtape/sparse_tensor.hpp>
 
 namespace xtape {
 
+class Tape;
+
 namespace detail {
 
+class LibraryTape;
 class Linearisation;
 
 template <class T>
@@ -23,6 +27,18 @@ concept HoldsReals = IsReal<T> || RealRange<T>;
 
 template <class R>
 concept TensorRange = std::ranges::range<R> && std::same_as<std::ranges::range_value_t<R>, Tensor>;
+
+/// Replaces each floating argument by an alias that `tape` watches.
+void watch_aliases(Tape& tape, std::span<Tensor> arguments);
+
+/// An integer has no gradient, and zeros would pass for one.
+inline void empty_unless_floating(std::span<Tensor> gradients) {
+  for (Tensor& x : gradients) {
+    if (!is_floating(x.dtype())) [[unlikely]] {
+      x = kernels::Array(DType::float64, {0});
+    }
+  }
+}
 
 }  // namespace detail
 
@@ -32,6 +48,9 @@ struct TapeOptions {
   bool persistent = false;
   /// Whether a source that no target depends on throws TapeError, where it would get zeros.
   bool require_connected = false;
+  /// Whether the gradient is zeros if no source has been used under this tape at all. By default
+  /// that throws TapeError, as it mostly means that the target was computed before `watch`.
+  bool allow_unused = false;
 };
 
 /// For `Tape tape(xtape::persistent)`.
@@ -57,14 +76,20 @@ class Tape {
     requires(std::is_lvalue_reference_v<T> && ...)
   void watch(T&&... tensors) {
     (watch_each(tensors), ...);
+    (note_watched({tensors, 0}), ...);
   }
 
   /// The gradient of the sum of `target`: a tensor for one source, and an array for several.
+  ///
+  /// It throws TapeError if the run is *suspect*, which is to say that it took a branch that may
+  /// hold at this point alone, as `x == 0 ? 1 : expm1(x) / x` does at 0: see `across_ties` and
+  /// `AcceptTies`. A first sweep also throws if a source is a watched variable that has been given
+  /// another value since.
   template <std::same_as<Tensor> Target, std::same_as<Tensor>... Sources>
     requires(sizeof...(Sources) > 0)
   auto gradient(const Target& target, const Sources&... sources) {
     std::array<Tensor, sizeof...(Sources)> results{sources...};
-    sweep({&target, 1}, {}, results);
+    sweep({&target, 1}, {}, results, std::array{detail::UserVariable(sources, 1)...});
     if constexpr (sizeof...(Sources) == 1) {
       return std::move(results[0]);
     } else {
@@ -81,12 +106,18 @@ class Tape {
   auto gradient(const Target& target, const Sources&... sources) {
     if constexpr (sizeof...(Sources) == 1 &&
                   (std::convertible_to<const Sources&, std::span<const Real>> && ...)) {
-      return gradient_in_reals(target, sources...);
+      return gradient_in_reals(target, sources...,
+                               detail::UserVariable(sources, std::size(sources))...);
     } else {
       std::vector<Tensor> all;
-      (append_sources(all, sources), ...);
+      const auto append = [&](const auto& source) {
+        const std::size_t before = all.size();
+        append_sources(all, source);
+        return detail::UserVariable(source, all.size() - before);
+      };
+      const std::array variables{append(sources)...};
       const Tensor& total = target;
-      sweep({&total, 1}, {}, all);
+      sweep({&total, 1}, {}, all, variables);
       const Tensor* next = all.data();
       if constexpr (sizeof...(Sources) == 1) {
         return (next_gradient(next, sources), ...);
@@ -100,10 +131,12 @@ class Tape {
   template <class Target, detail::NestedStructure Source>
     requires(std::same_as<Target, Tensor> || detail::IsReal<Target>)
   Source gradient(const Target& target, const Source& source) {
+    detail::require_all_tensors_listed<Source>();
     std::vector<Tensor> all;
     detail::each_leaf(source, [&](const auto& leaf) { append_sources(all, leaf); });
     const Tensor& total = target;
-    sweep({&total, 1}, {}, all);
+    sweep({&total, 1}, {}, all, std::array{detail::UserVariable(source, all.size())});
+    detail::empty_unless_floating(all);
     Source gradients = source;
     Tensor* next = all.data();
     detail::each_leaf(gradients, [&]<class Leaf>(Leaf& leaf) { leaf = Leaf(std::move(*next++)); });
@@ -111,22 +144,27 @@ class Tape {
   }
 
   /// The gradients of several targets, each weighted by its cotangent, or by ones.
-  std::vector<Tensor> gradient(const TensorList& targets, const TensorList& sources,
+  std::vector<Tensor> gradient(const TensorList& targets, const detail::SourceList& sources,
                                const TensorList& cotangents = {});
 
   /// The size of the tape. After the last sweep, it is what the tape held then.
   [[nodiscard]] TapeStats stats() const;
 
-  /// Up to eight places, as "file:line", at which a tracked `Real` or scalar tensor was compared
-  /// while it equalled the other side, or was zero. Code often takes a shortcut there, which loses
-  /// the derivative: see `across_ties`.
+  /// The places, as "file:line", of the comparisons that were *ties*: a tracked scalar equalled the
+  /// other side, or was zero beside a small threshold, and the two sides do not move together.
   [[nodiscard]] std::vector<std::string> ties() const;
 
   /// The recorded ops, with their names and shapes, in Graphviz's DOT language.
   [[nodiscard]] std::string to_dot() const;
 
  private:
+  friend detail::LibraryTape;
   friend detail::Linearisation;
+  friend void detail::watch_aliases(Tape& tape, std::span<Tensor> arguments);
+
+  using Variables = std::span<const detail::UserVariable>;
+
+  void note_watched(const detail::UserVariable& variable);
 
   void watch_all(std::span<const Tensor> tensors);
   void watch_reals(std::span<Real> reals);
@@ -208,14 +246,21 @@ class Tape {
       return numbers;
     }
   }
-  std::vector<double> gradient_in_reals(const Tensor& target, std::span<const Real> sources);
+  std::vector<double> gradient_in_reals(const Tensor& target, std::span<const Real> sources,
+                                        const detail::UserVariable& variable);
 
   /// Replaces each source by its gradient.
   void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
-             std::span<Tensor> sources);
+             std::span<Tensor> sources, Variables variables = {});
   void sweep(std::span<const Tensor> targets, std::span<const Tensor> cotangents,
              std::span<const detail::Slot> slots, std::span<Tensor> sources,
-             std::span<double> numbers);
+             std::span<double> numbers, Variables variables);
+
+  /// Throws TapeError for sources that are most likely not what the user meant.
+  void refuse_misuse(std::span<const detail::Slot> targets, std::span<const detail::Slot> sources,
+                     Variables variables);
+  /// Whether a collective op has been recorded since this tape was opened.
+  [[nodiscard]] bool has_collectives() const;
   /// Whether a sweep would be recorded by a tape around this one.
   [[nodiscard]] bool is_sweep_recorded() const;
   /// Throws TapeError unless this tape is open, and on this thread.
@@ -224,9 +269,13 @@ class Tape {
   TapeOptions options_;
   detail::Scope scope_{detail::Scope::Kind::tape};
   detail::Slot first_slot_;
+  std::size_t first_tie_;
   bool is_inner_;
+  bool is_users_ = true;  ///< Whether it refuses misuse and suspect runs.
+  bool has_swept_ = false;
   bool is_sweeping_ = false;
   TapeStats final_stats_;
+  detail::WatchedVariables variables_;
   kernels::PoolVector<detail::Slot> watched_;  ///< Kept only by an inner tape, in order.
   kernels::PoolVector<std::uint8_t> own_;  ///< The answers of `is_own` so far, from `first_slot_`.
 };
@@ -240,10 +289,25 @@ class NoGrad {
   detail::Scope scope_;
 };
 
+/// While it lives, no comparison or op of this thread is a tie. The derivative is then that of the
+/// branch that ran, and is neither verified nor refused.
+class AcceptTies {
+  detail::Setting<detail::TieMode> mode_{detail::thread_state.tie_mode, detail::TieMode::accepted};
+};
+
 namespace detail {
 
-/// Replaces each floating argument by an alias that `tape` watches.
-void watch_aliases(Tape& tape, std::span<Tensor> arguments);
+/// A tape that the library opens for itself, and which so refuses no sources and no ties.
+class LibraryTape : public Tape {
+ public:
+  explicit LibraryTape(TapeOptions options = {}) : Tape(options) { is_users_ = false; }
+
+  /// Replaces each source by the gradient of `value`. If the run is suspect, it takes both afresh
+  /// from `across_ties` of `again`, which gives the value from the sources.
+  void differentiate(Tensor& value, std::span<const Tensor> cotangents, std::span<Tensor> sources,
+                     const ListFunction& again, bool has_other_results = false);
+};
 
 }  // namespace detail
+
 }  // namespace xtape

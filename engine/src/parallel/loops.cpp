@@ -1,6 +1,6 @@
 #include <unordered_map>
 #include <xtape/detail/mode.hpp>
-#include <xtape/detail/ties.hpp>
+#include <xtape/detail/tie_judgement.hpp>
 #include <xtape/ops.hpp>
 #include <xtape/parallel.hpp>
 
@@ -84,7 +84,7 @@ struct Findings {
   GradientSum gradients;
   TapeStorage::DroppedRanges dropped;
   Escapes escapes;
-  Ties ties;
+  std::vector<std::pair<TieVerdict, std::vector<Tensor>>> ties;  ///< Each with its captures.
   Captures captures;  ///< For a caller that records nothing, but asks what is used.
   std::size_t peak_bytes = 0;
 
@@ -92,8 +92,8 @@ struct Findings {
     if (tape.captures.has_collective()) {
       throw TapeError("parallel_sum and parallel_map: the function must not call MPI");
     }
-    if (tape.ties() != nullptr) {
-      ties.add(*tape.ties());
+    if (tie_count(tape.storage()) > 0) {
+      ties.emplace_back(judge_ties(tape.storage(), results), tape.captures.tensors());
     }
     escapes.add(Escapes(tape.storage(), results));
     peak_bytes = std::max(peak_bytes, tape.storage().peak_bytes());
@@ -106,7 +106,7 @@ struct Findings {
     gradients.add(std::move(later.gradients));
     dropped.merge(later.dropped);
     escapes.add(later.escapes);
-    ties.add(later.ties);
+    std::ranges::move(later.ties, std::back_inserter(ties));
     for (const Tensor& x : later.captures.tensors()) {
       captures.note(x);
     }
@@ -166,6 +166,8 @@ Findings run_pieces(const Partition& pieces, const PieceWork& plain,
   const std::vector<Override> overrides = current_overrides();
   std::vector<Findings> each(pieces.size());
   const auto work = [&](std::size_t k) {
+    thread_state.tie_mode = caller.tie_mode;
+    thread_state.accepts_asymmetry = caller.accepts_asymmetry;
     std::optional<RestoredOverrides> restored;
     if (!overrides.empty()) {
       restored.emplace(overrides);
@@ -180,7 +182,10 @@ Findings run_pieces(const Partition& pieces, const PieceWork& plain,
     all.add(each[k]);
     each[k] = {};
   });
-  all.ties.report();
+  for (const auto& [verdict, captures] : all.ties) {
+    adopt_verdict(verdict, captures);
+  }
+  thread_state.has_unrecorded_use = true;  // The pieces may have compared what the caller tracks.
   for (const Tensor& x : all.captures.tensors()) {
     caller.captures->note(x);
   }

@@ -37,9 +37,6 @@ class SideTape {
   SideTape() { storage().captures = &captures; }
 
   [[nodiscard]] TapeStorage& storage() const { return *scope_.storage(); }
-  /// Null if there were none.
-  [[nodiscard]] const Ties* ties() const { return scope_.ties.get(); }
-
   /// Ends it, and adds the ids that it gave out to `dropped`.
   KeptTape keep(std::vector<Tensor> results, TapeStorage::DroppedRanges& dropped);
 

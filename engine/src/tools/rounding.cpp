@@ -1,6 +1,7 @@
 #include <cmath>
 #include <xtape/detail/apply.hpp>
 #include <xtape/detail/rounding.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/ops.hpp>
 
 namespace xtape::detail {
@@ -58,7 +59,7 @@ Tensor sensitivity_to_rounding(const Function& f, const Tensor& x) {
   };
   Tensor largest;
   for (int i = 0; i < kTrials; ++i) {
-    const Tensor change = abs(jvp(rough, 0.0, 1.0));
+    const Tensor change = abs(jvp(with_ties_set_aside(rough), 0.0, 1.0));
     largest = maximum(largest, where(isfinite(change), change, 0.0));
   }
   return largest;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <xtape/detail/results.hpp>
 
@@ -58,6 +59,87 @@ consteval bool are_arguments() {
                 "tuple or map of "
                 "them. Give a struct a member such as: auto tensors() { return std::tie(w, b); }");
   return kAll;
+}
+
+/// The same for a loop's state or results, of which only the leaves differ from one turn to the
+/// next.
+template <class State>
+consteval bool is_carried_whole() {
+  if constexpr (are_arguments<State>()) {
+    static_assert(
+        has_leaves<State, true>(),
+        "xtape: a struct has a member that its tensors() leaves out, and which would keep "
+        "its first value. Make it a Tensor and list it, or capture it");
+  }
+  return has_leaves<State, true>();
+}
+
+template <class T>
+consteval bool holds_tensors() {
+  if constexpr (IsTensor<T> || IsReal<T>) {
+    return true;
+  } else if constexpr (requires { typename PartsOf<T>::type; }) {
+    return []<class... Parts>(std::type_identity<std::tuple<Parts...>>) {
+      return (holds_tensors<std::remove_cvref_t<Parts>>() || ...);
+    }(std::type_identity<typename PartsOf<T>::type>());
+  } else {
+    return false;
+  }
+}
+
+/// Initialises a member of any type; or with `OnlyTensors`, one that holds tensors.
+template <bool OnlyTensors>
+struct AnyMember {
+  template <class T>
+    requires(!OnlyTensors || holds_tensors<T>())
+  operator T() const;
+};
+
+/// How many of the first `N` members of an aggregate hold tensors.
+template <class T, std::size_t N = std::min<std::size_t>(sizeof(T), 32)>
+consteval std::size_t members_with_tensors() {
+  const auto holds_them = []<std::size_t... I, std::size_t Member>(
+                              std::index_sequence<I...>,
+                              std::integral_constant<std::size_t, Member>) {
+    return requires { T{AnyMember<I == Member>()...}; };
+  };
+  constexpr auto kAll = std::make_index_sequence<N>();
+  if constexpr (N > 0 && !holds_them(kAll, std::integral_constant<std::size_t, N>())) {
+    return members_with_tensors<T, N - 1>();
+  } else {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return (std::size_t{holds_them(kAll, std::integral_constant<std::size_t, I>())} + ... + 0);
+    }(kAll);
+  }
+}
+
+/// Whether a struct in `T` may have a tensor that its `tensors()` leaves out.
+template <class T>
+consteval bool omits_tensors() {
+  if constexpr (TensorLike<const T&> || !requires { typename PartsOf<T>::type; }) {
+    return false;
+  } else {
+    return []<class... Parts>(std::type_identity<std::tuple<Parts...>>) {
+      bool omits = (omits_tensors<std::remove_cvref_t<Parts>>() || ...);
+      if constexpr (ListsTensors<T> && sizeof(T) >= (sizeof(Parts) + ... + sizeof(Tensor))) {
+        if constexpr (std::is_aggregate_v<T>) {
+          omits = omits || members_with_tensors<T>() > sizeof...(Parts);
+        } else {
+          omits = true;
+        }
+      }
+      return omits;
+    }(std::type_identity<typename PartsOf<T>::type>());
+  }
+}
+
+/// A gradient is a copy of its argument, in which each leaf has been replaced.
+template <class... X>
+consteval void require_all_tensors_listed() {
+  static_assert(
+      !(omits_tensors<X>() || ...),
+      "xtape: a struct has a member that its tensors() leaves out, whose value would pass "
+      "for its gradient. List it in tensors(), or move it out of the struct and capture it");
 }
 
 template <class S, class Visit>
