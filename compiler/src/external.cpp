@@ -42,6 +42,8 @@ struct External : Nonlinear {
     return results.take_list();
   }
 
+  static Lowering lower(DType /*given*/) { return {.is_external = true}; }
+
   [[noreturn]] static void refuse() {
     throw UnrecordedError(
         "external: the function has no derivative; give it one with custom_gradient");

@@ -23,7 +23,13 @@ struct Pure {};
 /// The part of `Compiled` that does not depend on the function. Copies share their traces.
 class CompiledBase {
  public:
-  explicit CompiledBase(bool is_pure = false);
+  enum class Kind : std::uint8_t {
+    plain,
+    pure,
+    pure_and_unchecked,  ///< One of the library's own functions, which has no hidden state.
+  };
+
+  explicit CompiledBase(Kind kind);
   // There is no move, which would leave a function that cannot be called.
   CompiledBase(const CompiledBase&) = default;
   CompiledBase& operator=(const CompiledBase&) = default;
@@ -51,7 +57,7 @@ class CompiledBase {
   std::shared_ptr<TraceCache> cache_;
 };
 
-Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments);
+Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments, bool is_users = false);
 
 /// So that a caller can ask whether a compiled function takes so many arguments.
 template <class F, class... X>
@@ -67,8 +73,17 @@ inline constexpr detail::Pure pure;
 template <class F>
 class Compiled : public detail::CompiledBase {
  public:
-  explicit Compiled(F f) : f_(std::move(f)) {}
-  Compiled(F f, detail::Pure /*promise*/) : CompiledBase(true), f_(std::move(f)) {}
+  static constexpr bool kHoldsReferences = false;
+
+  explicit Compiled(F f) : CompiledBase(Kind::plain), f_(std::move(f)) {
+    static_assert(!detail::holds_references<F>(),
+                  "compile: a replay would miss a change of what this function captures by "
+                  "reference. Capture by value with [=], and pass what changes as an argument; or "
+                  "vouch for it: compile(f, xtape::pure)");
+  }
+  Compiled(F f, detail::Pure /*promise*/) : CompiledBase(Kind::pure), f_(std::move(f)) {}
+  /// For the library's own use.
+  Compiled(F f, Kind kind) : CompiledBase(kind), f_(std::move(f)) {}
 
   template <class... X>
     requires detail::Takes<F, X...>
@@ -87,19 +102,22 @@ class Compiled : public detail::CompiledBase {
   mutable F f_;
 };
 
-/// `f`, which is traced at the first call and replayed, as machine code, at later ones. **A replay
-/// does not run `f`**: what it captures are constants of the trace, and its side effects do not
-/// happen. Where the arguments would make `f` act otherwise, it is traced again or simply run, and
-/// so it is while a tape is recording.
+/// `f`, which is traced at the first call and replayed, as machine code, at later ones. Where the
+/// arguments would make `f` act otherwise, it is traced again or simply run, and so it is while a
+/// tape is recording.
+///
+/// A replay does not run `f`, so its results must depend on its arguments alone. A capture by
+/// reference does not compile. For what cannot be seen, such as a global, `f` is run again on the
+/// traced arguments at calls 2, 4, 8 and so on; if its results have changed, that throws TapeError.
 template <class F>
   requires(!detail::TensorLike<F>)
 Compiled<F> compile(F f) {
   return Compiled<F>(std::move(f));
 }
 
-/// The same, for an `f` that takes all that needs a gradient as an argument. It also replays while
-/// tapes record, as one op whose derivatives are compiled in turn. A tracked capture that a trace
-/// meets throws TapeError.
+/// The same, with the promise that the results of `f` depend on its arguments alone, so that it may
+/// capture by reference. It also replays while tapes record, as one op whose derivatives are
+/// compiled in turn. A tracked capture that a trace meets throws TapeError.
 template <class F>
   requires(!detail::TensorLike<F>)
 Compiled<F> compile(F f, detail::Pure promise) {
@@ -107,17 +125,20 @@ Compiled<F> compile(F f, detail::Pure promise) {
 }
 
 /// The function that applies `f` along the first axis of each leaf of its arguments, and packs the
-/// results. It runs `f` for one example, and its ops for all that take the same branches.
+/// results. It runs `f` for one example, and its ops for all that take the same branches. If a
+/// second call on that example gives other results, as with a random generator, it throws
+/// TapeError.
 template <class F>
   requires(!detail::TensorLike<F>)
 auto vmap(F f) {
-  return [f = std::move(f)]<class... X>(const X&... x) {
+  return detail::wrapping<F>([f = std::move(f)]<class... X>(const X&... x) {
     if constexpr (detail::are_arguments<X...>()) {
+      detail::is_carried_whole<typename detail::Arguments<X...>::template Result<F>>();
       const detail::Leaves given = detail::leaves_of(x...);
       return detail::restored<typename detail::Arguments<X...>::template Result<F>, false>(
-          detail::run_vmap(detail::to_leaf_function<X...>(f, given.form), given.tensors));
+          detail::run_vmap(detail::to_leaf_function<X...>(f, given.form), given.tensors, true));
     }
-  };
+  });
 }
 
 }  // namespace xtape

@@ -13,11 +13,12 @@ namespace unassociated {
 
 /// `f` as one op that xtape does not look into, so that it may read its arguments and call any
 /// code. A replay calls it on the calling thread, and `vmap` for each example; it may be repeated
-/// or left out. A program keeps it alive, so it must own what it captures. A sweep through it
-/// throws TapeError, unless a `custom_gradient` gives it a rule.
+/// or left out. A program keeps it alive, so it must capture by value, or else be given as
+/// `std::ref(f)`. A sweep through it throws TapeError, unless a `custom_gradient` gives it a rule.
 template <class F>
   requires(!TensorLike<F>)
 auto external(F f) {
+  require_no_references<F>();
   return [shared = std::make_shared<F>(std::move(f))]<class... X>(const X&... x) {
     if constexpr (are_arguments<X...>()) {
       const Leaves given = leaves_of(x...);

@@ -18,7 +18,7 @@ namespace detail {
 /// `step` takes the state and then an element of each of `xs`, and gives the state and then its
 /// outputs. This gives the last state, and then each output of all steps.
 std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::vector<Tensor> xs,
-                             Index steps, ScanOptions options);
+                             Index steps, ScanOptions options, bool holds_references);
 
 Index count_scan_steps(std::span<const Tensor> xs);
 
@@ -62,14 +62,15 @@ auto scan_in_lists(Step step, State first, Leaves xs, Index steps, ScanOptions o
   using Output =
       std::remove_cvref_t<std::tuple_element_t<1, decltype(call_step<State, Xs...>(
                                                       step, {}, std::declval<ScanForm>()))>>;
+  is_carried_whole<Output>();
   Leaves state = leaves_of(std::move(first));
   const auto form = std::make_shared<ScanForm>(state, xs);
   auto on_lists = [step = std::move(step), form](std::span<const Tensor> list) mutable {
     auto [next, output] = call_step<State, Xs...>(step, list, *form);
     return form->joined(leaves_of(std::move(next)), leaves_of(std::move(output)));
   };
-  std::vector<Tensor> all =
-      run_scan(std::move(on_lists), state.take_list(), xs.take_list(), steps, options);
+  std::vector<Tensor> all = run_scan(std::move(on_lists), state.take_list(), xs.take_list(), steps,
+                                     options, holds_references<Step>());
   Leaves model;
   if constexpr (TensorLike<Output>) {
     model.append(Tensor());
@@ -86,11 +87,12 @@ namespace unassociated {
 /// Runs `std::tie(state, output) = step(state, x)` for each `x` along the first axis of `xs`, from
 /// the state `first`. It gives a pair of the last state and the outputs, which have gained a first
 /// axis. The state is a tensor or a structure, and must keep its shapes
-/// and dtypes. `step` must have no side effects: `compile` and `vmap` run it once, for all steps.
+/// and dtypes. `step` must have no side effects: `compile` and `vmap` let one call stand for all
+/// steps, and throw TapeError if a second call gives other results.
 template <class Step, class State, class Xs>
   requires(!std::is_arithmetic_v<Xs>)
 auto scan(Step step, State first, const Xs& xs, ScanOptions options = {}) {
-  if constexpr (are_arguments<State, Xs>()) {
+  if constexpr (is_carried_whole<State>() && are_arguments<Xs>()) {
     Leaves elements = leaves_of(xs);
     const Index steps = count_scan_steps(elements.tensors);
     return scan_in_lists<Xs>(std::move(step), std::move(first), std::move(elements), steps,
@@ -101,7 +103,7 @@ auto scan(Step step, State first, const Xs& xs, ScanOptions options = {}) {
 /// The same for so many steps of `step(state)`.
 template <class Step, class State, std::integral Count>
 auto scan(Step step, State first, Count steps, ScanOptions options = {}) {
-  if constexpr (are_arguments<State>()) {
+  if constexpr (is_carried_whole<State>()) {
     return scan_in_lists(std::move(step), std::move(first), {}, Integer(steps), options);
   }
 }

@@ -7,10 +7,12 @@
 #include <xtape/kernels/fail.hpp>
 
 #include "../arrays/executable.hpp"
-#include "../backends/c/expressions.hpp"
+#include "../backends/c/names.hpp"
 #include "../backends/c/source.hpp"
+#include "../program/passes.hpp"
 #include "../subprograms/pure.hpp"
 #include "budget.hpp"
+#include "repeatability.hpp"
 #include "trace.hpp"
 
 namespace xtape::detail {
@@ -109,7 +111,9 @@ bool is_pure_call(const Function& f, const Tensor& x) {
 
 class TraceCache {
  public:
-  explicit TraceCache(bool is_pure) : is_pure_(is_pure) {}
+  explicit TraceCache(CompiledBase::Kind kind)
+      : is_pure_(kind != CompiledBase::Kind::plain),
+        is_checked_(kind != CompiledBase::Kind::pure_and_unchecked) {}
 
   Leaves call(const LeafFunction& f, std::span<const Tensor> arguments, const Form& form) {
     if (const char* cause = mode_ == CompileMode::off ? "XTAPE_COMPILE is off"
@@ -118,18 +122,22 @@ class TraceCache {
       return run_eagerly(f, arguments, cause);
     }
     Candidates candidates;
-    const bool is_resting = find_candidates(arguments, form, candidates);
+    const auto [is_resting, round] = find_candidates(arguments, form, candidates);
     const Entry* failed = nullptr;
     for (const std::shared_ptr<Entry>& entry : candidates) {
       if (!entry) {
         break;
+      }
+      if (entry->checked_round != round && is_checked_ && !entry->obstacle &&
+          !thread_state.is_followed) [[unlikely]] {
+        recheck(*entry, f, round);
       }
       if (std::optional<Leaves> results = try_entry(entry, f, arguments, true)) {
         return *std::move(results);
       }
       failed = failed != nullptr ? failed : entry.get();
     }
-    return is_resting ? run_resting(f, arguments) : add_trace(f, arguments, form, failed);
+    return is_resting ? run_resting(f, arguments) : add_trace(f, arguments, form, failed, round);
   }
 
   [[nodiscard]] CompileStats stats() const {
@@ -170,6 +178,12 @@ class TraceCache {
           last != nullptr ? ", as the function cannot be replayed: " + last->obstacle->text()
                           : " yet; call the function once, while no Tape is recording");
     }
+    if (last->guards_rounded_number) {
+      kernels::fail<TapeError>(
+          "the function reads a computed number by item() or value(), so its trace holds only for "
+          "that very "
+          "number, which C may round otherwise; keep the number as a Tensor or a Real");
+    }
     return last->pure ? c::source(last->pure->body().optimised(), last->pure->result_count(), name)
                       : c::source(*last->program, last->program->results.size(), name);
   }
@@ -189,7 +203,22 @@ class TraceCache {
     Form arguments;
     Form results;
     std::vector<std::size_t> course;
+    bool guards_rounded_number = false;
     int trust = 1;  ///< It rises when the guards hold, and falls when they fail.
+
+    /// What the trace has tested for.
+    TieMode tie_mode = TieMode::usual;
+    bool accepts_asymmetry = thread_state.accepts_asymmetry;
+
+    /// The traced call, by which to tell whether the function has changed.
+    std::vector<Tensor> traced_arguments;
+    std::vector<Tensor> traced_results;
+    std::vector<Tensor> eager_results;  ///< Of the same call. They may differ in their rounding.
+    std::atomic<std::size_t> checked_round = 0;
+
+    bool replay(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const {
+      return pure ? pure->run(given, found) : executable->run(given, found);
+    }
   };
   using Candidates = std::array<std::shared_ptr<Entry>, kMostTraces>;
 
@@ -208,8 +237,7 @@ class TraceCache {
     Leaves results;
     bool holds = false;
     try {
-      holds = entry->pure ? entry->pure->run(arguments, results.tensors)
-                          : entry->executable->run(arguments, results.tensors);
+      holds = entry->replay(arguments, results.tensors);
     } catch (const Error& error) {
       // The function may catch it, or else it words it best.
       return run_eagerly(f, arguments, "an op of the replay threw an error: ",
@@ -228,15 +256,71 @@ class TraceCache {
     return results;
   }
 
-  /// Returns whether no trace may be made now.
-  bool find_candidates(std::span<const Tensor> arguments, const Form& form, Candidates& found) {
+  [[nodiscard]] TieMode wanted_tie_mode() const {
+    return is_pure_ ? tie_mode_for_pure_call() : thread_state.tie_mode;
+  }
+
+  /// Returns whether no trace may be made now, and the round of checks that is due.
+  std::pair<bool, std::size_t> find_candidates(std::span<const Tensor> arguments, const Form& form,
+                                               Candidates& found) {
+    const TieMode tie_mode = wanted_tie_mode();
     const std::scoped_lock lock(mutex_);
     const bool is_resting = budget_.is_resting();
     std::ranges::copy_if(entries_, found.begin(), [&](const std::shared_ptr<Entry>& entry) {
-      return entry && (!is_resting || entry->trust > 0) && entry->program->takes(arguments) &&
-             entry->arguments == form;
+      return entry && (!is_resting || entry->trust > 0) && entry->tie_mode >= tie_mode &&
+             (!entry->accepts_asymmetry || thread_state.accepts_asymmetry) &&
+             entry->program->takes(arguments) && entry->arguments == form;
     });
-    return is_resting;
+    return {is_resting, rechecks_.count_call()};
+  }
+
+  /// Runs the function on the traced arguments again. If its results have changed, this drops all
+  /// traces, and throws.
+  void recheck(Entry& entry, const LeafFunction& f, std::size_t round) {
+    std::unique_lock lock(mutex_);
+    const std::vector<Tensor> expected = entry.eager_results;
+    lock.unlock();
+    entry.checked_round = round;
+    const std::span<const Tensor> arguments = entry.traced_arguments;
+    const Setting ties(thread_state.tie_mode, std::min(entry.tie_mode, TieMode::usual));
+    const Setting asymmetry(thread_state.accepts_asymmetry, entry.accepts_asymmetry);
+    const Clock::time_point start = Clock::now();
+    std::vector<Tensor> eager = (is_pure_ ? run_pure(f, arguments) : f(arguments)).take_list();
+    std::ranges::transform(eager, eager.begin(), detached);
+    std::string change = describe_change(eager, expected);
+    const Clock::time_point middle = Clock::now();
+    kernels::PoolVector<Tensor> replayed;
+    const bool holds = entry.replay(arguments, replayed);
+    const Clock::time_point end = Clock::now();
+    // An external function may have changed, which a replay follows; or a trace rounds otherwise.
+    if (!change.empty() &&
+        ((holds && describe_change(eager, replayed).empty()) ||
+         describe_change(trace_of(f, arguments, {}).results.tensors, entry.traced_results)
+             .empty())) {
+      change.clear();
+    }
+    lock.lock();
+    entry.eager_results = std::move(eager);
+    rechecks_.note_costs(middle - start, end - middle);
+    if (!change.empty()) {
+      entries_ = {};
+      kernels::fail<TapeError>(
+          "compile: the function no longer gives the results that it gave when it was traced (",
+          change,
+          "), so replays since its last check may be stale. It reads something that has changed, "
+          "such as a global, "
+          "or draws random numbers; pass whatever changes as an argument");
+    }
+  }
+
+  [[nodiscard]] Trace trace_of(const LeafFunction& f, std::span<const Tensor> arguments,
+                               std::span<const std::size_t> course) const {
+    if (is_pure_) {
+      return trace_pure(f, arguments, course);
+    }
+    std::vector<Tensor> untracked;
+    std::ranges::transform(arguments, std::back_inserter(untracked), detached);
+    return trace(f, untracked, {.earlier_course = course});
   }
 
   void note_outcome(const std::shared_ptr<Entry>& entry, bool holds) {
@@ -275,13 +359,14 @@ class TraceCache {
     auto entry = std::make_shared<Entry>();
     entry->results = found.results.form;
     entry->course = std::move(found.course);
+    entry->guards_rounded_number = found.program && guards_rounded_number(*found.program);
     entry->executable = found.program && !is_pure_ ? optimise(*found.program) : nullptr;
     if (entry->executable) {
       entry->program = std::move(found.program);
       return entry;
     }
     entry->pure = found.program && is_pure_
-                      ? std::make_shared<PureProgram>(std::move(found.program))
+                      ? std::make_shared<PureProgram>(std::move(found.program), found.has_tie_gap)
                       : nullptr;
     if (!entry->pure || !entry->pure->body().can_run()) {
       entry->pure = nullptr;
@@ -298,18 +383,24 @@ class TraceCache {
   }
 
   Leaves add_trace(const LeafFunction& f, std::span<const Tensor> arguments, const Form& form,
-                   const Entry* failed) {
+                   const Entry* failed, std::size_t round) {
     const Clock::time_point start = Clock::now();
     const std::span<const std::size_t> course =
         failed != nullptr ? failed->course : std::span<const std::size_t>();
-    std::vector<Tensor> untracked;
-    std::ranges::transform(arguments.first(is_pure_ ? 0 : arguments.size()),
-                           std::back_inserter(untracked), detached);
-    Trace found = is_pure_ ? trace_pure(f, arguments, course)
-                           : trace(f, untracked, {.earlier_course = course});
+    Trace found = trace_of(f, arguments, course);
     const std::shared_ptr<Entry> entry = entry_for(found, arguments);
     entry->arguments = form;
     std::ranges::transform(found.results.tensors, found.results.tensors.begin(), detached);
+    const TieMode tie_mode = wanted_tie_mode();
+    entry->tie_mode =
+        tie_mode == TieMode::usual && !found.has_untested_kink ? TieMode::with_kinks : tie_mode;
+    entry->checked_round = round;
+    if (is_checked_ && !entry->obstacle) {
+      std::ranges::transform(arguments, std::back_inserter(entry->traced_arguments), peek);
+      std::ranges::transform(found.results.tensors, std::back_inserter(entry->traced_results),
+                             peek);
+      entry->eager_results = entry->traced_results;
+    }
     keep(entry, found, arguments, failed, Clock::now() - start);
     if (!is_pure_) {
       return std::move(found.results);
@@ -343,17 +434,19 @@ class TraceCache {
   }
 
   bool is_pure_;
+  bool is_checked_;
   CompileMode mode_ = mode_from_environment();
   mutable std::mutex mutex_;
   Candidates entries_;  ///< From the one that was last used.
   TraceBudget budget_;
+  RecheckSchedule rechecks_;
   CompileStats stats_;
   Detail last_failure_;
   const char* eager_cause_ = "";
   Detail eager_detail_;
 };
 
-CompiledBase::CompiledBase(bool is_pure) : cache_(std::make_shared<TraceCache>(is_pure)) {}
+CompiledBase::CompiledBase(Kind kind) : cache_(std::make_shared<TraceCache>(kind)) {}
 
 Leaves CompiledBase::call(const LeafFunction& f, std::span<const Tensor> arguments,
                           const Form& form) const {

@@ -6,6 +6,7 @@
 
 #include "../program/passes.hpp"
 #include "../subprograms/blocks.hpp"
+#include "repeatability.hpp"
 #include "trace.hpp"
 
 namespace xtape::detail {
@@ -35,8 +36,9 @@ Index count_examples(std::span<const Tensor> arguments) {
 /// Serves the examples in groups, each of which takes the branches of its first.
 class Mapping {
  public:
-  Mapping(const LeafFunction& f, std::span<const Tensor> arguments)
+  Mapping(const LeafFunction& f, std::span<const Tensor> arguments, bool is_users)
       : f_(f),
+        is_unchecked_(is_users),
         arguments_(arguments),
         count_(count_examples(arguments)),
         waiting_(static_cast<std::size_t>(count_)) {
@@ -84,12 +86,16 @@ class Mapping {
   bool serve_group() {
     const bool keeps_comparisons =
         thread_state.recording != nullptr && !takes_blocks(std::ssize(waiting_));
-    Trace first = trace(f_, one(waiting_[0]), {.keeps_comparisons = keeps_comparisons});
+    const std::vector<Tensor> example = one(waiting_[0]);
+    Trace first = trace(f_, example, {.keeps_comparisons = keeps_comparisons});
     const bool is_recording =
         thread_state.recording != nullptr ||
         (thread_state.captures != nullptr && first.program && may_be_tracked(*first.program));
     Batched group;
     if (first.program && !(is_recording && first.program->has_attached_rules)) {
+      if (std::exchange(is_unchecked_, false)) {
+        require_repeatable("vmap", f_, example, first.results.tensors, *first.program);
+      }
       if (!thread_state.is_observed()) {
         is_recording ? prune(*first.program) : prepare_for_lanes(*first.program);
       }
@@ -165,6 +171,7 @@ class Mapping {
   }
 
   const LeafFunction& f_;
+  bool is_unchecked_;  ///< Whether `f_` may yet turn out to have side effects.
   std::span<const Tensor> arguments_;
   Index count_;
   std::vector<Index> waiting_;
@@ -178,8 +185,8 @@ class Mapping {
 
 }  // namespace
 
-Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments) {
-  return Mapping(f, arguments).run();
+Leaves run_vmap(const LeafFunction& f, std::span<const Tensor> arguments, bool is_users) {
+  return Mapping(f, arguments, is_users).run();
 }
 
 }  // namespace xtape::detail
