@@ -22,6 +22,10 @@ void fuse(Program& program, loops::Target target);
 /// Replaces each stretch of scalar code by a call of a kernel.
 void outline(Program& program, loops::Target target);
 
+/// Whether a guard compares all the bits of a number that other code may round otherwise, such as a
+/// sum or an exponential.
+bool guards_rounded_number(const Program& program);
+
 /// Readies a program for `batch` where nothing records.
 inline void prepare_for_lanes(Program& program) {
   prune(program);
@@ -39,7 +43,7 @@ struct Batched {
 
 /// Runs a program by ops, so that tapes and tracers follow it. `count` is the extent of the first
 /// axis that each argument and result has for the examples; without it they have no such axis.
-Batched batch(const Program& program, std::span<const Tensor> arguments,
-              std::optional<Index> count);
+Batched batch(const Program& program, std::span<const Tensor> arguments, std::optional<Index> count,
+              bool skips_tie_guards = false);
 
 }  // namespace xtape::detail

@@ -11,7 +11,7 @@ namespace {
 namespace rules = kernels::rules;
 using kernels::text;
 
-/// The functions of C99's <math.h>, each between spaces: of one double, of two, and the others.
+/// The functions of C99's <math.h>, each between spaces: of one double, of two, and tests.
 constexpr std::string_view kOfOne =
     " acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor ilogb "
     "lgamma llrint llround log log10 log1p log2 logb lrint lround nearbyint rint round sin sinh "
@@ -19,16 +19,7 @@ constexpr std::string_view kOfOne =
     "tan tanh tgamma trunc ";
 constexpr std::string_view kOfTwo =
     " atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder ";
-constexpr std::string_view kOthers =
-    " fma fpclassify frexp isgreater isgreaterequal isless islessequal islessgreater isunordered "
-    "ldexp modf nan nexttoward remquo scalbln scalbn double_t float_t math_errhandling HUGE_VAL "
-    "HUGE_VALF HUGE_VALL INFINITY NAN ";
 constexpr std::string_view kTests = " isfinite isinf isnan isnormal signbit ";
-constexpr std::string_view kKeywords =
-    " auto break case char const continue default do double else enum extern float for goto if "
-    "inline int long main register restrict return short signed sizeof static struct switch "
-    "typedef "
-    "union unsigned void volatile while ";
 
 bool lists(std::string_view words, std::string_view word) {
   return words.find(text(' ', word, ' ')) != std::string_view::npos;
@@ -180,25 +171,6 @@ std::string expression(const loops::Nest& nest, const loops::Operation& operatio
     case select: return a + " != 0.0 ? " + b + " : " + c;
     default: return call(nest.functions[operation.function], operands);
   }
-}
-
-bool is_free_name(std::string_view name) {
-  const auto is_letter = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
-  };
-  const auto is_of_math = [](std::string_view word) {
-    return lists(kOfOne, word) || lists(kOfTwo, word) || lists(kOthers, word) ||
-           lists(kTests, word);
-  };
-  const auto is_letter_or_digit = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); };
-  if (name.empty() || !is_letter(name[0]) || !std::ranges::all_of(name, is_letter_or_digit)) {
-    return false;
-  }
-  const bool is_reserved =
-      name[0] == '_' && name.size() > 1 && (name[1] == '_' || (name[1] >= 'A' && name[1] <= 'Z'));
-  const bool is_of_other_precision =
-      (name.ends_with('f') || name.ends_with('l')) && is_of_math(name.substr(0, name.size() - 1));
-  return !is_reserved && !is_of_other_precision && !is_of_math(name) && !lists(kKeywords, name);
 }
 
 }  // namespace xtape::detail::c

@@ -14,7 +14,4 @@ std::string literal(double number);
 std::string expression(const loops::Nest& nest, const loops::Operation& operation,
                        const std::array<std::string, 3>& operands);
 
-/// Whether a function of this name would compile beside <math.h>.
-bool is_free_name(std::string_view name);
-
 }  // namespace xtape::detail::c
