@@ -16,7 +16,8 @@ namespace rules = kernels::rules;
 
 using Arithmetic =
     rules::CorrectlyRounded::With<rules::kSign, rules::kFloor, rules::kCeil, rules::kRound,
-                                  rules::kFabs, rules::kStdMax, rules::kStdMin, rules::kReciprocal>;
+                                  rules::kFabs, rules::kFmax, rules::kFmin, rules::kStdMax,
+                                  rules::kStdMin, rules::kReciprocal>;
 /// These round more than once, and in float32 arrays round after each step.
 using Compound = Arithmetic::With<rules::kRsqrt, rules::kOneLessSquare, rules::kLorentzian>;
 

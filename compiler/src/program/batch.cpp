@@ -2,9 +2,9 @@
 #include <numeric>
 #include <xtape/detail/batching.hpp>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/op_ties.hpp>
 #include <xtape/detail/pointwise.hpp>
 #include <xtape/detail/scope.hpp>
-#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/gathers.hpp>
 #include <xtape/ops/joins.hpp>
@@ -38,9 +38,12 @@ class Batcher {
     }
   }
 
-  Batched run() {
+  Batched run(bool skips_tie_guards) {
     for (const Instruction& instruction : program_.instructions) {
       ++now_;
+      if (skips_tie_guards && instruction.is_for_ties) {
+        continue;
+      }
       instruction.is_guard()                              ? guard(instruction)
       : instruction.kind == Instruction::Kind::comparison ? look_for_ties(instruction)
                                                           : call(instruction);
@@ -115,16 +118,19 @@ class Batcher {
   }
 
   void look_for_ties(const Instruction& instruction) {
-    const Tensor a = get(instruction.fields[0]);
-    const Tensor b = get(instruction.fields[1]);
-    const std::array is_tracked{(instruction.scalar.row & 1U) != 0 && handle_of(a).id() != 0,
-                                (instruction.scalar.row & 2U) != 0 && handle_of(b).id() != 0};
-    const CallSite& site = program_.sites[instruction.output];
-    tell_tracers_of_comparison(a, b, is_tracked, &site);
-    const Tensor left = peek(a);
-    const Tensor right = peek(b);
-    if (any(left == right || (left == 0 && is_tracked[0]) || (right == 0 && is_tracked[1]))) {
-      note_tie(site);
+    if (thread_state.recording != nullptr) {
+      const Tensor a = get(instruction.fields[0]);
+      const Tensor b = get(instruction.fields[1]);
+      // The examples' axis comes first, and so does not broadcast by itself.
+      const auto aligned = [&](const Tensor& x, std::size_t i) {
+        const Index missing = program_.type(instruction.fields[1 - i]).shape.rank() -
+                              program_.type(instruction.fields[i]).shape.rank();
+        return varies(instruction.fields[i]) && missing > 0
+                   ? reshape(x, kernels::spliced(x.shape(), 1, 1, Dims::filled(missing, 1)))
+                   : x;
+      };
+      note_comparisons(static_cast<Formula>(instruction.scalar.row), aligned(a, 0), aligned(b, 1),
+                       program_.sites[instruction.output]);
     }
   }
 
@@ -159,6 +165,10 @@ class Batcher {
                                   instruction.scalar.is_derivative);
     const Callee& callee = program_.callee(instruction);
     const Index count = std::ssize(*served_);
+    const Lowering lowering = notes_ties() ? program_.lowering(instruction) : Lowering();
+    if (lowering.formula == Formula::row) {
+      note_irregular_points(lowering.row, inputs.front(), inputs.back());
+    }
     Results results;
     if (callee.kernel != nullptr) {
       const MappedKernel mapped{
@@ -178,6 +188,9 @@ class Batcher {
       apply_to_batch(callee,
                      {callee.op, count, inputs, varying, program_.type(instruction.output).shape},
                      results);
+    }
+    if (lowering.is_length) {
+      note_zero_lengths(results.all()[0]);
     }
     set_results(instruction, results.all(), is_varying || callee.kernel != nullptr);
   }
@@ -247,9 +260,9 @@ class Batcher {
 
 }  // namespace
 
-Batched batch(const Program& program, std::span<const Tensor> arguments,
-              std::optional<Index> count) {
-  return Batcher(program, arguments, count).run();
+Batched batch(const Program& program, std::span<const Tensor> arguments, std::optional<Index> count,
+              bool skips_tie_guards) {
+  return Batcher(program, arguments, count).run(skips_tie_guards);
 }
 
 }  // namespace xtape::detail

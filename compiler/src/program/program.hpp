@@ -38,7 +38,7 @@ struct Instruction {
     call,    ///< Its first field is the number of a `Callee`.
     guard,   ///< What follows holds only if its two fields have the same bits.
     /// Its two fields were compared, and a tape wants to know of ties. `output` is the number of
-    /// the site, and `scalar.row` has a bit for each field that is tracked.
+    /// the site, and `scalar.row` is the `Formula` of the relation.
     comparison,
   };
 
@@ -48,11 +48,15 @@ struct Instruction {
   bool has_plain_matrix : 1 = false;
   /// Whether the same is done elsewhere too, and meets any error there.
   bool is_repeated_work : 1 = false;
+  /// For a guard: whether it only says that there was no tie, so that values hold without it.
+  bool is_for_ties : 1 = false;
   ScalarOp scalar{};  ///< Of a call, only `is_derivative` counts.
   std::array<Variable, 2> fields;
   Variable output = 0;  ///< The first; the others follow it.
 
   [[nodiscard]] bool is_guard() const { return kind == Kind::guard; }
+  [[nodiscard]] bool is_guard_of_values() const { return is_guard() && !is_for_ties; }
+  [[nodiscard]] bool is_comparison() const { return kind == Kind::comparison; }
 };
 static_assert(sizeof(Instruction) == 16);
 

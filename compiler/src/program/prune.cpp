@@ -26,6 +26,8 @@ void prune(Program& program) {
     for (std::uint32_t k = 0; k < program.output_count(instruction); ++k) {
       need = std::max(need, needs[instruction.output + k]);
     }
+    // A tape must see how the sides of a comparison move.
+    need = instruction.is_comparison() ? kForResults : need;
     need = need == kNone && is_check(instruction) ? kForChecks : need;
     if (need != kNone) {
       for (const Variable input : program.inputs(instruction)) {

@@ -158,7 +158,8 @@ bool Block::take_algebra(const Instruction& instruction, kernels::Algebra algebr
   };
   std::vector<Term> a = terms(inputs.front());
   std::vector<Term> y = terms(inputs.back());
-  const Term is_plain = kernels::SmallAlgebra(a.data(), order, y.data(), columns).run(algebra);
+  const Term is_plain =
+      kernels::SmallAlgebra(a.data(), order, y.data(), columns, matrix.dtype).run(algebra);
   require((is_plain == 1).value_in(made_.nest));
   auto next = y.begin();
   for (std::uint32_t k = 0; k < program_.output_count(instruction); ++k) {

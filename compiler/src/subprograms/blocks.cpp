@@ -88,7 +88,8 @@ bool is_small_scalar_code(const Program& program) {
 /// An example's result, and then the gradients of each of its elements.
 std::vector<Tensor> result_and_slopes(const Program& program, std::vector<Tensor> given,
                                       std::span<const std::size_t> tracked) {
-  Tape tape(persistent);
+  const AcceptTies guarded;
+  LibraryTape tape(persistent);
   std::vector<Tensor> sources;
   for (const std::size_t i : tracked) {
     watch_aliases(tape, {&given[i], 1});

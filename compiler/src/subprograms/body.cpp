@@ -12,7 +12,15 @@ namespace xtape::detail {
 namespace {
 
 [[noreturn]] void fail_guard() {
-  kernels::fail<TapeError>("a step takes another course than the one that was traced");
+  kernels::fail<TapeError>(
+      "a step takes other branches, or meets other ties, than when it was traced");
+}
+
+std::vector<Tensor> results_of(Batched found) {
+  if (found.served.empty()) {
+    fail_guard();
+  }
+  return std::move(found.results);
 }
 
 }  // namespace
@@ -37,25 +45,27 @@ std::vector<Tensor> Body::call(std::span<const Tensor> arguments) const {
 }
 
 std::vector<Tensor> Body::step(std::span<const Tensor> arguments) const {
-  Batched found = batch(*traced_, arguments, std::nullopt);
-  if (found.served.empty()) {
-    fail_guard();
-  }
-  return std::move(found.results);
+  const AcceptTies guarded;
+  return results_of(batch(*traced_, arguments, std::nullopt));
+}
+
+std::vector<Tensor> Body::step_again(std::span<const Tensor> arguments) const {
+  const AcceptTies guarded;
+  return results_of(batch(*traced_, arguments, std::nullopt, true));
 }
 
 std::vector<Tensor> Body::pull_back(std::span<const Tensor> arguments,
                                     std::span<const std::size_t> sources,
                                     std::span<const std::size_t> targets,
                                     std::span<const Tensor> weights) const {
-  Tape tape;
+  LibraryTape tape;
   std::vector<Tensor> given(arguments.begin(), arguments.end());
   std::vector<Tensor> watched;
   for (const std::size_t i : sources) {
     watch_aliases(tape, {&given[i], 1});
     watched.push_back(given[i]);
   }
-  const std::vector<Tensor> results = step(given);
+  const std::vector<Tensor> results = step_again(given);
   std::vector<Tensor> chosen;
   std::ranges::transform(targets, std::back_inserter(chosen),
                          [&](std::size_t k) { return results[k]; });
@@ -78,7 +88,7 @@ std::pair<std::vector<Tensor>, std::vector<Tensor>> Body::push_forward(
       seeds[k].push_back(tangents[(k * count) + i]);
     }
   }
-  linear.targets = step(given);
+  linear.targets = step_again(given);
   return {linear.targets, linear.push_forward(std::ssize(seeds),
                                               [&](Index direction) { return seeds[direction]; })};
 }

@@ -40,6 +40,9 @@ class Body {
                                         std::span<const std::uint8_t> varies) const;
 
  private:
+  /// For a derivative. The ties of its ops have been seen to, when the body itself ran.
+  [[nodiscard]] std::vector<Tensor> step_again(std::span<const Tensor> arguments) const;
+
   std::unique_ptr<Program> traced_;
   std::unique_ptr<Program> optimised_;
   std::unique_ptr<Executable> executable_;

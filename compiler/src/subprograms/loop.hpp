@@ -14,6 +14,8 @@ struct Loop {
   bool is_reversed = false;
   /// Whether it is a derivative of another, whose steps it runs again.
   bool is_derived = false;
+  /// Whether its step runs the user's code.
+  bool is_users = false;
 };
 
 /// Each of these gives the last state, and then each output of all steps. There is at least one.

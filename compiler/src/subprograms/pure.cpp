@@ -147,9 +147,9 @@ class Seclusion {
   }
 
  private:
+  Setting<TieMode> tie_mode_{thread_state.tie_mode, tie_mode_for_pure_call()};
   Captures captures_;
   Scope pause_{Scope::Kind::pause, &captures_};
-  Setting<TieWatch*> no_watch_{thread_state.tie_watch, nullptr};
   Setting<bool> not_differentiating_{thread_state.is_differentiating, false};
   Observer* observer_;
 };
@@ -162,20 +162,15 @@ Tensors as_constants(std::span<const Tensor> tensors) {
   return constants;
 }
 
-bool is_comparison(const Instruction& instruction) {
-  return instruction.kind == Instruction::Kind::comparison;
-}
-
 /// A copy that finds each tie, where the original only tells that there may be one.
 std::unique_ptr<Program> split_off_comparisons(Program& program) {
-  if (std::ranges::none_of(program.instructions, is_comparison)) {
+  if (std::ranges::none_of(program.instructions, &Instruction::is_comparison)) {
     prune(program);
     return nullptr;
   }
   std::unique_ptr<Program> copy = program.copy();
-  copy->results.pop_back();
   prune(*copy);
-  std::erase_if(program.instructions, is_comparison);
+  std::erase_if(program.instructions, std::mem_fn(&Instruction::is_comparison));
   program.sites.clear();
   prune(program);
   return copy;
@@ -190,13 +185,17 @@ bool has_fallible_rules(const Program& program) {
 
 }  // namespace
 
+TieMode tie_mode_for_pure_call() {
+  return notes_kinks() ? TieMode::with_kinks : thread_state.tie_mode;
+}
+
 Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
                  std::span<const std::size_t> earlier_course) {
   const Seclusion seclusion;
   Trace found;
   try {
     // With a tape around them, ops such as a scan keep what their derivatives need.
-    Tape tape;
+    LibraryTape tape;
     const Tensors watched = as_constants(arguments);
     for (const Tensor& x : watched) {
       if (is_floating(x.dtype())) {
@@ -234,10 +233,11 @@ Leaves run_pure(const LeafFunction& f, std::span<const Tensor> arguments) {
   return results;
 }
 
-PureProgram::PureProgram(std::unique_ptr<Program> program)
+PureProgram::PureProgram(std::unique_ptr<Program> program, bool has_tie_gap)
     : with_comparisons_(split_off_comparisons(*program)),
       body_(std::move(program)),
-      result_count_(body_.traced().results.size() - (with_comparisons_ ? 1 : 0)),
+      has_tie_gap_(has_tie_gap),
+      result_count_(body_.traced().results.size() - (has_tie_gap ? 1 : 0)),
       op_{"compile",
           has_fallible_rules(body_.traced()) ? SweepPolicy::fallible : SweepPolicy::plain},
       has_guards_(std::ranges::any_of(body_.traced().instructions, &Instruction::is_guard)) {
@@ -246,7 +246,7 @@ PureProgram::PureProgram(std::unique_ptr<Program> program)
     return traced.type(v).size == 1 && is_real(traced.type(v).dtype);
   };
   finds_gradients_at_once_ = result_count_ == 1 && is_real_number(traced.results[0]) &&
-                             !has_guards_ && !with_comparisons_ && !traced.has_attached_rules;
+                             !has_guards_ && !traced.has_attached_rules;
 }
 
 bool PureProgram::run(std::span<const Tensor> arguments, Pooled& results) const {
@@ -262,6 +262,13 @@ bool PureProgram::run(std::span<const Tensor> arguments, Pooled& results) const 
     }
     std::ranges::move(apply_to_list(op_, PureCall{.program = shared_from_this()}, arguments),
                       std::back_inserter(results));
+    if (has_tie_gap_ && notes_ties()) {
+      if (handle_of(results.back()).scalar() == 0) {
+        return run_by_ops(arguments, results);
+      }
+      tell_tracers_of_tie_test({results.back(), 0.0, {true, false}, TieTest::Origin::program});
+    }
+    results.resize(result_count_);
     return true;
   }
   Request tracked{kResultAndGradients};
@@ -282,11 +289,12 @@ bool PureProgram::run(std::span<const Tensor> arguments, Pooled& results) const 
           false;  // It was the gradient that failed, and a sweep will say why.
     }
   }
-  if (with_comparisons_) {
-    if (is_recorded && !(results.back().item() > 0)) {
+  if (has_tie_gap_) {
+    const auto gap = results.begin() + static_cast<std::ptrdiff_t>(result_count_);
+    if (is_recorded && notes_ties() && gap->item() == 0) {
       return run_by_ops(arguments, results);
     }
-    results.pop_back();
+    results.erase(gap);
   }
   if (is_recorded) {
     Tensors outputs = apply_to_list(
@@ -301,13 +309,14 @@ bool PureProgram::run_by_ops(std::span<const Tensor> arguments, Pooled& results)
       batch(with_comparisons_ ? *with_comparisons_ : body_.traced(), arguments, std::nullopt);
   results.assign(std::move_iterator(found.results.begin()),
                  std::move_iterator(found.results.end()));
+  results.resize(std::min(results.size(), result_count_));
   return !found.served.empty();
 }
 
 bool PureProgram::run_with_gradients(std::span<const Tensor> arguments, const Request& tracked,
                                      Pooled& found) const {
   const auto rule = [&](std::span<const Tensor> list) {
-    Tape tape;
+    LibraryTape tape;
     Tensors given(list.begin(), list.end());
     Tensors sources;
     for (const std::size_t i : flagged(tracked, 0, list.size())) {
@@ -315,7 +324,7 @@ bool PureProgram::run_with_gradients(std::span<const Tensor> arguments, const Re
       sources.push_back(given[i]);
     }
     Tensors all = body_.step(given);
-    std::ranges::move(tape.gradient(all, sources), std::back_inserter(all));
+    std::ranges::move(tape.gradient({all[0]}, sources), std::back_inserter(all));
     return all;
   };
   try {

@@ -9,6 +9,9 @@
 
 namespace xtape::detail {
 
+/// The ties that a trace of a pure function must test for, if it is called now.
+TieMode tie_mode_for_pure_call();
+
 /// Runs `f` for a program that stands for it under any tapes. No tape or tool of the caller's sees
 /// that run, and its results are constants. Throws TapeError if `f` uses a tracked capture.
 Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
@@ -20,7 +23,8 @@ Leaves run_pure(const LeafFunction& f, std::span<const Tensor> arguments);
 /// A trace of a pure function, as one op.
 class PureProgram : public std::enable_shared_from_this<PureProgram> {
  public:
-  explicit PureProgram(std::unique_ptr<Program> program);
+  /// `has_tie_gap` is as in `Trace`.
+  PureProgram(std::unique_ptr<Program> program, bool has_tie_gap);
 
   /// Runs it for the present tapes and tracers. Returns false if a guard fails.
   bool run(std::span<const Tensor> arguments, kernels::PoolVector<Tensor>& results) const;
@@ -36,7 +40,8 @@ class PureProgram : public std::enable_shared_from_this<PureProgram> {
 
  private:
   struct Derivative : CompiledBase {
-    explicit Derivative(Request asked) : CompiledBase(true), request(std::move(asked)) {}
+    explicit Derivative(Request asked)
+        : CompiledBase(Kind::pure_and_unchecked), request(std::move(asked)) {}
     using CompiledBase::call;
 
     Request request;
@@ -49,6 +54,7 @@ class PureProgram : public std::enable_shared_from_this<PureProgram> {
 
   std::unique_ptr<Program> with_comparisons_;  ///< Null if there are none.
   Body body_;
+  bool has_tie_gap_;
   std::size_t result_count_;
   Op op_;
   bool has_guards_;

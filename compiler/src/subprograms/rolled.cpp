@@ -1,11 +1,13 @@
 #include <xtape/detail/batching.hpp>
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/creation.hpp>
 #include <xtape/ops/elementwise.hpp>
 
 #include "../program/passes.hpp"
+#include "../trace/repeatability.hpp"
 #include "../trace/trace.hpp"
 #include "loop.hpp"
 #include "repeat.hpp"
@@ -206,10 +208,25 @@ std::unique_ptr<Program> trace_step(const ListFunction& step, const Loop& loop) 
     require_same_state(loop.state, results);
     return results;
   };
-  std::unique_ptr<Program> program = trace(on_leaves(checked), first, {.is_private = true}).program;
+  // Only a comparison of tracked values is tested for ties, and any part of the state may become
+  // one.
+  for (std::size_t i = 0; i < first.size() && notes_ties() && loop.is_users; ++i) {
+    if (is_floating(first[i].dtype()) &&
+        (i < loop.state.size() ||
+         is_differentiated(handle_of(loop.xs[i - loop.state.size()]).id()))) {
+      handle_of(first[i]).set_id(thread_state.recording->append_leaf(first[i]));
+    }
+  }
+  Trace found = trace(on_leaves(checked), first, {.is_private = true, .is_step = true});
   // An attached rule may hold values of this one step.
   const bool is_recorded = thread_state.recording != nullptr || thread_state.captures != nullptr;
-  return program && !(is_recorded && program->has_attached_rules) ? std::move(program) : nullptr;
+  if (!found.program || found.has_tie || (is_recorded && found.program->has_attached_rules)) {
+    return nullptr;
+  }
+  if (loop.is_users) {
+    require_repeatable("scan", on_leaves(step), first, found.results.tensors, *found.program);
+  }
+  return std::move(found.program);
 }
 
 std::optional<Tensors> try_rolled(const ListFunction& step, const Loop& loop) {
@@ -249,6 +266,8 @@ std::vector<Tensor> run_rolled(const ListFunction& step, Loop loop) {
             thread_state.follows_scalars ? std::nullopt : try_rolled(step, loop)) {
       return *std::move(results);
     }
+  } catch (const UnrepeatableError&) {
+    throw;
   } catch (...) {  // NOLINT(bugprone-empty-catch): if it is the step's own, it is thrown again.
   }
   return run_unrolled(step, std::move(loop));

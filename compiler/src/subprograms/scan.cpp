@@ -1,5 +1,6 @@
 #include <cmath>
 #include <xtape/checkpoint.hpp>
+#include <xtape/detail/closed_function.hpp>
 #include <xtape/detail/moves.hpp>
 #include <xtape/ops/creation.hpp>
 #include <xtape/ops/joins.hpp>
@@ -16,7 +17,28 @@ std::vector<Tensor> run_loop(const ListFunction& step, Loop loop) {
   const TapeStorage* tape = thread_state.recording;
   const bool rolls = loop.steps > 1 && thread_state.is_tracing() && !thread_state.follows_scalars &&
                      (tape == nullptr || !tape->needs_every_op);
+  loop.is_users = true;
   return (rolls ? run_rolled : run_unrolled)(step, std::move(loop));
+}
+
+/// A function that replays the ops of `step`, for a sweep that may come after what `step` refers to
+/// is gone.
+ListFunction replay_of(const ListFunction& step, const Loop& loop) {
+  std::vector<Tensor> first = loop.state;
+  std::ranges::transform(loop.xs, std::back_inserter(first), [](const Tensor& x) { return x(0); });
+  ClosedFunction closed(step, first, "scan");
+  if (!closed.holds_everywhere()) {
+    throw TapeError(
+        "scan: with {.checkpoint = true} the sweep runs the steps again, but this step captures by "
+        "reference, and it branches or reads a value, so no trace can stand for it. Capture by "
+        "value "
+        "with [=], or pass std::ref(step) and keep what it refers to alive");
+  }
+  return [captures = closed.take_captures(), closed](std::span<const Tensor> list) {
+    std::vector<Tensor> all(list.begin(), list.end());
+    all.insert(all.end(), captures.begin(), captures.end());
+    return closed.call(all);
+  };
 }
 
 /// A loop over stretches of about √steps, each of which is a checkpoint. A rolled loop keeps only
@@ -101,7 +123,7 @@ std::vector<Tensor> run_unrolled(const ListFunction& step, Loop loop) {
 }
 
 std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::vector<Tensor> xs,
-                             Index steps, ScanOptions options) {
+                             Index steps, ScanOptions options, bool holds_references) {
   if (steps < 0) {
     kernels::fail<ShapeError>("scan: steps is ", steps, ", but must not be negative");
   }
@@ -109,9 +131,11 @@ std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::
   if (steps == 0) {
     return std::move(loop.state);
   }
-  return options.checkpoint && thread_state.recording != nullptr
-             ? run_in_stretches(std::move(step), std::move(loop))
-             : run_loop(step, std::move(loop));
+  if (!options.checkpoint || thread_state.recording == nullptr) {
+    return run_loop(step, std::move(loop));
+  }
+  step = holds_references ? replay_of(step, loop) : std::move(step);
+  return run_in_stretches(std::move(step), std::move(loop));
 }
 
 Index count_scan_steps(std::span<const Tensor> xs) {

@@ -3,6 +3,7 @@
 #include <xtape/detail/batching.hpp>
 #include <xtape/detail/captures.hpp>
 #include <xtape/detail/linearisation.hpp>
+#include <xtape/detail/tie_judgement.hpp>
 #include <xtape/real.hpp>
 
 #include "../program/passes.hpp"
@@ -104,6 +105,7 @@ struct FirstRun {
   /// For each capture of the trace: what stands for it on the caller's tape, and with what factor.
   using Origin = std::pair<Tag, std::optional<double>>;
   std::vector<Origin> origins;
+  TieVerdict ties;
 
   FirstRun(const ListFunction& f, std::span<const Tensor> inputs) {
     Captures captures;
@@ -115,6 +117,7 @@ struct FirstRun {
     found = trace(on_leaves([&](std::span<const Tensor> /*none*/) { return f(inputs); }), {},
                   {.gives_up = false, .is_stretch = true});
     first_id = own.base;
+    ties = judge_ties(own, found.results.tensors);
     dropped = std::move(own.dropped_ids);
     std::unordered_map<Slot, Tag> imported;
     for (const Tensor& x : captures.tensors()) {
@@ -204,6 +207,7 @@ std::vector<Tensor> run_stretch(const ListFunction& f, std::span<const Tensor> i
   TapeStorage& storage = *thread_state.recording;
   storage.dropped_ids.merge(run.dropped);
   Tensors arguments = run.arguments();
+  adopt_verdict(run.ties, arguments);
   std::unique_ptr<Program> program = std::move(run.found.program);
   const std::size_t result_count = program->results.size();
   std::ranges::copy_if(run.found.slots, std::back_inserter(program->results),
@@ -223,6 +227,7 @@ std::vector<Tensor> run_stretch(const ListFunction& f, std::span<const Tensor> i
   const Tag end = run.first_id + (run.found.slots.size() * kIdStep);
   storage.dropped_ids[end] = {
       .first = run.first_id, .call = nullptr, .revive = Reviver(shared, arguments, run)};
+  const AcceptTies judged_above;
   return body ? call_body(body, arguments) : batch(*shared, arguments, std::nullopt).results;
 }
 

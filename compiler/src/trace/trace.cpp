@@ -7,6 +7,7 @@
 #include <xtape/detail/captures.hpp>
 #include <xtape/detail/observer.hpp>
 #include <xtape/detail/scope.hpp>
+#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/copy.hpp>
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/elementwise.hpp>
@@ -14,6 +15,7 @@
 #include <xtape/ops/reductions.hpp>
 
 #include "../subprograms/stretch.hpp"
+#include "tie_gap.hpp"
 #include "traced_ids.hpp"
 
 namespace xtape::detail {
@@ -92,12 +94,19 @@ class ProgramTracer final : public Tracer {
     if (ids_.were_used_by_another_thread()) {
       give_up({"another thread uses a value that depends on the arguments", std::nullopt});
     }
+    guard_against_ties();
     if (!is_retired()) {
       for (const Tensor& y : trace_.results.tensors) {
         program().results.push_back(variable_or_constant(y));
       }
-      if (least_gap_) {
-        program().results.push_back(variable_or_constant(*least_gap_));
+      if (const std::optional<Tensor> gap = gap_for_caller_.take()) {
+        program().results.push_back(variable_or_constant(*gap));
+        trace_.has_tie_gap = true;
+      }
+      // Adjoints that cancel must do so exactly, as they may meet an infinite derivative.
+      if (is_at_tie_) {
+        std::ranges::for_each(program().instructions,
+                              [](Instruction& each) { each.scalar.is_derivative = false; });
       }
       assert(verify(program()).empty());
     }
@@ -107,6 +116,18 @@ class ProgramTracer final : public Tracer {
   }
 
  private:
+  /// While it lives, the ops that run are those of a test for ties, which no tape records.
+  class TieTesting {
+   public:
+    explicit TieTesting(ProgramTracer& tracer) : testing_(tracer.is_testing_ties_, true) {}
+
+   private:
+    Setting<bool> testing_;
+    Scope pause_{Scope::Kind::pause};
+    kernels::OpName name_{"tie"};
+    Setting<bool> exact_{thread_state.is_differentiating, false};
+  };
+
   [[nodiscard]] Program& program() const { return *trace_.program; }
 
   /// Its variable, if it depends on the arguments.
@@ -202,8 +223,14 @@ class ProgramTracer final : public Tracer {
   }
 
   void note_read(const Tensor& x) override {
+    if (!options_.is_stretch) {
+      add_guard(x, false);
+    }
+  }
+
+  void add_guard(const Tensor& x, bool is_for_ties) {
     const Variable v = ids_.find(handle_of(x).id());
-    if (v == kNoVariable || v == last_guarded_ || options_.is_stretch) {
+    if (v == kNoVariable || v == last_guarded_) {
       return;
     }
     last_guarded_ = v;
@@ -215,51 +242,94 @@ class ProgramTracer final : public Tracer {
       if (departs(hash_of(Tensor(kernels::contiguous(peek(x)))))) {
         trace_.departure = {
             kernels::text("guard ", guard_count_,
-                          ": a value that the function reads or branches on has changed"),
+                          is_testing_ties_
+                              ? ": the function meets other ties"
+                              : ": a value that the function reads or branches on has changed"),
             CallSite()};
       }
       ++guard_count_;
       Tensor value = x;
       handle_of(value).set_id(0);
-      append({.kind = Instruction::Kind::guard, .fields = {v, constant(value)}});
+      append({.kind = Instruction::Kind::guard,
+              .is_for_ties = is_for_ties,
+              .fields = {v, constant(value)}});
     }
   }
 
-  void note_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked,
-                       const CallSite* site) override {
-    if (thread_state.tie_watch != nullptr) {
-      // What the function does next depends on whether this is a tie.
-      const kernels::OpName within_op("tie");
-      tell_tracers_of_read(a == b || (a == 0 && is_tracked[0]) || (b == 0 && is_tracked[1]));
-    } else if (options_.keeps_comparisons && (find(a) != kNoVariable || find(b) != kNoVariable)) {
-      program().sites.push_back(site != nullptr ? *site : CallSite());
+  void note_tie_test(const TieTest& test) override {
+    if (find(test.a) == kNoVariable && find(test.b) == kNoVariable) {
+      pass_outwards(test);
+      return;
+    }
+    if (options_.keeps_comparisons && test.origin == TieTest::Origin::comparison) {
+      program().sites.push_back(test.site != nullptr ? *test.site : CallSite());
       append({.kind = Instruction::Kind::comparison,
-              .scalar = {.row = static_cast<std::uint8_t>((is_tracked[0] ? 1 : 0) +
-                                                          (is_tracked[1] ? 2 : 0))},
-              .fields = {variable_or_constant(a), variable_or_constant(b)},
+              .scalar = {.row = static_cast<std::uint8_t>(test.relation)},
+              .fields = {variable_or_constant(test.a), variable_or_constant(test.b)},
               .output = static_cast<Variable>(program().sites.size() - 1)});
-      if (options_.is_pure) {
-        narrow_gap(a, b, is_tracked);
+    }
+    const bool is_left_to_caller = options_.keeps_comparisons && !is_judged_within() &&
+                                   (options_.is_pure || test.origin != TieTest::Origin::program);
+    const TieTesting testing(*this);
+    if (options_.is_pure) {
+      gap_for_caller_.narrow(gap_to_tie(test, false));
+    }
+    if (is_left_to_caller) {
+      return;
+    }
+    Tensor gap = gap_to_tie(test, options_.is_step);
+    if (handle_of(gap).scalar() != 0 || options_.is_step) {
+      gap_to_guard_.narrow(std::move(gap));
+    } else if (options_.is_stretch) {
+      pass_outwards(test);
+    } else {
+      is_at_tie_ = true;
+      tell_tracers_of_read(tied_elements(test));  // The verdict holds for this pattern of ties.
+    }
+  }
+
+  void pass_outwards(const TieTest& test) {
+    if (outer() != nullptr) {
+      outer()->note_tie_test(test);
+    }
+  }
+
+  /// Whether the traced function has itself opened a tape, or called `across_ties`.
+  [[nodiscard]] bool is_judged_within() const {
+    bool has_tape = false;
+    for (const Scope* scope = thread_state.innermost_scope;
+         scope != nullptr && scope != outer_scope_; scope = scope->outer()) {
+      has_tape = has_tape || scope->storage() != nullptr;
+    }
+    return has_tape || thread_state.verifiers > outer_verifiers_;
+  }
+
+  /// One guard for all tests so far that found no tie.
+  void guard_against_ties() {
+    if (const std::optional<Tensor> gap = gap_to_guard_.take()) {
+      const TieTesting testing(*this);
+      const Tensor is_clear = *gap > 0;
+      trace_.has_tie = !*peek(is_clear).data<bool>();
+      if (!is_retired()) {
+        add_guard(is_clear, true);
       }
-    } else if (outer() != nullptr && !keeps_to_itself(a) && !keeps_to_itself(b)) {
-      outer()->note_comparison(a, b, is_tracked, site);
+      if (!options_.is_stretch) {
+        tell_tracers_of_read(is_clear);
+      }
     }
   }
 
-  void narrow_gap(const Tensor& a, const Tensor& b, std::array<bool, 2> is_tracked) {
-    const Scope pause(Scope::Kind::pause);
-    Tensor gap = abs(cast<double>(a) - b);
-    gap = is_tracked[0] ? minimum(gap, abs(a)) : gap;
-    gap = is_tracked[1] ? minimum(gap, abs(b)) : gap;
-    gap = gap.rank() > 0 ? min(gap) : gap;
-    least_gap_ = least_gap_ ? minimum(*least_gap_, gap) : gap;
+  void note_untested_kink() override { trace_.has_untested_kink = true; }
+
+  void note_adaptation(const char* what) override {
+    if (options_.is_pure) {
+      note_effect(what);
+    }
   }
 
-  void note_adaptation(const char* what, bool is_lasting) override {
-    if (options_.is_pure && !trace_.obstacle) {
-      trace_.is_obstacle_lasting = is_lasting;
-      give_up({what, CallSite()});
-    }
+  void note_special_case(const char* what) override {
+    trace_.is_obstacle_lasting = trace_.obstacle.has_value() && trace_.is_obstacle_lasting;
+    note_effect(what);
   }
 
   void note_alias(Tag known, Tag alias) override {
@@ -276,7 +346,7 @@ class ProgramTracer final : public Tracer {
 
   std::optional<Tensor> map(const std::function<Tensor(const Tensor&)>& f,
                             const Tensor& examples) override {
-    return vmap(f)(examples);
+    return std::move(run_vmap(to_leaf_function<1>(f), {&examples, 1}).tensors[0]);
   }
 
   std::optional<std::vector<Tensor>> checkpoint(const ListFunction& f,
@@ -371,7 +441,11 @@ class ProgramTracer final : public Tracer {
 
   Trace& trace_;
   TraceOptions options_;
-  std::optional<Tensor> least_gap_;  ///< How near any comparison has come to a tie.
+  LeastGap gap_to_guard_;
+  LeastGap gap_for_caller_;
+  bool is_testing_ties_ = false;
+  bool is_at_tie_ = false;
+  int outer_verifiers_ = thread_state.verifiers;
   std::uint32_t guard_count_ = 0;
   Variable last_guarded_ = kNoVariable;
   Index guarded_bytes_ = 0;

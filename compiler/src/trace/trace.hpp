@@ -30,6 +30,10 @@ struct Trace {
   std::optional<Explanation> obstacle;
   /// False if other arguments of the same shapes may well not meet it.
   bool is_obstacle_lasting = true;
+  bool has_tie = false;            ///< Of a step: whether it has met one.
+  bool has_untested_kink = false;  ///< Whether it would test for more ties if kinks counted.
+  /// Of a pure function: whether the program has one more result, which is zero at any tie.
+  bool has_tie_gap = false;
   /// A hash of what each guard found, and of the shapes that each call gave.
   std::vector<std::size_t> course;
   /// Where that first differs from the earlier course.
@@ -50,10 +54,11 @@ struct TraceOptions {
   /// Whether it is of a checkpoint within another trace. Then each value with an id that it meets
   /// becomes a further argument, and it leaves the guards to that other trace.
   bool is_stretch = false;
-  /// Whether it keeps comparisons, so that the tape around it can learn of each example's ties.
+  /// Whether it is the step of a loop, whose ties no guard could hold to one pattern.
+  bool is_step = false;
+  /// Whether it keeps comparisons, so that a run by ops can tell the tape around it of their ties.
   bool keeps_comparisons = false;
-  /// Whether the program must stand for the function under any tapes. If it has comparisons, it
-  /// gets one more result, which is positive unless one of them may be a tie.
+  /// Whether the program must stand for the function under any tapes.
   bool is_pure = false;
 };
 

@@ -13,14 +13,19 @@ class ClosedFunction {
  public:
   /// Runs `f` once, on the recording tape.
   ClosedFunction(const Function& f, const Tensor& x);
-  /// The same for several arguments.
-  ClosedFunction(const ListFunction& f, std::span<const Tensor> x);
+  /// The same for several arguments. If `caller` is given, it refuses in that name an `f` that
+  /// gives
+  /// other results when it is called again.
+  ClosedFunction(const ListFunction& f, std::span<const Tensor> x, const char* caller = nullptr);
 
   /// Hands over the tracked values that it depends on, in the order in which it takes them.
   std::vector<Tensor> take_captures() { return std::exchange(captures_, {}); }
 
   /// Whether it stands for `f` at every other point of the same shape too.
   [[nodiscard]] bool holds_everywhere() const { return holds_everywhere_; }
+
+  /// Whether the run that was traced met a tie.
+  [[nodiscard]] bool has_ties() const { return has_ties_; }
 
   /// Takes the program of an earlier function that differs only in constants, which become further
   /// captures. Returns what tells such programs apart.
@@ -35,6 +40,7 @@ class ClosedFunction {
   std::shared_ptr<const Program> program_;
   std::vector<Tensor> captures_;
   bool holds_everywhere_;
+  bool has_ties_ = false;
 };
 
 }  // namespace xtape::detail
