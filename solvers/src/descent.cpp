@@ -1,8 +1,8 @@
 #include "descent.hpp"
 
 #include <cmath>
-#include <xtape/across_ties.hpp>
-#include <xtape/detail/ties.hpp>
+#include <xtape/detail/tie_judgement.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/ops.hpp>
 
@@ -20,8 +20,8 @@ Function across_ties_within(const Domain& domain, const Function& f) {
     // A step that would cross a bound goes the other way, if it can.
     const StepLimit limit = [&](const Tensor& start, const Tensor& h) {
       const auto fits = [&](const Tensor& step) {
-        const Tensor there = reshape(cast<double>(start + cast(step, start.dtype())), {-1});
-        return reshape(domain.bounded(there) == there, start.shape());
+        const Tensor there = cast<double>(cast(start + step, x.dtype()));
+        return domain.bounded(there) == there;
       };
       return where(fits(h), h, where(fits(-h), -h, 0.0));
     };
@@ -205,44 +205,23 @@ class DescentSearch {
 
 }  // namespace
 
-bool meets_tie(const Domain& domain, const Function& f, const Tensor& x) {
-  const TieWatch watch;
-  const auto slopes = grad([&](const Tensor& at) {
-    const Tensor y = f(at);
-    return sum(y * random_uniform(y.shape(), 1, 1, 2, y.dtype()));
-  });
-  try {
-    {
-      Tape tape;
-      const Tensor at = detached(x);
-      tape.watch(at);
-      f(at);
-    }
-    if (watch.ties.empty()) {
-      return false;
-    }
-    const Tensor here = slopes(detached(x));
-    const Tensor step = where(x == 0, 1.0, abs(x)) * random_uniform(x.shape(), 2, 1, 2) *
-                        std::pow(epsilon_of(x.dtype()), 0.25);
-    const auto change_at_side = [&](double side) {
-      return slopes(cast(reshape(domain.nearest(reshape(x + (side * step), {-1})), x.shape()),
-                         x.dtype())) -
-             here;
-    };
-    const Tensor ahead = change_at_side(1);
-    const Tensor behind = change_at_side(-1);
-    return !all(abs(ahead + behind) <=
-                (0.03 * abs(ahead - behind)) + (100 * epsilon_of(x.dtype()) * abs(here)))
-                .item<bool>();
-  } catch (const NumericsError&) {
-    return !watch.ties.empty();
-  }
+bool meets_tie(const Function& f, const Tensor& x) {
+  const NoGrad pause;
+  LibraryTape tape;
+  Tensor at = detached(x);
+  watch_aliases(tape, {&at, 1});
+  const Setting mode(thread_state.tie_mode, thread_state.tie_mode == TieMode::accepted
+                                                ? TieMode::accepted
+                                                : TieMode::with_kinks);
+  const Tensor y = f(at);
+  const TieVerdict verdict = judge_ties(*thread_state.recording, {&y, 1});
+  return verdict.suspect || verdict.has_kink || !verdict.comparisons.empty();
 }
 
 std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f, const Tensor& x) {
   try {
-    return meets_tie(domain, f, x) ? std::optional(SlopeFinder(across_ties_within(domain, f)).at(x))
-                                   : std::nullopt;
+    return meets_tie(f, x) ? std::optional(SlopeFinder(across_ties_within(domain, f)).at(x))
+                           : std::nullopt;
   } catch (const NumericsError&) {
     return std::nullopt;
   }
@@ -250,7 +229,7 @@ std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f
 
 std::optional<Tensor> find_descent(Monitor& monitor, const Function& f, const Tensor& x,
                                    Doubt doubt) {
-  const bool is_at_tie = meets_tie(monitor.domain(), f, monitor.in_users_form(x));
+  const bool is_at_tie = meets_tie(f, monitor.in_users_form(x));
   if (doubt == Doubt::ties && !is_at_tie) {
     return std::nullopt;
   }

@@ -12,9 +12,8 @@ enum class Doubt : std::uint8_t {
   all,    ///< It points across a narrow valley.
 };
 
-/// Whether a run meets a tie, at which the derivatives are not the mean of those nearby. Most ties
-/// are harmless, as are those with which an integrator reaches its last time.
-bool meets_tie(const Domain& domain, const Function& f, const Tensor& x);
+/// Whether a run meets a tie or a kink that moves with `x`.
+bool meets_tie(const Function& f, const Tensor& x);
 
 /// A point that is clearly lower than `x`, where a solver would otherwise stop. `f` is a scalar.
 std::optional<Tensor> find_descent(Monitor& monitor, const Function& f, const Tensor& x,

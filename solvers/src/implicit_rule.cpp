@@ -52,6 +52,7 @@ struct Implicit : Attached {
   }
 
   void vjp(const Call& call, std::span<Tensor> g, Sink& sink) const {
+    const AcceptTies judged_at_the_root;
     const Tensor weights = -solve_slopes(call, g[0], true);
     Linearisation linear;
     linearise(call, linear, [&](std::size_t i) { return sink.wants(i); });
@@ -64,6 +65,7 @@ struct Implicit : Attached {
   }
 
   [[nodiscard]] std::vector<Tensor> jvp(const Call& call, Tangents t) const {
+    const AcceptTies judged_at_the_root;
     const Tensor change = [&] {
       Linearisation linear;
       linearise(call, linear, [&](std::size_t i) { return t[i].has_value(); });

@@ -1,7 +1,6 @@
 #include <cmath>
 #include <limits>
 #include <xtape/detail/rounding.hpp>
-#include <xtape/detail/ties.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
@@ -132,9 +131,8 @@ class LevenbergMarquardt {
   }
 
   void find_slopes() {
-    const detail::TieWatch watch;
     slopes_ = finder_.at(monitor_.in_users_form(at_.x));
-    has_tie_ = !watch.ties.empty();
+    has_tie_ = finder_.has_ties();
     if (const std::optional<Tensor> inside =
             slopes_.is_finite() ? std::nullopt : monitor_.domain().just_inside(at_.x)) {
       slopes_ = finder_.at(monitor_.in_users_form(*inside));

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <limits>
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/detail/value.hpp>
 #include <xtape/kernels/fail.hpp>
@@ -73,8 +74,9 @@ Tensor Monitor::in_users_form(const Tensor& flat) const {
 
 std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const Tensor& x) {
   const bool is_trial = std::exchange(evaluated_, true);
+  const Function plain = with_ties_set_aside([&f](const Tensor& at) { return f(at); });
   try {
-    const auto [value, gradient] = value_and_grad(std::cref(f))(in_users_form(x));
+    const auto [value, gradient] = value_and_grad(std::cref(plain))(in_users_form(x));
     if (value.size() != 1) {
       fail<ShapeError>(solver_, ": the function must give one element, but gives shape ",
                        value.shape());
@@ -82,7 +84,7 @@ std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const T
     const std::optional<Tensor> inside =
         all(isfinite(gradient)) ? std::nullopt : domain_.just_inside(x);
     return {flat(value).item(),
-            flat(inside ? grad(std::cref(f))(in_users_form(*inside)) : gradient)};
+            flat(inside ? grad(std::cref(plain))(in_users_form(*inside)) : gradient)};
   } catch (const NumericsError&) {
     if (!is_trial) {
       throw;

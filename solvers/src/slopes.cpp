@@ -1,6 +1,7 @@
 #include "slopes.hpp"
 
 #include <xtape/detail/moves.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/kernels/sparse_factors.hpp>
 #include <xtape/ops.hpp>
 
@@ -70,11 +71,12 @@ Slopes Slopes::with_unit_rows(const Tensor& is_chosen) const {
                              concat({values_, ones({count})}), {rows + count, is_chosen.size()}));
 }
 
-Function SlopeFinder::taking_blocks(const Function& f) {
-  return [&f](const Tensor& x) {
+Function SlopeFinder::for_solver(const Function& f) {
+  const auto taking_blocks = [&f](const Tensor& x) {
     const Setting blocks(thread_state.recording->takes_blocks, true);
     return f(x);
   };
+  return with_ties_set_aside(taking_blocks, &has_ties_);
 }
 
 Slopes SlopeFinder::at(const Tensor& x) {

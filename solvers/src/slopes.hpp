@@ -41,14 +41,22 @@ class Slopes {
 class SlopeFinder {
  public:
   explicit SlopeFinder(const Function& f, Index fewest_for_sparse = 300)
-      : f_(taking_blocks(f)), sparse_(f_), fewest_for_sparse_(fewest_for_sparse) {}
+      : f_(for_solver(f)), sparse_(f_), fewest_for_sparse_(fewest_for_sparse) {}
 
+  SlopeFinder(const SlopeFinder&) = delete;
+  SlopeFinder& operator=(const SlopeFinder&) = delete;
+  ~SlopeFinder() = default;
+
+  /// That of the ops that ran, whatever ties they met.
   Slopes at(const Tensor& x);
+  /// Whether the last run met a tie or a kink.
+  [[nodiscard]] bool has_ties() const { return has_ties_; }
 
  private:
   /// It refers to `f`.
-  static Function taking_blocks(const Function& f);
+  Function for_solver(const Function& f);
 
+  bool has_ties_ = false;
   Function f_;
   SparseJacobians sparse_;
   Index fewest_for_sparse_;

@@ -88,7 +88,7 @@ Tensor inverse_curvature(Monitor& monitor, const Function& f, const Tensor& x, d
   }
   const Tensor hessian = pack(columns);
   const Tensor scale = rsqrt(positive(matrix_diag_part(hessian)));
-  const Tensor scaled = hessian * scale * expand_dims(scale, 1);
+  const Tensor scaled = (hessian + transpose(hessian)) / 2 * scale * expand_dims(scale, 1);
   const Eigenpairs pairs = eigh(where(isfinite(scaled), scaled, 0.0) +
                                 matrix_diag(cast<double>(matrix_diag_part(hessian) == 0)));
   const Tensor sizes = maximum(abs(pairs.values), 1e3 * monitor.epsilon());

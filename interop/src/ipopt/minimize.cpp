@@ -73,7 +73,7 @@ detail::Outcome across_any_tie(detail::ConstrainedProblem& problem, detail::Outc
     return concat({problem.objective.value(x), problem.constraints.value(x)});
   };
   if (found.reason == Stop::callback || found.reason == Stop::iteration_limit ||
-      !detail::meets_tie(domain, both, found.x)) {
+      !detail::meets_tie(both, found.x)) {
     return found;
   }
   const Tensor step =

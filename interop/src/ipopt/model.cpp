@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <xtape/compile.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
@@ -11,7 +12,7 @@ namespace {
 /// A pure function has no tracked capture, so a tape of the caller's need not stop a replay.
 template <class F>
 auto replayed(F f) {
-  return [compiled = compile(std::move(f))](const auto&... x) {
+  return [compiled = Compiled<F>(std::move(f))](const auto&... x) {
     const NoGrad pause;
     return compiled(x...);
   };
@@ -20,11 +21,13 @@ auto replayed(F f) {
 }  // namespace
 
 Model::Model(Function f, bool is_pure)
-    : value(std::move(f)), jacobian(sparse_jacobian(value)), gradient(grad(value)) {
+    : value(std::move(f)),
+      jacobian(sparse_jacobian(with_ties_set_aside(value))),
+      gradient(grad(with_ties_set_aside(value))) {
   // One object serves all weights, so that it keeps its colouring.
   const auto weights = std::make_shared<Tensor>();
-  const SparseFunction of_weighted =
-      sparse_hessian([f = value, weights](const Tensor& x) { return sum(*weights * f(x)); });
+  const SparseFunction of_weighted = sparse_hessian(
+      [f = with_ties_set_aside(value), weights](const Tensor& x) { return sum(*weights * f(x)); });
   hessian = [=](const Tensor& x, const Tensor& given) {
     *weights = given;
     return of_weighted(x);

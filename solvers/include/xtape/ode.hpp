@@ -121,9 +121,10 @@ using namespace detail::unassociated;
 /// `Real` time and a `std::vector<Real>`, which is quicker for a few equations; the time may be a
 /// `double`.
 ///
-/// It is differentiable in `y0`, `times` and what `f` captures. A long run is checkpointed, so if
-/// `f` branches, what it captures must outlive the sweep. A blow-up or too many steps throw
-/// NumericsError. Where `f` jumps at a place that moves, the sweep throws TapeError.
+/// It is differentiable in `y0`, `times` and what `f` captures. `f` is never called after this has
+/// returned. A long run is checkpointed, unless `f` branches or reads a value. A blow-up or too
+/// many steps throw NumericsError. Where `f` jumps at a place that moves, the sweep throws
+/// TapeError.
 template <class F>
 Tensor solve_ode(F f, Operand y0, Operand times, const OdeOptions& options = {}) {
   return detail::integrate(detail::as_system(std::move(f)), *y0, *times, options);

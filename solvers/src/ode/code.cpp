@@ -55,12 +55,12 @@ OdeSystem system_of(const OnLists& f, std::span<const Tensor> captures) {
 }
 
 OdeCode::OdeCode(const void* identity, const OnLists& f)
-    : slope(f, pure),
+    : slope(f, CompiledBase::Kind::pure_and_unchecked),
       steps(
           [f](const std::vector<Tensor>& x) {
             return all_steps(system_of(f, std::span(x).subspan(2)), x[0], x[1]);
           },
-          pure),
+          CompiledBase::Kind::pure_and_unchecked),
       identity_(identity),
       f_(f) {}
 
@@ -75,9 +75,11 @@ std::shared_ptr<const OdeCode> OdeCode::of(ClosedFunction f, std::vector<Tensor>
   auto found = std::ranges::find(kept, identity, &OdeCode::identity_);
   if (found == kept.end()) {
     kept.resize(std::min(kept.size(), kMostKept - 1));
-    found = kept.insert(kept.end(),
-                        std::make_shared<const OdeCode>(
-                            identity, [f](const std::vector<Tensor>& all) { return f.call(all); }));
+    found = kept.insert(
+        kept.end(), std::make_shared<const OdeCode>(identity, [f](const std::vector<Tensor>& all) {
+          const AcceptTies none_at_the_start;
+          return f.call(all);
+        }));
   }
   std::rotate(kept.begin(), found, found + 1);
   return kept.front();

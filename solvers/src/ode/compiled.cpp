@@ -182,7 +182,7 @@ std::optional<Tensor> run_compiled(OdeProblem& problem, const Tensor& start) {
   }
   ClosedFunction f(to_list_function<2>(std::cref(problem.system.of_tensors)),
                    std::array{Tensor(problem.times.front()), start});
-  if (!f.holds_everywhere()) {
+  if (!f.holds_everywhere() || f.has_ties()) {
     return std::nullopt;
   }
   std::vector<Tensor> captures;

@@ -26,13 +26,13 @@ struct Approximate : Inexact {
 
 /// The same equation without the caller's variables, if one trace can stand for it. A checkpoint
 /// runs it again in the sweep, when they may be gone.
-OdeSystem self_contained(const OdeSystem& system, double t, const Tensor& y) {
+std::optional<OdeSystem> self_contained(const OdeSystem& system, double t, const Tensor& y) {
   const auto of_both = [&](const Tensor& both) {
     return system.of_tensors(both(0), cast(read_along(both, 0, 1, y.size()), y.dtype()));
   };
   ClosedFunction closed(of_both, concat({Tensor{t}, detached(y)}));
   if (!closed.holds_everywhere()) {
-    return system;
+    return std::nullopt;
   }
   const std::vector<Tensor> captures = closed.take_captures();
   OdeSystem found;
@@ -44,6 +44,7 @@ OdeSystem self_contained(const OdeSystem& system, double t, const Tensor& y) {
 
 /// The outputs after the first. The tape keeps the first few megabytes of steps; from there on it
 /// keeps the states between ever longer stretches, so that memory grows as the root of the length.
+/// It keeps all steps of an f that no trace can stand for.
 std::vector<Tensor> run_all(OdeProblem problem, Tensor y) {
   constexpr std::size_t kBytesToRecord = std::size_t{8} << 20U;
   const TapeStorage* storage = thread_state.recording;
@@ -59,7 +60,12 @@ std::vector<Tensor> run_all(OdeProblem problem, Tensor y) {
   if (at.next_output == problem.times.size()) {
     return outputs;
   }
-  problem.system = self_contained(problem.system, at.t, y);
+  const std::optional<OdeSystem> contained = self_contained(problem.system, at.t, y);
+  if (!contained) {
+    keep(Stretch(problem, at, y).run([] { return false; }));
+    return outputs;
+  }
+  problem.system = *contained;
   const auto shared = std::make_shared<const OdeProblem>(std::move(problem));
   const auto reached = std::make_shared<Position>(at);
   for (const Index shortest = at.steps; at.next_output < shared->times.size(); at = *reached) {

@@ -37,8 +37,12 @@ class Outcomes final : public Tracer {
     return record;
   }
 
-  void note_comparison(const Tensor& a, const Tensor& b, std::array<bool, 2> /*is_tracked*/,
-                       const CallSite* /*site*/) override {
+  void note_tie_test(const TieTest& test) override {
+    if (test.origin != TieTest::Origin::comparison || test.a.rank() + test.b.rank() > 0) {
+      return;
+    }
+    const Tensor& a = test.a;
+    const Tensor& b = test.b;
     const auto number = [](const Tensor& x) {
       return *kernels::cast(peek(x), DType::float64).data<double>();
     };

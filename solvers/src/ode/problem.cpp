@@ -74,7 +74,7 @@ bool OdeProblem::hides_time(double t, const Tensor& y) const {
 OdeProblem checked_problem(const char* name, const OdeSystem& system, const Tensor& y0,
                            const Tensor& times, OdeOptions options) {
   tell_tracers_of_adaptation(
-      "it solves a differential equation, whose steps depend on which derivatives are taken", true);
+      "it solves a differential equation, whose steps depend on which derivatives are taken");
   if (is_complex(y0.dtype()) || is_complex(times.dtype())) {
     fail<TypeError>(name, ": y0 is ", y0.dtype(), " and times is ", times.dtype(),
                     ", but both must be real");
