@@ -94,7 +94,8 @@ layers += static_library(
 # Its time goes into arithmetic on long doubles, which no optimiser speeds up.
 layers += static_library(
   'special',
-  files('src/special/bessel.cpp', 'src/special/incomplete.cpp', 'src/special/normal.cpp'),
+  files('src/special/bessel.cpp', 'src/special/incomplete.cpp',
+    'src/special/large_shapes.cpp', 'src/special/normal.cpp'),
   kwargs: upper_layer,
   include_directories: includes,
   dependencies: other_headers,

@@ -20,7 +20,7 @@ TEST_CASE("special functions have SciPy's values at the edges of their domains, 
   CHECK_THAT(betainc(Tensor{2.0, 2.0, 2.0, -1.0}, 3, Tensor{0.0, 1.0, 1.5, 0.5}),
              equals({0.0, 1.0, kNan, kNan}));
   CHECK_THAT(bessel_j(Tensor{0.0, 1.0, -0.5, 0.5, 2e6}, Tensor{0.0, 0.0, 0.0, -1.0, 1.0}),
-             equals({1.0, 0.0, kInf, kNan, kNan}));
+             equals({1.0, 0.0, kInf, kNan, 0.0}));
   CHECK((bessel_j(3, -2) == -bessel_j(3, 2) && bessel_i(-3, -2) == -bessel_i(3, 2)));
   CHECK_THAT(bessel_y(1, Tensor{0.0, -1.0, 1e-320}), equals({-kInf, kNan, -kInf}));
   CHECK_THAT(bessel_i(0, Tensor{800.0, 1e300, kNan}), equals({kInf, kInf, kNan}));

@@ -1,9 +1,10 @@
-#include "wide.hpp"
+#include "large_shapes.hpp"
 // It must come first.
 #include <boost/math/special_functions/beta.hpp>
 #include <boost/math/special_functions/digamma.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 #include <complex>
+#include <xtape/kernels/scalar_math.hpp>
 
 // Boost has no derivatives in the shapes. Each incomplete function, or its complement, is a product
 // of powers and gammas over a continued fraction. So its derivative is its value times that of its
@@ -75,6 +76,13 @@ double gammainc_at_edge(double a, double x) {
   return a == 0 || x == kEndless ? 1 : 0;
 }
 
+Wide gamma_tail(Wide a, Wide x, bool is_lower) {
+  if (a >= kLargeGammaShape) {
+    return is_lower ? gamma_of_large_shape(a, x).lower : gamma_of_large_shape(a, x).upper;
+  }
+  return is_lower ? math::gamma_p(a, x, kQuiet) : math::gamma_q(a, x, kQuiet);
+}
+
 bool is_inside(double positive) { return positive > 0 && positive < kEndless; }
 
 bool is_beta_domain(double a, double b, double x) {
@@ -91,7 +99,9 @@ Wide beta_log_slope(Wide a, Wide b, Wide x, Wide y, bool is_in_a) {
   return less_log_slope(known, 1, [&](Wide k) {
     const Wide m = std::floor(k / 2);
     const Stepped top = k > 2 * m ? -(p + m) * (p + q + m) : m * (q - m);
-    return std::pair(top * x / ((p + (k - 1)) * (p + k)), Stepped(1));
+    // In the first term p cancels, and for a tiny p its derivative would swamp the rest.
+    return std::pair(k == 1 ? -(p + q) * x / (p + k) : top * x / ((p + (k - 1)) * (p + k)),
+                     Stepped(1));
   });
 }
 
@@ -101,10 +111,25 @@ double betainc_in_shape(double a, double b, double x, bool is_in_a) {
   }
   return narrowed([&] {
     const Wide y = 1 - Wide{x};
-    return x < (a + 1) / (a + b + 2) ? math::ibeta(Wide{a}, Wide{b}, Wide{x}, kQuiet) *
-                                           beta_log_slope(a, b, x, y, is_in_a)
-                                     : -math::ibetac(Wide{a}, Wide{b}, Wide{x}, kQuiet) *
-                                           beta_log_slope(b, a, y, x, !is_in_a);
+    if (std::min(a, b) >= kLargeBetaShape) {
+      return is_in_a ? beta_of_large_shapes(a, b, x, y).lower_in_a
+                     : -beta_of_large_shapes(b, a, y, x).lower_in_a;
+    }
+    const Wide lower = math::ibeta(Wide{a}, Wide{b}, Wide{x}, kQuiet);
+    const Wide upper = math::ibetac(Wide{a}, Wide{b}, Wide{x}, kQuiet);
+    const auto of_tail = [&](bool is_lower) -> Wide {
+      if ((is_lower ? lower : upper) == 0) {
+        return 0;
+      }
+      return is_lower ? lower * beta_log_slope(a, b, x, y, is_in_a)
+                      : -upper * beta_log_slope(b, a, y, x, !is_in_a);
+    };
+    // One tail's fraction converges quickly. If that tail is nearly all, its terms cancel.
+    const bool is_lower_quick = x < (Wide{a} + 1) / (Wide{a} + b + 2);
+    const bool cancels =
+        is_lower_quick ? !is_in_a && upper < 1e-5L * x : is_in_a && lower < 1e-5L * y;
+    const Wide by_slow_tail = cancels ? of_tail(!is_lower_quick) : kNotANumber;
+    return std::isnan(by_slow_tail) ? of_tail(is_lower_quick) : by_slow_tail;
   });
 }
 
@@ -125,6 +150,11 @@ double lbeta(double a, double b) {
   if (std::isinf(large) && small > 0) {
     return -kEndless;
   }
+  // Where the poles of Γ(small) and Γ(sum) cancel, the reflection formula gives the limit.
+  if (small < 0 && small == std::floor(small) && large > 0 && large == std::floor(large) &&
+      sum <= 0) {
+    return lbeta(static_cast<double>(1 - sum), static_cast<double>(large));
+  }
   if (!(std::min(sum, large) >= kLargeShape)) {
     return static_cast<double>(log_abs_gamma(a) + log_abs_gamma(b) - log_abs_gamma(sum));
   }
@@ -135,20 +165,42 @@ double lbeta(double a, double b) {
                              (small * (std::log(sum) - 1)) + rest(large) - rest(sum));
 }
 
-double polygamma_gap(int /*n*/, double a, double b) {
-  return narrowed([&] { return wide_digamma_gap(a, b); });
+double polygamma_gap(int n, double a, double b) {
+  if (n == 0) {
+    return narrowed([&] { return wide_digamma_gap(a, b); });
+  }
+  if (!(std::abs(b) < a / 8)) {
+    return rules::polygamma_of(n, a) - rules::polygamma_of(n, a + b);
+  }
+  // As for the first: term by term, up to a large argument and then in the asymptotic series.
+  const auto of_power = [b](Wide z, Wide m) {
+    return -std::expm1(-m * std::log1p(b / z)) * std::pow(z, -m);
+  };
+  Wide z = a;
+  Wide gap = 0;
+  while (z < 60) {
+    gap += of_power(z, n + 1);
+    z += 1;
+  }
+  gap += (of_power(z, n) / n) + (of_power(z, n + 1) / 2);
+  Wide factor = (n + 1) / 2.0L;
+  for (int twice = 2;
+       const Wide bernoulli : {1.0L / 6, -1.0L / 30, 1.0L / 42, -1.0L / 30, 5.0L / 66}) {
+    gap += bernoulli * factor * of_power(z, n + twice);
+    factor *= static_cast<Wide>((twice + n) * (twice + n + 1)) / ((twice + 1) * (twice + 2));
+    twice += 2;
+  }
+  return static_cast<double>((n % 2 == 0 ? -gap : gap) * std::tgamma(n + 1.0L));
 }
 
 double gammainc(double a, double x) {
-  return is_inside(a) && is_inside(x)
-             ? narrowed([&] { return math::gamma_p(Wide{a}, Wide{x}, kQuiet); })
-             : gammainc_at_edge(a, x);
+  return is_inside(a) && is_inside(x) ? narrowed([&] { return gamma_tail(a, x, true); })
+                                      : gammainc_at_edge(a, x);
 }
 
 double gammaincc(double a, double x) {
-  return is_inside(a) && is_inside(x)
-             ? narrowed([&] { return math::gamma_q(Wide{a}, Wide{x}, kQuiet); })
-             : 1 - gammainc_at_edge(a, x);
+  return is_inside(a) && is_inside(x) ? narrowed([&] { return gamma_tail(a, x, false); })
+                                      : 1 - gammainc_at_edge(a, x);
 }
 
 double gammainc_in_shape(double a, double x) {
@@ -156,6 +208,9 @@ double gammainc_in_shape(double a, double x) {
     return a == 0 ? kNotANumber : 0 * gammainc_at_edge(a, x);
   }
   return narrowed([a = Wide{a}, x = Wide{x}]() -> Wide {
+    if (a >= kLargeGammaShape) {
+      return gamma_of_large_shape(a, x).lower_in_a;
+    }
     const Stepped p(a, kImaginaryStep);
     if (x < a + 1) {
       return math::gamma_p(a, x, kQuiet) *
@@ -179,7 +234,10 @@ double gamma_density(double a, double x) {
     return a == std::floor(a) ? 0
                               : narrowed([&] { return reflected_density(a, x) * sine_over_pi(a); });
   }
-  return narrowed([&] { return math::gamma_p_derivative(Wide{a}, Wide{x}, kQuiet); });
+  return narrowed([&] {
+    return a >= kLargeGammaShape ? gamma_of_large_shape(a, x).density
+                                 : math::gamma_p_derivative(Wide{a}, Wide{x}, kQuiet);
+  });
 }
 
 double gamma_density_in_shape(double a, double x) {
@@ -195,9 +253,17 @@ double gamma_density_in_shape(double a, double x) {
 }
 
 double betainc(double a, double b, double x) {
-  return is_beta_domain(a, b, x)
-             ? narrowed([&] { return math::ibeta(Wide{a}, Wide{b}, Wide{x}, kQuiet); })
-             : kNotANumber;
+  if (is_beta_domain(a, b, x)) {
+    return narrowed([&] {
+      return std::min(a, b) >= kLargeBetaShape ? beta_of_large_shapes(a, b, x, 1 - Wide{x}).lower
+                                               : math::ibeta(Wide{a}, Wide{b}, Wide{x}, kQuiet);
+    });
+  }
+  // A shape of zero or infinity puts all the weight at one end.
+  if (!(a >= 0 && b >= 0 && x >= 0 && x <= 1) || a == b) {
+    return kNotANumber;
+  }
+  return (a == 0 || b == kEndless ? x > 0 : x == 1) ? 1 : 0;
 }
 
 double betainc_in_a(double a, double b, double x) { return betainc_in_shape(a, b, x, true); }
@@ -211,7 +277,11 @@ double beta_density(double a, double b, double x) {
     const double near = x == 0 ? a : b;
     return near > 1 ? 0 : near < 1 ? kEndless : a * b;
   }
-  return narrowed([&] { return math::ibeta_derivative(Wide{a}, Wide{b}, Wide{x}, kQuiet); });
+  return narrowed([&] {
+    return std::min(a, b) >= kLargeBetaShape
+               ? beta_of_large_shapes(a, b, x, 1 - Wide{x}).density
+               : math::ibeta_derivative(Wide{a}, Wide{b}, Wide{x}, kQuiet);
+  });
 }
 
 }  // namespace xtape::kernels::special
