@@ -12,6 +12,7 @@ layers += static_library(
     'src/linear_models.cpp',
     'src/monitor.cpp',
     'src/ode/code.cpp',
+    'src/ode/decisions.cpp',
     'src/ode/events.cpp',
     'src/ode/integrate.cpp',
     'src/ode/jumps.cpp',

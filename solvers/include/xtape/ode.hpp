@@ -1,9 +1,9 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 #include <xtape/operand.hpp>
 
@@ -23,8 +23,9 @@ struct OdeOptions {
   double rtol = 1e-8;
   double atol = 1e-10;
   Index max_steps = 1'000'000;
-  /// No step is longer. Where nothing changes, steps grow until they can leap over a pulse.
-  double max_step = std::bit_cast<double>(0x7FFULL << 52U);  // Infinity, even under -ffast-math.
+  /// No step is longer. By default it is 1/32 of the span: where nothing changes, steps would
+  /// otherwise grow until they leap over a pulse.
+  std::optional<double> max_step = std::nullopt;
   /// Whether to trace `f` once, and run its steps as machine code, which later calls share. An `f`
   /// that branches or takes a `double` time runs as without this.
   bool compile = false;

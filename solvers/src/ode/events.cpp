@@ -3,10 +3,12 @@
 #include <xtape/detail/limited_order.hpp>
 #include <xtape/detail/mode.hpp>
 #include <xtape/detail/tape_storage.hpp>
+#include <xtape/detail/tie_verification.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
+#include "../domain.hpp"
 #include "jumps.hpp"
 #include "stretch.hpp"
 
@@ -65,9 +67,11 @@ struct Sample {
 };
 
 /// The first fraction after `a` and up to `b` at which `value` is not positive. An interval whose
-/// ends are positive is split too, as long as it bends enough to hide two zeros.
+/// ends are positive is split too, until the function is resolved in it: it bends too little to
+/// hide two zeros, and about as a parabola would, given `expected_bend`. A smaller bend than the
+/// share `noise` of the value says nothing.
 std::optional<double> first_zero(const std::function<double(double)>& value, Sample a, Sample b,
-                                 int depth = 0) {
+                                 double noise, int depth = 0, double expected_bend = 0) {
   constexpr int kDeepestSearch = 12;
   // Off the middle, so that it is in step with no period.
   constexpr double kSplit = 0.47;
@@ -76,13 +80,46 @@ std::optional<double> first_zero(const std::function<double(double)>& value, Sam
     return b.value > 0 ? std::nullopt : std::optional(b.at);
   }
   const Sample middle{at, value(at)};
-  const double bend = std::abs(middle.value - std::lerp(a.value, b.value, kSplit));
+  const double bend = middle.value - std::lerp(a.value, b.value, kSplit);
   if (const double least = std::min({a.value, middle.value, b.value});
-      least > 0 && 4 * bend <= least && depth > 0) {
+      least > 0 && depth > 0 && 4 * std::abs(bend) <= least &&
+      std::abs(bend - expected_bend) <= (std::abs(expected_bend) / 2) + (noise * least)) {
     return std::nullopt;
   }
-  const std::optional<double> early = first_zero(value, a, middle, depth + 1);
-  return early ? early : first_zero(value, middle, b, depth + 1);
+  const std::optional<double> early =
+      first_zero(value, a, middle, noise, depth + 1, bend * kSplit * kSplit);
+  return early ? early
+               : first_zero(value, middle, b, noise, depth + 1, bend * (1 - kSplit) * (1 - kSplit));
+}
+
+/// How fast the event's value changes along the solution.
+double rate_of(const Event& event, double t, const Tensor& y, const Tensor& slope) {
+  const NoGrad pause;
+  const auto along = [&](const Tensor& h) {
+    return event(t + h, y + (cast(h, y.dtype()) * slope));
+  };
+  return grad(with_ties_set_aside(along))(0.0).item() + event.hidden_slope(t, y);
+}
+
+/// For how long after the start a change of sign is only that of the start's rounding. A run that
+/// goes on from an event starts so, on either side of the event's surface.
+double doubtful_time(const OdeProblem& problem, const Event& event, const Tensor& y,
+                     const Tensor& slope) {
+  const double t = problem.times.front();
+  const double span = problem.times.back() - t;
+  const Tensor in_state =
+      grad(with_ties_set_aside([&](const Tensor& state) { return event(t, state); }))(y);
+  const double noise =
+      sum(abs(in_state)).item() *
+      (problem.options.atol + (64 * epsilon_of(problem.dtype) * max(abs(y)).item()));
+  const double of_state = std::abs(noise / rate_of(event, t, y, slope));
+  const double longest = (problem.dtype == DType::float32 ? 1e-6 : 1e-10) * std::abs(span);
+  const double of_time = 4 * epsilon_of(DType::float64) * std::abs(problem.origin + t);
+  return std::copysign((event.number(t, y) == 0 ? longest
+                        : noise == 0            ? 0
+                                                : std::fmin(of_state, longest)) +
+                           of_time,
+                       span);
 }
 
 std::optional<double> time_of_event(const OdeProblem& problem, const Event& event,
@@ -93,36 +130,28 @@ std::optional<double> time_of_event(const OdeProblem& problem, const Event& even
     return std::nullopt;
   }
   Position at(problem, start);
-  // A start that is on the event's surface to within rounding counts as on the side to which it
-  // heads.
-  const double instant = at.h * std::min(1e-3, (problem.dtype == DType::float32 ? 1e-6 : 1e-10) *
-                                                   (problem.times.back() - t0) / at.h);
-  double last =
-      event.number(t0 + instant, start + (instant * problem.system.of_tensors(t0, start)));
+  const Tensor slope = problem.system.of_tensors(t0, start);
+  const double instant = doubtful_time(problem, event, start, slope);
+  double last = event.number(t0 + instant, start + (instant * slope));
+  const double noise = problem.dtype == DType::float32 ? 1e-4 : 1e-9;
   std::optional<double> found;
   const auto search = [&](const Stepper& step, double t, double h) {
+    const double from = std::max((t0 + instant - t) / h, 0.0);
+    if (from >= 1) {
+      return;
+    }
     const double side = std::copysign(1.0, last);
     const auto value = [&](double fraction) {
       return side * event.number(t + (fraction * h), step.state_at(fraction));
     };
     const double end = value(1);
-    const double from = t == t0 ? std::min(instant / h, 0.5) : 0;
     const std::optional<double> zero =
-        last == 0 ? std::nullopt : first_zero(value, {from, side * last}, {1, end});
+        last == 0 ? std::nullopt : first_zero(value, {from, side * last}, {1, end}, noise);
     found = zero ? std::optional(t + (*zero * h)) : std::nullopt;
     last = side * end;
   };
   Stretch(problem, at, start, search).run([&] { return found.has_value(); });
   return found;
-}
-
-/// How fast the event's value changes along the solution.
-double rate_of(const Event& event, double t, const Tensor& y, const Tensor& slope) {
-  const NoGrad pause;
-  const auto along = [&](const Tensor& h) {
-    return event(t + h, y + (cast(h, y.dtype()) * slope));
-  };
-  return grad(along)(0.0).item() + event.hidden_slope(t, y);
 }
 
 /// Zero, with the derivatives of the time at which the event's value is what it is at `t` and `y`.
@@ -151,13 +180,16 @@ EventResult at_event(OdeProblem problem, const Event& event, const Tensor& start
   const double length = t - problem.times.front();
   Tensor y = later_states(problem, start)(0);
   const Tensor slope = detached(problem.system.of_tensors(t, y));
-  const double rate = rate_of(event, t, detached(y), slope);
-  // The two runs differ within the tolerance.
-  const double miss = -event.number(t, detached(y)) / rate;
+  double rate = rate_of(event, t, detached(y), slope);
   const double reach = std::min(1e-3, 1e3 * problem.options.rtol) * length;
-  if (std::abs(miss) <= std::abs(reach)) {
-    t += miss;
-    y += miss * slope;
+  // The two runs differ within the tolerance, which two of Newton's steps remove.
+  for (int i = 0; i < 2; ++i) {
+    if (const double miss = -event.number(t, detached(y)) / rate;
+        std::abs(miss) <= std::abs(reach)) {
+      t += miss;
+      y += miss * slope;
+      rate = rate_of(event, t, detached(y), slope);
+    }
   }
   if (mode().orders == 0) {
     return {t, y, true};
@@ -165,7 +197,14 @@ EventResult at_event(OdeProblem problem, const Event& event, const Tensor& start
   const bool jumps = find_jump(problem.system, {t - reach, detached(y) - (reach * slope)},
                                {t + reach, detached(y) + (reach * slope)})
                          .has_value();
-  if (jumps || rate == 0 || !std::isfinite(rate)) {
+  // At a zero that is not simple, the rate is only what is left of that tolerance.
+  const auto is_straight_over = [&](double h) {
+    const NoGrad pause;
+    const double rise = event.number(t + h, y + (h * slope)) - event.number(t - h, y - (h * slope));
+    return std::abs((rise / (2 * h)) - rate) < std::abs(rate) / 4;
+  };
+  if (jumps || !(is_straight_over(reach) || is_straight_over(reach / 100) ||
+                 is_straight_over(reach * 100))) {
     std::array both{Tensor(t), y};
     mark_unrecorded(both, {y, event(t, y)},
                     jumps ? "solve_to_event: f jumps at the event; give it the f that holds before "

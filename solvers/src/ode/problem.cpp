@@ -31,7 +31,7 @@ auto on_flat_states(const char* name, const OdeSystem& system, const Shape& give
   };
 }
 
-/// All times are within a factor of two of the start, so their differences from it are exact.
+/// Steps near the start can then be shorter than its rounding.
 void count_from_start(OdeProblem& problem) {
   const double origin = problem.origin = problem.times.front();
   for (double& t : problem.times) {
@@ -91,8 +91,8 @@ OdeProblem checked_problem(const char* name, const OdeSystem& system, const Tens
     fail<ShapeError>(name, ": rtol is ", options.rtol, " and atol is ", options.atol,
                      ", but neither may be negative, nor both zero");
   }
-  if (!(options.max_step > 0)) {
-    fail<ShapeError>(name, ": max_step is ", options.max_step, ", but must be positive");
+  if (options.max_step && !(*options.max_step > 0)) {
+    fail<ShapeError>(name, ": max_step is ", *options.max_step, ", but must be positive");
   }
   options.rtol = std::max(options.rtol, 50 * epsilon_of(y0.dtype()));
   OdeProblem problem{.name = name,
@@ -103,8 +103,10 @@ OdeProblem checked_problem(const char* name, const OdeSystem& system, const Tens
                      .dtype = y0.dtype() == DType::float32 ? DType::float32 : DType::float64};
   copy_numbers(times, problem.times);
   problem.system.of_tensors = on_flat_states(name, system, y0.shape());
-  if (std::abs(problem.times.front()) >
-      2 * std::abs(problem.times.back() - problem.times.front())) {
+  const double start = problem.times.front();
+  const double span = problem.times.back() - start;
+  // A run that heads for zero needs the finer times there, unless it ends far from it.
+  if (start * span > 0 || std::abs(start) > 2 * std::abs(span)) {
     count_from_start(problem);
   }
   return problem;

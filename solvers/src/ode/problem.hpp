@@ -10,7 +10,7 @@ struct OdeProblem {
   OdeSystem system;
   std::vector<double> times;
   OdeOptions options;
-  /// The start, if that is far from zero, where times are too coarse for short steps; or else 0.
+  /// The start, since times far from zero are too coarse for short steps; or else 0.
   double origin = 0;
   Shape shape;  ///< Of the user's state.
   DType dtype;  ///< Of the user's results.

@@ -50,7 +50,9 @@ Stretch::Stretch(const OdeProblem& problem, Position& at, std::unique_ptr<Steppe
 }
 
 void Stretch::begin(int orders) {
-  copy_numbers(stepper_->state(), start_);
+  const Tensor start = stepper_->state();
+  copy_numbers(start, start_);
+  decisions_ = std::make_unique<DecisionWatch>(problem_.system, at_.t, start);
   tangents_.resize(orders);
   at_.largest_tangents.resize(tangents_.size(), std::vector<double>(start_.size()));
 }
@@ -78,6 +80,10 @@ std::vector<Tensor> Stretch::run(const std::function<bool()>& is_long_enough) {
 }
 
 void Stretch::step() {
+  constexpr double kFewestSteps = 32;
+  const double span = std::abs(problem_.times.back() - problem_.times.front());
+  // The slack leaves no sliver for a further step.
+  const double longest = options_.max_step.value_or(1.0001 * span / kFewestSteps);
   for (double most_growth = 8;; most_growth = 1) {
     if (at_.steps++ >= options_.max_steps) {
       fail<NumericsError>(problem_.name, ": ", options_.max_steps,
@@ -85,7 +91,7 @@ void Stretch::step() {
                           "; raise max_steps",
                           options_.method == Ode::stiff ? "" : ", or take Ode::stiff");
     }
-    at_.h = std::clamp(at_.h, -options_.max_step, options_.max_step);
+    at_.h = std::clamp(at_.h, -longest, longest);
     const std::optional<double> stop = stop_within_step();
     const double next = stop.value_or(at_.t + at_.h);
     const double h = next - at_.t;
@@ -95,7 +101,18 @@ void Stretch::step() {
                           ": the steps have shrunk to nothing at t = ", problem_.origin + at_.t,
                           "; the solution blows up, or f is not finite there");
     }
-    const double error = attempt(h);
+    double error = attempt(h);
+    if (error <= 1) {
+      const double resolution = 1e-10 * span;
+      if (const std::optional<double> pulse =
+              decisions_->find_pulse(*stepper_, at_.t, h, resolution)) {
+        at_.h = *pulse * h;  // A step that ends within the pulse cannot miss it.
+        continue;
+      }
+      // Across a jump or a kink of f, the estimate is far too low.
+      constexpr double kCautionAtSwitch = 30;
+      error *= decisions_->have_changed() && std::abs(h) > resolution ? kCautionAtSwitch : 1;
+    }
     const double growth =
         std::isnan(error)
             ? 0.25
@@ -199,6 +216,7 @@ void Stretch::accept(double next) {
   }
   look_for_jump(next);
   stepper_->accept();
+  decisions_->accept();
   at_.t = next;
   std::swap(start_, values_.end);
   for (std::size_t k = 0; k < tangents_.size(); ++k) {

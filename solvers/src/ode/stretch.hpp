@@ -2,6 +2,7 @@
 
 #include <xtape/ops/creation.hpp>
 
+#include "decisions.hpp"
 #include "problem.hpp"
 #include "stepper.hpp"
 
@@ -56,6 +57,7 @@ class Stretch {
   Viewer viewer_;
   std::optional<TangentProbe> probe_;
   std::unique_ptr<Stepper> stepper_;
+  std::unique_ptr<DecisionWatch> decisions_;
   std::vector<Tensor> movers_;  ///< The tracked values that would move a jump of f.
   std::optional<double> jump_time_;
   std::vector<double> start_;
