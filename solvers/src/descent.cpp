@@ -14,21 +14,6 @@
 namespace xtape::detail {
 namespace {
 
-/// It refers to both its arguments.
-Function across_ties_within(const Domain& domain, const Function& f) {
-  return [&](const Tensor& x) {
-    // A step that would cross a bound goes the other way, if it can.
-    const StepLimit limit = [&](const Tensor& start, const Tensor& h) {
-      const auto fits = [&](const Tensor& step) {
-        const Tensor there = cast<double>(cast(start + step, x.dtype()));
-        return domain.bounded(there) == there;
-      };
-      return where(fits(h), h, where(fits(-h), -h, 0.0));
-    };
-    return run_across_ties(to_list_function<1>(std::cref(f)), {&x, 1}, limit)[0];
-  };
-}
-
 /// The shortest convex combination of some vectors, by moving weight between two at a time.
 Tensor shortest_combination(const std::vector<Tensor>& vectors) {
   constexpr int kMostMoves = 2000;
@@ -129,8 +114,9 @@ class DescentSearch {
       const Tensor image = where(is_inside, curvature_along(direction), 0.0);
       const double bend = dot(direction, image).item();
       if (!(bend > 0)) {
-        step = k == 0 ? unit(direction) : step;
-        break;
+        // The floor is too flat for its curvature to show, or else bends down.
+        const std::optional<Tensor> lower = along(step + unit(direction));
+        return lower ? lower : along(step);
       }
       // The rounding of x alone leaves so much of a gradient.
       negligible = std::max(
@@ -166,12 +152,19 @@ class DescentSearch {
     return any(direction) ? direction / max(abs(direction)) : direction;
   }
 
-  /// The first of ever shorter steps that gains, unless it is too short to matter.
+  /// The first of ever shorter steps that gains, unless it is too short to matter; or a longer one,
+  /// for as long as that gains more.
   std::optional<Tensor> along(Tensor step) {
-    for (; max(abs(step)) >= least_step_ / 4 && all(isfinite(step)); step /= 4) {
-      if (is_lower(at(step).first)) {
-        return point(step);
+    for (bool is_whole = true; max(abs(step)) >= least_step_ / 4 && all(isfinite(step));
+         step /= 4, is_whole = false) {
+      double least = at(step).first;
+      if (!is_lower(least)) {
+        continue;
       }
+      for (double further = 0; is_whole && (further = at(4 * step).first) < least; step *= 4) {
+        least = further;
+      }
+      return point(step);
     }
     return std::nullopt;
   }
@@ -205,6 +198,28 @@ class DescentSearch {
 
 }  // namespace
 
+Function across_ties_within(const Domain& domain, const Function& f) {
+  return [&](const Tensor& x) {
+    // A step that would cross a bound goes the other way, if it can.
+    const StepLimit limit = [&](const Tensor& start, const Tensor& h) {
+      const auto fits = [&](const Tensor& step) {
+        const Tensor there = cast<double>(cast(start + step, x.dtype()));
+        return domain.bounded(there) == there;
+      };
+      return where(fits(h), h, where(fits(-h), -h, 0.0));
+    };
+    return run_across_ties(to_list_function<1>(std::cref(f)), {&x, 1}, limit)[0];
+  };
+}
+
+Tensor verified_if_possible(const Domain& domain, const Function& f, const Tensor& x) {
+  try {
+    return across_ties_within(domain, f)(x);
+  } catch (const NumericsError&) {
+    return f(x);  // If the error is its own, it throws again.
+  }
+}
+
 bool meets_tie(const Function& f, const Tensor& x) {
   const NoGrad pause;
   LibraryTape tape;
@@ -228,8 +243,7 @@ std::optional<Slopes> slopes_across_ties(const Domain& domain, const Function& f
 }
 
 std::optional<Tensor> find_descent(Monitor& monitor, const Function& f, const Tensor& x,
-                                   Doubt doubt) {
-  const bool is_at_tie = meets_tie(f, monitor.in_users_form(x));
+                                   Doubt doubt, bool is_at_tie) {
   if (doubt == Doubt::ties && !is_at_tie) {
     return std::nullopt;
   }

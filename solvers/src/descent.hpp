@@ -17,7 +17,13 @@ bool meets_tie(const Function& f, const Tensor& x);
 
 /// A point that is clearly lower than `x`, where a solver would otherwise stop. `f` is a scalar.
 std::optional<Tensor> find_descent(Monitor& monitor, const Function& f, const Tensor& x,
-                                   Doubt doubt);
+                                   Doubt doubt, bool is_at_tie);
+
+/// `across_ties(f)`, which calls `f` only within the bounds. It refers to both its arguments.
+Function across_ties_within(const Domain& domain, const Function& f);
+
+/// Its result; or where the derivative does not settle, that of `f`. It serves a solver's start.
+Tensor verified_if_possible(const Domain& domain, const Function& f, const Tensor& x);
 
 /// The Jacobian of `across_ties(f)` within the bounds; or nothing if there is no tie, or it does
 /// not settle.

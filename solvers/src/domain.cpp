@@ -39,6 +39,7 @@ Domain::Domain(const char* solver, const Tensor& start, const Tensor& lower, con
   };
   lower_ = inwards(lower_, -1);
   upper_ = inwards(upper_, 1);
+  start_ = x;
   reach_ = abs(x);
 }
 
@@ -54,6 +55,32 @@ std::optional<Tensor> Domain::just_inside(const Tensor& x) const {
   const Tensor step = 1e3 * epsilon_of(dtype_) * where(reach_ > 0, reach_, 1.0);
   Tensor inside = nearest(x + where(x <= lower_, step, where(x >= upper_, -step, 0.0)));
   return any(inside != x) && all(isfinite(x)) ? std::optional(std::move(inside)) : std::nullopt;
+}
+
+Tensor Domain::may_be_stuck(const Tensor& x, const Tensor& gradient) const {
+  constexpr Index kMostForPairs = 200;
+  const double rounding = 1e3 * epsilon_of(dtype_);
+  Tensor is_stuck = abs(x - start_) + (reach_ - abs(start_)) <= rounding * abs(start_);
+  if (x.size() <= kMostForPairs) {
+    const Tensor are_twins = expand_dims(start_, 1) == start_ &&
+                             abs(expand_dims(reach_, 1) - reach_) <= std::sqrt(rounding) * reach_ &&
+                             abs(expand_dims(x, 1) - x) <= std::sqrt(rounding) * abs(x);
+    is_stuck = is_stuck || sum(are_twins, 1) > 1;
+  }
+  return is_stuck && lower_ < upper_ && (gradient == 0 || is_free(x, -gradient));
+}
+
+std::vector<Tensor> Domain::points_around(const Tensor& x, const Tensor& is_chosen) const {
+  const Tensor size =
+      minimum(where(x != 0, abs(x), where(reach_ > 0, reach_, 1.0)), upper_ - lower_);
+  const Tensor step = where(is_chosen, 1e-2 * size * random_uniform(x.shape(), 1, 0.5, 1), 0.0);
+  std::vector<Tensor> points{nearest(x + step), nearest(x - step)};
+  if (sum(is_chosen) > 1) {
+    const Tensor alternating = step * pow(-1.0, cumsum(is_chosen, 0));
+    points.insert(points.end(), {nearest(x + alternating), nearest(x - alternating)});
+  }
+  std::erase_if(points, [&](const Tensor& point) { return all(point == x).item<bool>(); });
+  return points;
 }
 
 void Domain::visit(const Tensor& x) { reach_ = maximum(reach_, abs(x)); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 #include <xtape/tensor.hpp>
 
 namespace xtape::detail {
@@ -30,8 +31,17 @@ class Domain {
   /// test can tell that they have converged, and they would take long to underflow.
   [[nodiscard]] std::optional<Tensor> snapped_to_zero(const Tensor& x) const;
 
+  /// Which components a method of first order may have failed to move, at a point with this
+  /// gradient:
+  /// those that are still at their start, and those that started equal and still are. No bound
+  /// holds them.
+  [[nodiscard]] Tensor may_be_stuck(const Tensor& x, const Tensor& gradient) const;
+  /// Up to four points near `x`, on opposite sides in pairs, which differ in the chosen components.
+  [[nodiscard]] std::vector<Tensor> points_around(const Tensor& x, const Tensor& is_chosen) const;
+
  private:
   DType dtype_;
+  Tensor start_;
   Tensor lower_;
   Tensor upper_;
   Tensor reach_;

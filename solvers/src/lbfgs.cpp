@@ -131,21 +131,26 @@ class Lbfgs {
     }
     const bool is_flat = !any(at_.gradient).item<bool>();
     const bool is_doubtful = stop == Stop::converged && !is_flat;
+    const bool is_at_tie = detail::meets_tie(f_, monitor_.in_users_form(at_.x));
     std::optional<Tensor> lower = detail::find_descent(
-        monitor_, f_, at_.x, is_doubtful ? detail::Doubt::all : detail::Doubt::ties);
+        monitor_, f_, at_.x, is_doubtful ? detail::Doubt::all : detail::Doubt::ties, is_at_tie);
     if (!lower && is_doubtful &&
-        (is_in_valley_ || restarts_.is_steep(at_.x, at_.value, at_.gradient))) {
-      lower = restarts_.lower_than(at_.x, at_.value, at_.gradient, first_value_);
+        (freedom_ > 1e6 || restarts_.is_steep(at_.x, at_.value, at_.gradient))) {
+      lower = restarts_.lower_than(at_.x, at_.value, at_.gradient, first_value_, freedom_ > 1e11);
       if (restarts_.is_lost()) {
         return Stop::no_progress;
       }
     }
+    if (!lower && stop == Stop::converged) {
+      lower = restarts_.off_stationary_point(at_.x, at_.value, at_.gradient, is_at_tie);
+    }
     if (!lower || monitor_.is_exhausted()) {
       return lower ? Stop::iteration_limit : stop;
     }
+    first_value_ = std::isfinite(at_.value) ? at_.value : first_value_;
     at_ = evaluated(*lower);
     curvature_.restart(1.0);
-    stall_ = fruitless_reviews_ = 0;
+    stall_ = fruitless_reviews_ = crawls_ = 0;
     steps_since_review_ = 0;
     return monitor_.advance(at_.x, at_.value);
   }
@@ -206,10 +211,15 @@ class Lbfgs {
     constexpr int kMostFruitless = 4;
     const detail::Neighbourhood near = detail::probe(monitor_, f_, at_.x, at_.value, at_.gradient);
     is_stationary_ = near.is_stationary;
+    constexpr int kMostCrawls = 20;
+    crawls_ = reviewed_value_ - at_.value < 10 * std::sqrt(monitor_.epsilon()) * std::abs(at_.value)
+                  ? crawls_ + 1
+                  : 0;
     fruitless_reviews_ = has_fallen(std::exchange(reviewed_value_, at_.value), at_.value)
                              ? 0
                              : fruitless_reviews_ + 1;
-    if (is_stationary_ && (fruitless_reviews_ > 0 || at_.x.size() > detail::kMostForHessian)) {
+    if (is_stationary_ && (fruitless_reviews_ > 0 || crawls_ > kMostCrawls ||
+                           at_.x.size() > detail::kMostForHessian)) {
       return Stop::converged;
     }
     if (fruitless_reviews_ > kMostFruitless) {
@@ -217,9 +227,11 @@ class Lbfgs {
     }
     const Tensor inverse =
         detail::inverse_curvature(monitor_, f_, at_.x, at_.value, at_.gradient, near);
-    // A component is then far freer when the others follow it than when it moves alone.
-    is_in_valley_ = inverse.rank() == 2 &&
-                    any(matrix_diag_part(inverse) * near.variation > 1e6 * near.steps).item<bool>();
+    freedom_ = inverse.rank() == 2
+                   ? max(where(near.steps > 0,
+                               matrix_diag_part(inverse) * near.variation / near.steps, 0.0))
+                         .item()
+                   : 1;
     curvature_.restart(inverse);
     stall_ = 0;
     steps_since_review_ = 0;
@@ -276,7 +288,10 @@ class Lbfgs {
   double reviewed_value_ = std::numeric_limits<double>::max();
   int fruitless_reviews_ = 0;
   bool is_stationary_ = false;  ///< At the last review.
-  bool is_in_valley_ = false;   ///< Likewise.
+  /// How much freer a component then was with the others following it than alone. It is large in a
+  /// valley.
+  double freedom_ = 1;
+  int crawls_ = 0;  ///< Reviews in a row that have gained next to nothing.
   double first_value_ = 0;
   detail::Restarts restarts_{monitor_, [this](const Tensor& start, const SolverOptions& options) {
                                return Lbfgs(f_, start, options).solve(false);
@@ -284,6 +299,11 @@ class Lbfgs {
 };
 
 }  // namespace
+
+Solution detail::minimize_without_doubt(const Function& f, const Tensor& start,
+                                        const SolverOptions& options) {
+  return Lbfgs(f, start, options).solve(false);
+}
 
 Solution minimize(const Function& f, const Tensor& start, const SolverOptions& options) {
   return Lbfgs(f, start, options).solve();

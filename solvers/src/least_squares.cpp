@@ -112,14 +112,18 @@ class LevenbergMarquardt {
     if (stop == Stop::callback || stop == Stop::iteration_limit) {
       return stop;
     }
-    std::optional<Tensor> lower = doubt == detail::Doubt::kinks || has_tie_
-                                      ? detail::find_descent(monitor_, half_cost_, at_.x, doubt)
-                                      : std::nullopt;
+    const bool is_at_tie = has_tie_ && detail::meets_tie(half_cost_, monitor_.in_users_form(at_.x));
+    std::optional<Tensor> lower =
+        detail::find_descent(monitor_, half_cost_, at_.x, doubt, is_at_tie);
     if (!lower && is_doubtful && restarts_.is_steep(at_.x, at_.cost, gradient_)) {
       lower = restarts_.lower_than(at_.x, at_.cost, gradient_, first_cost_);
       if (restarts_.is_lost()) {
         return Stop::no_progress;
       }
+    }
+    if (!lower && stop == Stop::converged &&
+        at_.cost > std::pow(100 * monitor_.epsilon(), 2) * first_cost_) {
+      lower = restarts_.off_stationary_point(at_.x, at_.cost, gradient_, is_at_tie);
     }
     if (!lower || monitor_.is_exhausted()) {
       return lower ? Stop::iteration_limit : stop;
@@ -133,6 +137,11 @@ class LevenbergMarquardt {
   void find_slopes() {
     slopes_ = finder_.at(monitor_.in_users_form(at_.x));
     has_tie_ = finder_.has_ties();
+    if (has_tie_ && monitor_.iterations() == 0) {
+      slopes_ =
+          detail::slopes_across_ties(monitor_.domain(), softened_, monitor_.in_users_form(at_.x))
+              .value_or(slopes_);
+    }
     if (const std::optional<Tensor> inside =
             slopes_.is_finite() ? std::nullopt : monitor_.domain().just_inside(at_.x)) {
       slopes_ = finder_.at(monitor_.in_users_form(*inside));

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <xtape/detail/value.hpp>
+#include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/lapack.hpp>
 #include <xtape/kernels/sparse_factors.hpp>
 #include <xtape/ops.hpp>
@@ -76,7 +77,9 @@ class DenseModel final : public LinearModel {
 class SparseModel final : public LinearModel {
  public:
   explicit SparseModel(const SparseTensor& matrix)
-      : indices_(matrix.indices()), equations_(value_of(indices_), matrix.shape()[1]) {}
+      : indices_(matrix.indices()),
+        shape_(matrix.shape()),
+        equations_(value_of(indices_), matrix.shape()[1]) {}
 
   std::optional<Tensor> full_step() override {
     return damping_ <= kSlight ? std::optional(trusted_step()) : std::nullopt;
@@ -103,18 +106,51 @@ class SparseModel final : public LinearModel {
                                               least_damping_);
   }
 
+  /// The normal equations square the condition number, and so serve only a moderate one.
   Tensor inverse_curvature() override {
-    constexpr double kMostGrowth = 1e13;
+    constexpr double kMostGrowth = 1e10;
+    constexpr double kMostDenseWork = 1e11;
     const Index count = gradient_.size();
-    const bool is_regular =
-        equations_.factorise(0.01 / kMostGrowth) && equations_.growth() < kMostGrowth;
-    return is_regular ? Tensor(equations_.solve(value_of(eye(count))))
-                      : broadcast_to(kUndetermined, {count, count});
+    double damping = 1e-15;
+    const bool is_factorised = equations_.factorise(damping);
+    if (is_factorised && equations_.growth() < kMostGrowth) {
+      return equations_.solve(value_of(eye(count)));
+    }
+    const SparseTensor matrix(indices_, slopes_.values(), shape_);
+    if (const auto rows = static_cast<double>(matrix.shape()[0]);
+        rows * std::pow(count, 2) <= kMostDenseWork) {
+      std::unique_ptr<LinearModel> dense;
+      update(dense, Slopes(to_dense(matrix)), zeros({matrix.shape()[0]}), 1);
+      return dense->inverse_curvature();
+    }
+    while (!is_factorised && damping < 1 && !equations_.factorise(damping)) {
+      damping *= 10;
+    }
+    if (!has_null_vector()) {
+      kernels::fail<NumericsError>(
+          "least_squares: the Jacobian of shape ", matrix.shape(),
+          " is too ill-conditioned for a covariance from "
+          "its normal equations, and too large for a dense one; pass {.covariance = false}");
+    }
+    return broadcast_to(kUndetermined, {count, count});
   }
 
  private:
   /// Damping up to this only keeps a Jacobian without full rank from making a step arbitrary.
   static constexpr double kSlight = 1e-9;
+
+  /// Takes from a vector all that the Jacobian sees of it, and tests what is left.
+  bool has_null_vector() {
+    constexpr int kRefinements = 20;
+    Tensor v = random_uniform(gradient_.shape(), 1, -1, 1);
+    for (int i = 0; i < kRefinements; ++i) {
+      v -= squeeze(
+          Tensor(equations_.solve(value_of(expand_dims(slopes_.times(slopes_.times(v), true), 1)))),
+          1);
+      v /= norm(v);
+    }
+    return static_cast<bool>(norm(slopes_.times(v)) < 1e-12);
+  }
 
   bool take(const Slopes& slopes, const Tensor& residuals) override {
     const std::optional<SparseTensor>& matrix = slopes.sparse();
@@ -122,12 +158,15 @@ class SparseModel final : public LinearModel {
       return false;
     }
     equations_.set_values(value_of(slopes.values()));
+    slopes_ = slopes;
     gradient_ = slopes.times(residuals, true);
     step_.reset();
     return true;
   }
 
   Tensor indices_;
+  Shape shape_;
+  Slopes slopes_{Tensor()};
   kernels::NormalEquations equations_;
   Tensor gradient_;
   std::optional<Tensor> step_;

@@ -12,6 +12,8 @@
 #include <xtape/kernels/fail.hpp>
 #include <xtape/ops.hpp>
 
+#include "descent.hpp"
+
 namespace xtape {
 
 using kernels::fail;
@@ -74,7 +76,8 @@ Tensor Monitor::in_users_form(const Tensor& flat) const {
 
 std::pair<double, Tensor> Monitor::value_and_gradient(const Function& f, const Tensor& x) {
   const bool is_trial = std::exchange(evaluated_, true);
-  const Function plain = with_ties_set_aside([&f](const Tensor& at) { return f(at); });
+  const Function plain = with_ties_set_aside(
+      [&](const Tensor& at) { return is_trial ? f(at) : verified_if_possible(domain_, f, at); });
   try {
     const auto [value, gradient] = value_and_grad(std::cref(plain))(in_users_form(x));
     if (value.size() != 1) {

@@ -7,6 +7,7 @@
 #include <xtape/optimizers.hpp>
 
 #include "descent.hpp"
+#include "restarts.hpp"
 #include "stationarity.hpp"
 
 namespace xtape {
@@ -195,6 +196,7 @@ Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
   };
   // Short steps may only mean a low rate, so the tests that they prompt grow ever rarer.
   std::uint64_t short_steps = 0;
+  detail::Restarts restarts(monitor, std::bind_front(detail::minimize_without_doubt, f));
   const auto iterate = [&]() -> std::optional<Stop> {
     Tensor next = x;
     if (monitor.is_exhausted()) {
@@ -206,7 +208,10 @@ Solution minimize(const Function& f, const Tensor& start, Optimizer& optimizer,
     short_steps += is_short ? 1 : 0;
     if (is_short && (std::has_single_bit(short_steps) || short_steps % 64 == 0) &&
         detail::probe(monitor, f, x, here.first, here.second).is_stationary) {
-      const std::optional<Tensor> lower = detail::find_descent(monitor, f, x, detail::Doubt::all);
+      const bool is_at_tie = detail::meets_tie(f, monitor.in_users_form(x));
+      std::optional<Tensor> lower =
+          detail::find_descent(monitor, f, x, detail::Doubt::all, is_at_tie);
+      lower = lower ? lower : restarts.off_stationary_point(x, here.first, here.second, is_at_tie);
       if (!lower) {
         return Stop::converged;
       }

@@ -13,20 +13,28 @@ bool Restarts::is_steep(const Tensor& x, double value, const Tensor& gradient) c
 }
 
 std::optional<Tensor> Restarts::lower_than(const Tensor& x, double value, const Tensor& gradient,
-                                           double first_value) {
+                                           double first_value, bool is_singular) {
   const double rough = 10 * std::sqrt(monitor_.epsilon());
-  const double trifle = (rough * std::abs(value)) + (monitor_.epsilon() * (first_value - value));
-  // No valley passes so near to zero by chance.
-  if (std::abs(value) <= trifle || x.size() > kMostForHessian) {
+  const double trifle_of_fall =
+      (rough * std::abs(value)) + (monitor_.epsilon() * (first_value - value));
+  const bool is_near_zero = std::abs(value) <= trifle_of_fall;
+  const Tensor sizes = maximum(abs(x), 1e-3 * monitor_.domain().reach());
+  // No valley passes so near to zero by chance, if a slight move could use up the value.
+  const double least_move = is_singular ? 1e4 * monitor_.epsilon() : rough;
+  if ((is_near_zero && std::abs(value) <= least_move * sum(abs(gradient) * sizes).item()) ||
+      x.size() > kMostForHessian) {
     return std::nullopt;
   }
+  // Near a minimum of zero, each run gains a share of what is left, without getting anywhere.
+  const double trifle = is_near_zero ? 1e-3 * std::abs(value) : trifle_of_fall;
+  const Tensor near = is_near_zero ? 2e-3 * sizes : 10 * rough * abs(x);
   Tensor best = x;
   double least = value;
   bool is_floor_uneven = false;
   const auto gains = [&](const Tensor& step) {
     const auto [there, found] = run_from(x + step);
     // A run that comes back may end a little lower by its rounding alone.
-    const bool is_elsewhere = any(abs(there - x) > 10 * rough * abs(x)).item<bool>();
+    const bool is_elsewhere = any(abs(there - x) > near).item<bool>();
     const bool is_lower = is_elsewhere && found < least - (1e-4 * trifle);
     is_floor_uneven |=
         is_elsewhere && found > value + trifle && found < value + (std::abs(value) / 20);
@@ -46,7 +54,24 @@ std::optional<Tensor> Restarts::lower_than(const Tensor& x, double value, const 
     return best;
   }
   // Between walls this steep, runs stop wherever they reach the floor, and so prove nothing.
-  is_lost_ = is_floor_uneven && rough * max(abs(gradient * x)).item() > std::abs(value) / 10;
+  is_lost_ = !is_near_zero && is_floor_uneven &&
+             rough * max(abs(gradient * x)).item() > std::abs(value) / 10;
+  return std::nullopt;
+}
+
+std::optional<Tensor> Restarts::off_stationary_point(const Tensor& x, double value,
+                                                     const Tensor& gradient, bool is_at_tie) {
+  const Tensor is_doubtful = monitor_.domain().may_be_stuck(x, gradient) || is_at_tie;
+  if (escapes_ >= kMostSuccesses || !any(is_doubtful)) {
+    return std::nullopt;
+  }
+  for (const Tensor& start : monitor_.domain().points_around(x, is_doubtful)) {
+    if (const auto [there, found] = run_from(start);
+        found < value - (std::pow(monitor_.epsilon(), 0.7) * std::abs(value))) {
+      ++escapes_;
+      return there;
+    }
+  }
   return std::nullopt;
 }
 

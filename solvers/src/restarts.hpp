@@ -6,6 +6,10 @@
 
 namespace xtape::detail {
 
+/// L-BFGS, which takes its first verdict for final, as a run within another may.
+Solution minimize_without_doubt(const Function& f, const Tensor& start,
+                                const SolverOptions& options);
+
 /// No straight step follows a narrow valley that bends. But a run from nearby falls to another
 /// place on its floor, and from one of two opposite sides that is a lower one.
 class Restarts {
@@ -18,7 +22,11 @@ class Restarts {
   [[nodiscard]] bool is_steep(const Tensor& x, double value, const Tensor& gradient) const;
   /// A point that is lower by more than a trifle. `first_value` is that at the solver's start.
   std::optional<Tensor> lower_than(const Tensor& x, double value, const Tensor& gradient,
-                                   double first_value);
+                                   double first_value, bool is_singular = false);
+  /// A lower point that a run from nearby reaches, if `x` may be a saddle or a maximum which the
+  /// solver has never left. `is_at_tie` tells whether it lies on a tie or a kink.
+  std::optional<Tensor> off_stationary_point(const Tensor& x, double value, const Tensor& gradient,
+                                             bool is_at_tie);
   /// Whether they have shown a valley that the solver will never follow to its end.
   [[nodiscard]] bool is_lost() const { return is_lost_; }
 
@@ -31,6 +39,7 @@ class Restarts {
   const Monitor& monitor_;
   Solver solver_;
   int successes_ = 0;
+  int escapes_ = 0;
   bool is_lost_ = false;
 };
 

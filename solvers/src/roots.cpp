@@ -57,10 +57,20 @@ class Newton {
         move_to(domain_.nearest(x - *step));
         continue;
       }
+      // A residual whose terms cancel has their rounding, of which its Jacobian shows nothing.
+      if (step && norm(*step) <= std::pow(epsilon_, 0.6) * norm(x)) {
+        if (!std::exchange(is_polished, true)) {
+          move_to(domain_.nearest(x - *step));
+          continue;
+        }
+        if (is_rounding(terms, false)) {
+          return true;
+        }
+      }
       const Tensor weights =
           step && weighs_rows ? 1 / (terms + sizes.times(abs(*step))) : Tensor(1.0);
       if (!step || !search(*step, where(isfinite(weights), weights, 0.0))) {
-        return is_rounding(terms);
+        return is_rounding(terms, true);
       }
     }
     return false;
@@ -131,14 +141,20 @@ class Newton {
     return false;
   }
 
-  /// The test for a point from which no step gains. The first form allows for a function that is
-  /// less accurate than its ops show, as one with a solver of its own is.
-  [[nodiscard]] bool is_rounding(const Tensor& terms) const {
-    const Tensor allowed = (dtype_ == DType::float32 ? 1e-5 : 1e-10) * terms;
+  /// Whether each residual is within the rounding of its ops. `is_stuck`, at a point from which no
+  /// step
+  /// gains, allows for a function that is less accurate than its ops show, as one with a solver is.
+  [[nodiscard]] bool is_rounding(const Tensor& terms, bool is_stuck) const {
+    // Each trial is random, and among thousands of residuals a few come out far too small.
+    const int trials = 3 + static_cast<int>(std::log10(x.size()) * 1.5);
+    const Tensor allowed = (!is_stuck                  ? 8 * epsilon_
+                            : dtype_ == DType::float32 ? 1e-5
+                                                       : 1e-10) *
+                           terms;
     return all(abs(residual) <= allowed).item<bool>() ||
            all(abs(residual) <=
-               allowed +
-                   (32 * epsilon_ * detail::sensitivity_to_rounding(equation_, cast(x, dtype_))))
+               allowed + (32 * epsilon_ *
+                          detail::sensitivity_to_rounding(equation_, cast(x, dtype_), trials)))
                .item<bool>();
   }
 

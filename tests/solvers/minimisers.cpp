@@ -117,7 +117,8 @@ TEST_CASE("converged means that each component has converged, whatever its units
   const Solution steep = minimize(
       [&](const Tensor& w) { return sum(square((w(0) * exp(w(1) * t)) - (5 * exp(0.03 * t)))); },
       {1.0, 1.0});
-  CHECK((!steep.converged || steep.value < 1e-12));
+  CHECK(steep.converged);
+  CHECK(steep.value < 1e-12);
 
   Sgd crawl({.learning_rate = 1e-12});
   CHECK_FALSE(minimize([](const Tensor& x) { return square(x - 2); }, 1.0, crawl).converged);

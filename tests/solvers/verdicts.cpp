@@ -3,19 +3,20 @@
 namespace xtape::testing {
 namespace {
 
-/// The least value is zero.
-void check_honest(const Function& f, const Tensor& start, double trifle,
-                  const SolverOptions& options = {}) {
+void check_reaches_zero(const Function& f, const Tensor& start, double trifle,
+                        const SolverOptions& options = {.max_iterations = 30'000}) {
   const Solution found = minimize(f, start, options);
   INFO(found.reason << " at " << found.value);
-  CHECK((!found.converged || found.value < trifle));
+  CHECK(found.converged);
+  CHECK(found.value < trifle);
 }
 
 }  // namespace
 
 TEST_CASE("converged is not said in a narrow valley that no axis lies along") {
-  check_honest([](const Tensor& x) { return (1e10 * sum(square(diff(x)))) + square(mean(x) - 5); },
-               linspace(1, 2, 300), 1e-6);
+  check_reaches_zero(
+      [](const Tensor& x) { return (1e10 * sum(square(diff(x)))) + square(mean(x) - 5); },
+      linspace(1, 2, 300), 1e-6);
   const Index n = 1000;
   const Tensor mirror = random_normal({n}, 1) / norm(random_normal({n}, 1));
   for (const double condition : {1e2, 1e6, 1e12}) {
@@ -26,21 +27,25 @@ TEST_CASE("converged is not said in a narrow valley that no axis lies along") {
         const Tensor turned = cumsum(x - (2 * mirror * dot(mirror, x)) - 1);
         return sum(curvatures * square(diff(pad(turned, {{1, 0}}))));
       };
-      check_honest(f, zeros({n}), 1e-6);
-      if (condition == 1e2) {
-        CHECK(minimize(f, zeros({n})).converged);
+      if (condition == 1e12 && curvatures(1) < condition) {
+        // L-BFGS would take about √condition iterations.
+        CHECK(minimize(f, zeros({n})).reason == Stop::iteration_limit);
+      } else {
+        check_reaches_zero(f, zeros({n}), 1e-6);
       }
     }
   }
 }
 
 TEST_CASE("nor on a crease that leads further down") {
-  check_honest([](const Tensor& x) { return (10 * abs(x(1) - square(x(0)))) + square(1 - x(0)); },
-               {-1.2, 1.0}, 1e-6);
-  check_honest([](const Tensor& x) { return (100 * abs(x(0) - x(1))) + square(x(0) + x(1) - 4); },
-               {0.3, -1.0}, 1e-6);
-  check_honest([](const Tensor& x) { return (10 * sum(abs(diff(x)))) + square(mean(x) - 5); },
-               linspace(1, 2, 6), 1e-6);
+  check_reaches_zero(
+      [](const Tensor& x) { return (10 * abs(x(1) - square(x(0)))) + square(1 - x(0)); },
+      {-1.2, 1.0}, 1e-6);
+  check_reaches_zero(
+      [](const Tensor& x) { return (100 * abs(x(0) - x(1))) + square(x(0) + x(1) - 4); },
+      {0.3, -1.0}, 1e-6);
+  check_reaches_zero([](const Tensor& x) { return (10 * sum(abs(diff(x)))) + square(mean(x) - 5); },
+                     linspace(1, 2, 6), 1e-6);
   CHECK(minimize([](const Tensor& x) { return sum(abs(x - Tensor{1.0, 2.0})); }, {0.3, -1.0})
             .converged);
 }

@@ -50,15 +50,14 @@ class Roughening final : public Tracer {
 
 }  // namespace
 
-Tensor sensitivity_to_rounding(const Function& f, const Tensor& x) {
-  constexpr int kTrials = 3;
+Tensor sensitivity_to_rounding(const Function& f, const Tensor& x, int trials) {
   Index draws = 0;
   const auto rough = [&](const Tensor& t) {
     Roughening roughening(t, draws);
     return f(roughening.roughened(x));
   };
   Tensor largest;
-  for (int i = 0; i < kTrials; ++i) {
+  for (int i = 0; i < trials; ++i) {
     const Tensor change = abs(jvp(with_ties_set_aside(rough), 0.0, 1.0));
     largest = maximum(largest, where(isfinite(change), change, 0.0));
   }
