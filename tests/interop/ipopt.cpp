@@ -364,4 +364,44 @@ TEST_CASE("a constrained solver reads no options file") {
   std::filesystem::remove("ipopt.opt");
 }
 
+TEST_CASE("the answer does not depend on the units of the objective, constraints or unknowns") {
+  for (const double of_f : {1e-12, 1.0, 1e12}) {
+    for (const double of_g : {1.6e-19, 1.0, 1e15}) {
+      for (const double of_x : {1e-9, 1.0, 1e11}) {
+        INFO(of_f << ", " << of_g << ", " << of_x);
+        const ConstrainedSolution found = minimize_constrained(
+            [=](const Tensor& x) { return of_f * sum(square((x / of_x) - 2)); },
+            {.function = [=](const Tensor& x) { return of_g * sum(x / of_x); }, .upper = 2 * of_g},
+            of_x * Tensor{-3.0, 0.5});
+        CHECK(found.converged);
+        CHECK_THAT(found.x / of_x, IsClose(ones({2}), {.relative = 1e-6}));
+        CHECK_THAT(found.multipliers * of_g / of_f, IsClose(2.0, {.relative = 1e-5}));
+      }
+    }
+  }
+  const ConstrainedSolution large = minimize_constrained(
+      [](const Tensor& x) { return sum(square((x / 1e11) - 3)); }, {}, {1e11, 2e11});
+  CHECK(large.converged);
+  CHECK_THAT(large.x, IsClose(full({2}, 3e11), {.relative = 1e-6}));
+  const ConstrainedSolution steep = minimize_constrained(
+      [](const Tensor& x) {
+        return exp(x(0)) - (std::numbers::e * x(0)) + (1e-3 * square(x(1) - 1));
+      },
+      {}, {30.0, 5.0}, {.lower = Tensor{-kInf, 0.0}, .upper = Tensor{kInf, 10.0}});
+  CHECK(steep.converged);
+  CHECK_THAT(steep.x, IsClose(ones({2}), {.relative = 1e-5}));
+}
+
+TEST_CASE("a start on a stationary point is left for a minimum") {
+  const ConstrainedSolution hill = minimize_constrained([](const Tensor& x) { return -x * x; }, {},
+                                                        0.0, {.lower = -1.0, .upper = 1.0});
+  CHECK(hill.converged);
+  CHECK_THAT(abs(hill.x), IsClose(1.0, {.relative = 1e-6}));
+  const ConstrainedSolution outside = minimize_constrained(
+      [](const Tensor& x) { return sum(x * x); },
+      {.function = [](const Tensor& x) { return x(0) * x(1); }, .lower = 1.0}, zeros({2}));
+  CHECK(outside.converged);
+  CHECK_THAT(abs(outside.x), IsClose(ones({2}), {.relative = 1e-6}));
+}
+
 }  // namespace xtape::testing

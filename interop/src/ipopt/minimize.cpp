@@ -4,7 +4,7 @@
 #include <xtape/ops.hpp>
 
 #include "../../../solvers/src/descent.hpp"
-#include "run.hpp"
+#include "optimality.hpp"
 
 namespace xtape {
 namespace {
@@ -66,24 +66,46 @@ Tensor flat_bound(const Tensor& bound, const char* name, const Shape& shape) {
   return reshape(broadcast_to(cast<double>(bound) + 0, shape), {kernels::checked_size(shape)});
 }
 
-/// At a tie the derivatives may be those of a shortcut, and have stopped the run for no reason.
-detail::Outcome across_any_tie(detail::ConstrainedProblem& problem, detail::Outcome found) {
+bool is_cut_short(const detail::Outcome& found) {
+  return found.reason == Stop::callback || found.reason == Stop::iteration_limit;
+}
+
+/// Runs Ipopt, each time in the units of where it last stopped, until its answer passes the test.
+detail::Outcome solved_from(detail::ConstrainedProblem& problem, const Tensor& start) {
+  constexpr int kMostRuns = 8;
+  detail::Outcome found = run_ipopt(problem, start, units_at_start(problem, start), false);
+  for (int run = 1; !is_cut_short(found) && found.reason != Stop::non_finite; ++run) {
+    const detail::Optimality verdict = test_optimality(problem, found);
+    const bool is_hopeless = found.reason != Stop::converged && run > 1;
+    found.reason = verdict.is_optimal                                         ? Stop::converged
+                   : !verdict.is_feasible && found.reason == Stop::infeasible ? Stop::infeasible
+                                                                              : Stop::no_progress;
+    if (verdict.is_optimal || is_hopeless || run == kMostRuns) {
+      break;
+    }
+    found = run_ipopt(problem, found.x, verdict.units, true);
+  }
+  return found;
+}
+
+/// Ipopt cannot leave a stationary point, and at a tie its derivatives may be those of a shortcut.
+detail::Outcome after_looking_around(detail::ConstrainedProblem& problem, detail::Outcome found) {
+  if (is_cut_short(found)) {
+    return found;
+  }
   const detail::Domain& domain = problem.monitor.domain();
   const Function both = [&](const Tensor& x) {
     return concat({problem.objective.value(x), problem.constraints.value(x)});
   };
-  if (found.reason == Stop::callback || found.reason == Stop::iteration_limit ||
-      !detail::meets_tie(both, found.x)) {
-    return found;
-  }
-  const Tensor step =
-      1e-3 * where(found.x == 0, 1.0, found.x) * random_uniform(found.x.shape(), 1, 0.5, 1);
-  for (const double side : {1, -1}) {
-    detail::Outcome other = run_ipopt(problem, domain.nearest(found.x + (side * step)));
+  const Tensor is_doubtful = domain.may_be_stuck(found.x, 0.0) || detail::meets_tie(both, found.x);
+  for (const Tensor& start : domain.points_around(found.x, is_doubtful)) {
+    detail::Outcome other = solved_from(problem, start);
+    const bool is_lower = other.value < found.value - (1e-8 * std::abs(found.value));
+    const bool is_elsewhere = norm(other.x - found.x).item() > norm(start - found.x).item() / 2;
     if (other.reason == Stop::callback ||
         (other.reason == Stop::converged && found.reason != Stop::converged) ||
-        (other.violation <= std::max(found.violation, 1e-8) &&
-         other.value < found.value - (1e-8 * std::abs(found.value)))) {
+        (is_lower && is_elsewhere &&
+         (other.reason == Stop::converged || other.violation <= found.violation))) {
       return other;
     }
   }
@@ -117,7 +139,7 @@ ConstrainedSolution minimize_constrained(const Function& f, const Constraints& c
                      " has the bounds [", problem.lower(i), ", ", problem.upper(i),
                      "], which hold no number");
   }
-  const detail::Outcome found = across_any_tie(problem, run_ipopt(problem, x));
+  const detail::Outcome found = after_looking_around(problem, solved_from(problem, x));
   ConstrainedSolution solution;
   solution.multipliers = cast(reshape(found.multipliers, of_constraints), start.dtype());
   solution.violation = found.violation;

@@ -27,8 +27,13 @@ bool are_finite(const double* values, Index count) {
 
 class IpoptRun {
  public:
-  IpoptRun(ConstrainedProblem& problem, const Tensor& start)
-      : problem_(problem), monitor_(problem.monitor), size_(start.size()), iterate_(start) {}
+  IpoptRun(ConstrainedProblem& problem, const Tensor& start, const Units& units, bool is_near)
+      : problem_(problem),
+        units_(units),
+        is_near_(is_near),
+        monitor_(problem.monitor),
+        size_(start.size()),
+        iterate_(start) {}
 
   /// Nothing if a pattern has widened, at `iterate()`.
   std::optional<Outcome> solve() {
@@ -64,7 +69,7 @@ class IpoptRun {
   [[nodiscard]] double tolerance() const {
     return std::max(monitor_.options().tolerance, 100 * monitor_.epsilon());
   }
-  /// What counts as converged where rounding keeps Ipopt from the tolerance.
+  /// Where rounding keeps Ipopt from the tolerance, it stops at this.
   [[nodiscard]] double acceptable() const { return 100 * tolerance(); }
 
   Ipopt create() {
@@ -75,7 +80,8 @@ class IpoptRun {
     const Tensor is_equality = problem_.lower == problem_.upper;
     const bool are_too_many = sum(is_equality).item<Index>() > sum(lowest < highest).item<Index>();
     const Tensor room =
-        where(is_equality && are_too_many, tolerance() * maximum(abs(problem_.lower), 1), 0.0);
+        where(is_equality && are_too_many,
+              tolerance() * maximum(abs(problem_.lower), units_.of_constraints), 0.0);
     std::array bounds{to_numbers(lowest), to_numbers(highest), to_numbers(problem_.lower - room),
                       to_numbers(problem_.upper + room)};
     const int count = static_cast<int>(bounds[2].size());
@@ -90,7 +96,8 @@ class IpoptRun {
       throw Error("minimize_constrained: Ipopt refused the problem's sizes");
     }
     using Word = std::pair<std::string, std::string>;
-    for (auto [key, value] : {Word("option_file_name", ""), Word("sb", "yes")}) {
+    for (auto [key, value] : {Word("option_file_name", ""), Word("sb", "yes"),
+                              Word("nlp_scaling_method", "user-scaling")}) {
       AddIpoptStrOption(ipopt.get(), key.data(), value.data());
     }
     const Index left =
@@ -102,28 +109,33 @@ class IpoptRun {
     using Number = std::pair<std::string, double>;
     for (auto [key, value] :
          {Number("tol", tolerance()), Number("acceptable_tol", acceptable()),
-          Number("constr_viol_tol", acceptable()),
-          Number("acceptable_constr_viol_tol", 100 * acceptable()), Number("bound_relax_factor", 0),
-          Number("nlp_lower_bound_inf", -1e300), Number("nlp_upper_bound_inf", 1e300)}) {
+          // These would be in the user's units.
+          Number("constr_viol_tol", 1e300), Number("acceptable_constr_viol_tol", 1e300),
+          Number("dual_inf_tol", 1e300), Number("acceptable_dual_inf_tol", 1e300),
+          Number("compl_inf_tol", 1e300), Number("acceptable_compl_inf_tol", 1e300),
+          Number("mu_init", is_near_ ? 1e-4 : 0.1), Number("bound_push", is_near_ ? 1e-8 : 1e-2),
+          Number("slack_bound_push", is_near_ ? 1e-8 : 1e-2),
+          Number("diverging_iterates_tol", 1e20 * std::max(1.0, max(units_.of_x).item())),
+          Number("bound_relax_factor", 0), Number("nlp_lower_bound_inf", -1e300),
+          Number("nlp_upper_bound_inf", 1e300)}) {
       AddIpoptNumOption(ipopt.get(), key.data(), value);
     }
+    std::array factors{to_numbers(1 / units_.of_x), to_numbers(1 / units_.of_constraints)};
+    SetIpoptProblemScaling(ipopt.get(), 1 / units_.of_objective, factors[0].data(),
+                           count > 0 ? factors[1].data() : nullptr);
     SetIntermediateCallback(ipopt.get(), after_iteration);
     return ipopt;
   }
 
-  [[nodiscard]] Stop reason_of(ApplicationReturnStatus status, const Outcome& found) const {
+  static Stop reason_of(ApplicationReturnStatus status, const Outcome& found) {
     if (!std::isfinite(found.value + found.violation) || status == Invalid_Number_Detected) {
       return Stop::non_finite;
     }
-    const bool is_feasible = found.violation <= 100 * acceptable();
     switch (status) {
       case Solve_Succeeded:
       case Solved_To_Acceptable_Level: return Stop::converged;
-      case Search_Direction_Becomes_Too_Small:
-        return is_feasible && error_of_optimality_ <= acceptable() ? Stop::converged
-                                                                   : Stop::no_progress;
       case Infeasible_Problem_Detected:
-      case Restoration_Failed: return is_feasible ? Stop::no_progress : Stop::infeasible;
+      case Restoration_Failed: return Stop::infeasible;
       case Maximum_Iterations_Exceeded: return Stop::iteration_limit;
       case User_Requested_Stop: return Stop::callback;
       case Insufficient_Memory: throw ShapeError("minimize_constrained: Ipopt ran out of memory");
@@ -221,12 +233,11 @@ class IpoptRun {
   }
   // NOLINTEND(readability-non-const-parameter)
 
-  static bool after_iteration(int phase, int iteration, double value, double /*violation*/,
-                              double optimality, double barrier, double /*step*/,
+  static bool after_iteration(int /*phase*/, int iteration, double value, double /*violation*/,
+                              double /*optimality*/, double /*barrier*/, double /*step*/,
                               double /*regularisation*/, double /*dual_share*/,
                               double /*primal_share*/, int /*trials*/, void* data) {
     IpoptRun& run = *static_cast<IpoptRun*>(data);
-    run.error_of_optimality_ = phase == 0 ? std::max(optimality, barrier) : HUGE_VAL;
     try {
       return !run.error_ && !run.has_widened_ &&
              (iteration <= std::exchange(run.iteration_, iteration) ||
@@ -238,11 +249,12 @@ class IpoptRun {
   }
 
   ConstrainedProblem& problem_;
+  const Units& units_;
+  bool is_near_;
   Monitor& monitor_;
   Index size_;
   Tensor iterate_;
   int iteration_ = 0;
-  double error_of_optimality_ = HUGE_VAL;
   bool has_widened_ = false;
   std::exception_ptr error_;
 };
@@ -257,10 +269,10 @@ void ConstrainedProblem::widen_patterns(const Tensor& x) {
   }
 }
 
-Outcome run_ipopt(ConstrainedProblem& problem, Tensor start) {
+Outcome run_ipopt(ConstrainedProblem& problem, Tensor start, const Units& units, bool is_near) {
   for (;;) {
     problem.widen_patterns(start);
-    IpoptRun run(problem, start);
+    IpoptRun run(problem, start, units, is_near);
     if (std::optional<Outcome> found = run.solve()) {
       return *std::move(found);
     }

@@ -29,7 +29,15 @@ struct Outcome {
   Stop reason = Stop::no_progress;
 };
 
+/// What counts as 1 for Ipopt.
+struct Units {
+  Tensor of_x;
+  double of_objective = 1;
+  Tensor of_constraints;
+};
+
 /// Runs Ipopt from a point. Whenever a pattern widens, it runs it again from where it stood.
-Outcome run_ipopt(ConstrainedProblem& problem, Tensor start);
+/// `is_near` tells that an earlier run has ended there. The reason is Ipopt's own.
+Outcome run_ipopt(ConstrainedProblem& problem, Tensor start, const Units& units, bool is_near);
 
 }  // namespace xtape::detail
