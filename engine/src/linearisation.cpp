@@ -119,7 +119,7 @@ bool Linearisation::drop_ties_if_suspect(const Tensor& derivatives,
     return false;
   }
   if (tape_.has_collectives()) {
-    refuse_suspect_run(verdict, true);
+    throw TapeError(describe_suspect_run(verdict, true));
   }
   forget_ties(storage(), tape_.first_tie_);
   return true;

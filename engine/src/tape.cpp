@@ -1,6 +1,7 @@
 #include <xtape/detail/moves.hpp>
 #include <xtape/detail/tie_judgement.hpp>
 #include <xtape/detail/unrecorded.hpp>
+#include <xtape/detail/value.hpp>
 #include <xtape/detail/walk.hpp>
 #include <xtape/kernels/fail.hpp>
 #include <xtape/kernels/scratch_list.hpp>
@@ -241,15 +242,24 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
     refuse_misuse(target_slots, slots, variables);
     scope_.ties.reset();
   }
+  detail::TieVerdict of_higher_orders;
   if (is_users_ && tie_count(tape) > first_tie_) [[unlikely]] {
-    scope_.ties =
-        std::make_unique<detail::TieVerdict>(detail::judge_ties({.tape = tape,
-                                                                 .first_tie = first_tie_,
-                                                                 .sources = slots,
-                                                                 .targets = targets,
-                                                                 .cotangents = cotangents,
-                                                                 .is_higher_order = recorded,
-                                                                 .exempts_targets = true}));
+    detail::TieQuestion question{.tape = tape,
+                                 .first_tie = first_tie_,
+                                 .sources = slots,
+                                 .targets = targets,
+                                 .cotangents = cotangents,
+                                 .exempts_targets = true};
+    scope_.ties = std::make_unique<detail::TieVerdict>(judge_ties(question));
+    if (recorded && numbers.empty()) {
+      std::vector<Slot> outer_sources = all_leaves(tape);
+      std::erase_if(outer_sources, [&](Slot slot) {
+        return slot >= first_slot_ && std::ranges::binary_search(watched_, slot);
+      });
+      question.sources = outer_sources;
+      question.is_higher_order = true;
+      of_higher_orders = judge_ties(question);
+    }
   }
   // It is refused only after the sweep, in which other ranks may take part.
   const bool is_suspect = scope_.ties && scope_.ties->suspect;
@@ -281,7 +291,18 @@ void Tape::sweep(std::span<const Tensor> targets, std::span<const Tensor> cotang
                                     ? sources
                                     : std::span<const Tensor>(std::array{
                                           Tensor(std::vector(numbers.begin(), numbers.end()))}))) {
-    refuse_suspect_run(*scope_.ties, has_collectives());
+    throw TapeError(describe_suspect_run(*scope_.ties, has_collectives()));
+  }
+  if (casts_doubt(of_higher_orders, sources)) {
+    // The gradient is right, and a tape around this one may never differentiate it.
+    const std::vector<Tensor> gradients(sources.begin(), sources.end());
+    std::ranges::transform(gradients, sources.begin(), detail::detached);
+    detail::mark_unrecorded(
+        sources, gradients,
+        "gradient: a target depends on a gradient that was taken on a kink or a singularity, where "
+        "the ops that ran may not have the "
+        "function's higher derivatives. Wrap the function in across_ties(f), which checks them at "
+        "points nearby; or run it within an AcceptTies scope");
   }
   has_swept_ = true;
   if (!options_.persistent) {

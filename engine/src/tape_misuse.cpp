@@ -16,7 +16,7 @@ bool is_any_used(const detail::TapeStorage& tape, std::span<const detail::Slot> 
   std::erase(sorted, 0);
   std::ranges::sort(sorted);
   const auto is_source = [&](Slot slot) { return std::ranges::binary_search(sorted, slot); };
-  bool is_used = sorted.empty() || std::ranges::any_of(targets, is_source);
+  bool is_used = sorted.empty() || targets.empty() || std::ranges::any_of(targets, is_source);
   for (Slot slot = is_used ? 0 : std::max(sorted[0], tape.first_op());
        !is_used && slot < tape.size(); ++slot) {
     detail::decode(
@@ -36,7 +36,7 @@ bool is_any_used(const detail::TapeStorage& tape, std::span<const detail::Slot> 
 
 void Tape::note_watched(const detail::UserVariable& variable) {
   if (!has_swept_) {
-    variables_.add(variable.object, scope_.storage()->size());
+    variables_.add(variable.object, scope_.storage()->size(), variable.elements.size());
     variables_.add(variable.elements, scope_.storage()->size());
   }
 }
@@ -58,8 +58,8 @@ void Tape::refuse_misuse(std::span<const detail::Slot> targets,
       kernels::fail<TapeError>(
           "source ", number,
           " is ambiguous: its variable was watched, and has been given another value since. Keep "
-          "the "
-          "first value in a variable of its own, and pass that; or for the gradient in the present "
+          "the first value in a variable of its own, and pass that; or for the gradient in the "
+          "present "
           "value, pass a copy of it");
     }
   }
@@ -72,10 +72,9 @@ void Tape::refuse_misuse(std::span<const detail::Slot> targets,
       std::ranges::none_of(sources, was_computed) && !is_any_used(tape, targets, sources)) {
     kernels::fail<TapeError>(
         "no source has been used under this Tape, so the target was computed before watch, or "
-        "under a "
-        "Tape that has closed; compute it after watch. If it really is a constant, open the Tape "
-        "with "
-        "{.allow_unused = true} to get zeros");
+        "under a Tape that has closed; compute it after watch. If it really is a constant, open "
+        "the Tape "
+        "with {.allow_unused = true} to get zeros");
   }
 }
 

@@ -241,10 +241,15 @@ TieVerdict judge_ties(const TapeStorage& tape, std::span<const Tensor> results,
   if (tie_count(tape) <= first_tie) {
     return {};
   }
+  return judge_ties(
+      {.tape = tape, .first_tie = first_tie, .sources = all_leaves(tape), .targets = results});
+}
+
+std::vector<Slot> all_leaves(const TapeStorage& tape) {
   std::vector<Slot> leaves(tape.first_op() - 1);
   std::iota(leaves.begin(), leaves.end(), 1);
   leaves.insert(leaves.end(), tape.later_leaves().begin(), tape.later_leaves().end());
-  return judge_ties({.tape = tape, .first_tie = first_tie, .sources = leaves, .targets = results});
+  return leaves;
 }
 
 bool casts_doubt(const TieVerdict& verdict, std::span<const Tensor> derivatives) {
@@ -257,8 +262,8 @@ bool casts_doubt(const TieVerdict& verdict, std::span<const Tensor> derivatives)
                               [](const Tensor& x) { return any(isinf(x)).item<bool>(); });
 }
 
-void refuse_suspect_run(const TieVerdict& verdict, bool has_called_mpi) {
-  throw TapeError(kernels::text(
+std::string describe_suspect_run(const TieVerdict& verdict, bool has_called_mpi) {
+  return kernels::text(
       "gradient: ",
       verdict.is_suspect_only_if_finite ? "a zero has hidden the infinite derivative of the op at "
                                         : "there is a tie at ",
@@ -268,7 +273,7 @@ void refuse_suspect_run(const TieVerdict& verdict, bool has_called_mpi) {
                        "part without MPI"
                      : "Wrap the function",
       " in across_ties(f), which checks the derivative at points nearby; or run it within an "
-      "AcceptTies scope, to take the derivative of the branch that ran"));
+      "AcceptTies scope, to take the derivative of the branch that ran");
 }
 
 }  // namespace xtape::detail

@@ -32,7 +32,7 @@ void LibraryTape::differentiate(Tensor& value, std::span<const Tensor> cotangent
     return;
   }
   if (has_called_mpi) {
-    refuse_suspect_run(verdict, true);
+    throw TapeError(describe_suspect_run(verdict, true));
   }
   if (is_inner_ && !has_other_results) {
     forget_ties(tape, first_tie_);  // The tapes around this one get a value that is free of them.

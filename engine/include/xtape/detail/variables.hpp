@@ -15,6 +15,7 @@ struct Bytes {
   std::uintptr_t first = 0;
   std::uintptr_t past = 0;
 
+  [[nodiscard]] std::size_t size() const { return past - first; }
   [[nodiscard]] bool contain(Bytes other) const {
     return other.first != other.past && first <= other.first && other.past <= past;
   }
@@ -45,16 +46,16 @@ struct UserVariable {
 class WatchedVariables {
  public:
   /// `tape_size` is that just after the watch.
-  void add(Bytes bytes, Slot tape_size) {
+  void add(Bytes bytes, Slot tape_size, std::size_t element_bytes = 0) {
     if (bytes.first == bytes.past) {
       return;
     }
-    if (count_ > 0 && at(count_ - 1).bytes.past == bytes.first) {
+    if (count_ > 0 && at(count_ - 1).bytes.past == bytes.first && element_bytes == 0) {
       at(count_ - 1) = {{at(count_ - 1).bytes.first, bytes.past}, tape_size};
     } else if (++count_ <= first_.size()) {
-      first_[count_ - 1] = {bytes, tape_size};
+      first_[count_ - 1] = {bytes, tape_size, element_bytes};
     } else {
-      others_.push_back({bytes, tape_size});
+      others_.push_back({bytes, tape_size, element_bytes});
     }
   }
 
@@ -62,7 +63,10 @@ class WatchedVariables {
   [[nodiscard]] bool was_assigned(const UserVariable& variable, Slot slot) {
     for (std::size_t i = count_; i-- > 0;) {
       if (at(i).bytes.contain(variable.object) || at(i).bytes.contain(variable.elements)) {
-        return slot >= at(i).tape_size;
+        // A vector that has grown holds new values beside the watched ones.
+        const bool has_grown =
+            at(i).element_bytes != 0 && variable.elements.size() > at(i).element_bytes;
+        return slot >= at(i).tape_size && !has_grown;
       }
     }
     return false;
@@ -72,6 +76,7 @@ class WatchedVariables {
   struct Watch {
     Bytes bytes;
     Slot tape_size;
+    std::size_t element_bytes = 0;  ///< For a vector: the size of its elements then.
   };
 
   Watch& at(std::size_t i) { return i < first_.size() ? first_[i] : others_[i - first_.size()]; }

@@ -29,7 +29,10 @@ TieVerdict judge_ties(const TapeStorage& tape, std::span<const Tensor> results,
 /// Whether the verdict casts doubt on the derivatives that the plain ops gave.
 bool casts_doubt(const TieVerdict& verdict, std::span<const Tensor> derivatives);
 
-/// Throws TapeError, with the line and the ways out.
-[[noreturn]] void refuse_suspect_run(const TieVerdict& verdict, bool has_called_mpi);
+/// All that has been watched or imported.
+std::vector<Slot> all_leaves(const TapeStorage& tape);
+
+/// The message of the refusal, with the line and the ways out.
+std::string describe_suspect_run(const TieVerdict& verdict, bool has_called_mpi);
 
 }  // namespace xtape::detail
