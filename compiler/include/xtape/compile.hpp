@@ -133,7 +133,6 @@ template <class F>
 auto vmap(F f) {
   return detail::wrapping<F>([f = std::move(f)]<class... X>(const X&... x) {
     if constexpr (detail::are_arguments<X...>()) {
-      detail::is_carried_whole<typename detail::Arguments<X...>::template Result<F>>();
       const detail::Leaves given = detail::leaves_of(x...);
       return detail::restored<typename detail::Arguments<X...>::template Result<F>, false>(
           detail::run_vmap(detail::to_leaf_function<X...>(f, given.form), given.tensors, true));

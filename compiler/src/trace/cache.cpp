@@ -285,7 +285,13 @@ class TraceCache {
     const Setting ties(thread_state.tie_mode, std::min(entry.tie_mode, TieMode::usual));
     const Setting asymmetry(thread_state.accepts_asymmetry, entry.accepts_asymmetry);
     const Clock::time_point start = Clock::now();
-    std::vector<Tensor> eager = (is_pure_ ? run_pure(f, arguments) : f(arguments)).take_list();
+    std::vector<Tensor> eager;
+    try {
+      eager = (is_pure_ ? run_pure(f, arguments) : f(arguments)).take_list();
+    } catch (const TapeError&) {
+      eager.clear();  // A trace allows more, such as a value that escapes a checkpoint. It decides
+                      // below.
+    }
     std::ranges::transform(eager, eager.begin(), detached);
     std::string change = describe_change(eager, expected);
     const Clock::time_point middle = Clock::now();
@@ -300,7 +306,7 @@ class TraceCache {
       change.clear();
     }
     lock.lock();
-    entry.eager_results = std::move(eager);
+    entry.eager_results = eager.empty() ? expected : std::move(eager);
     rechecks_.note_costs(middle - start, end - middle);
     if (!change.empty()) {
       entries_ = {};
@@ -308,8 +314,7 @@ class TraceCache {
           "compile: the function no longer gives the results that it gave when it was traced (",
           change,
           "), so replays since its last check may be stale. It reads something that has changed, "
-          "such as a global, "
-          "or draws random numbers; pass whatever changes as an argument");
+          "such as a global, or draws random numbers; pass whatever changes as an argument");
     }
   }
 

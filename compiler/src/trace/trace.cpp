@@ -2,6 +2,7 @@
 
 #include <cassert>
 #include <cstring>
+#include <unordered_set>
 #include <xtape/compile.hpp>
 #include <xtape/detail/apply.hpp>
 #include <xtape/detail/captures.hpp>
@@ -158,6 +159,9 @@ class ProgramTracer final : public Tracer {
     std::ranges::transform(inputs, read.begin(),
                            [&](const Operand& x) { return variable_or_constant(*x); });
     const bool is_plain = has_plain_matrix(primitive, *inputs[0]);
+    const Lowering lowering = primitive.lower(inputs[0]->dtype());
+    const bool is_clamped = lowering.formula == Formula::row &&
+                            gives_clamped(lowering.row, *inputs.front(), *inputs.back());
     Record* record = nullptr;
     try {
       record = hand_on(op, primitive, inputs, results);
@@ -168,6 +172,9 @@ class ProgramTracer final : public Tracer {
     }
     if (!is_retired()) {
       add_call(op, primitive, read, results.all(), record, is_plain);
+      if (is_clamped) {
+        clamped_.insert(find(results.all()[0]));
+      }
     }
     return record;
   }
@@ -213,6 +220,7 @@ class ProgramTracer final : public Tracer {
     if (inputs[0] == kNoVariable && inputs[1] == kNoVariable) {
       return;
     }
+    const bool is_clamped = gives_clamped(op.row, a, b);
     inputs = {inputs[0] != kNoVariable ? inputs[0] : constant(a),
               inputs[1] != kNoVariable ? inputs[1] : constant(b)};
     append({.kind = Instruction::Kind::scalar,
@@ -220,6 +228,24 @@ class ProgramTracer final : public Tracer {
             .scalar = op,
             .fields = inputs,
             .output = define(y)});
+    if (is_clamped) {
+      clamped_.insert(find(y));
+    }
+  }
+
+  /// Whether a result is zero only on the flat side of a kink, as `c * fmax(x, 0)` is. Such a zero
+  /// cannot move, and so needs no guard against ties.
+  bool gives_clamped(std::size_t row, const Tensor& a, const Tensor& b) {
+    using namespace kernels::rules;
+    if (has_row(List<kFmax, kStdMax, kMaximum>(), row)) {
+      return is_constant_zero(a) || is_constant_zero(b);
+    }
+    const auto scales = [&](const Tensor& x, const Tensor& factor) {
+      return clamped_.contains(find(x)) && find(factor) == kNoVariable;
+    };
+    return has_row(List<kRelu, kFdim>(), row) ||
+           (!clamped_.empty() && has_row(List<kMul, kDiv>(), row) &&
+            (scales(a, b) || (row == kRow<kMul> && scales(b, a))));
   }
 
   void note_read(const Tensor& x) override {
@@ -242,9 +268,7 @@ class ProgramTracer final : public Tracer {
       if (departs(hash_of(Tensor(kernels::contiguous(peek(x)))))) {
         trace_.departure = {
             kernels::text("guard ", guard_count_,
-                          is_testing_ties_
-                              ? ": the function meets other ties"
-                              : ": a value that the function reads or branches on has changed"),
+                          ": a value that the function reads or branches on has changed"),
             CallSite()};
       }
       ++guard_count_;
@@ -259,6 +283,10 @@ class ProgramTracer final : public Tracer {
   void note_tie_test(const TieTest& test) override {
     if (find(test.a) == kNoVariable && find(test.b) == kNoVariable) {
       pass_outwards(test);
+      return;
+    }
+    if (test.origin == TieTest::Origin::op && clamped_.contains(find(test.a)) &&
+        is_constant_zero(test.b)) {
       return;
     }
     if (options_.keeps_comparisons && test.origin == TieTest::Origin::comparison) {
@@ -278,13 +306,22 @@ class ProgramTracer final : public Tracer {
       return;
     }
     Tensor gap = gap_to_tie(test, options_.is_step);
-    if (handle_of(gap).scalar() != 0 || options_.is_step) {
+    const bool is_clear = handle_of(gap).scalar() != 0;
+    note_tie_pattern(is_clear ? 0 : hash_of(tied_elements(test)));
+    if (is_clear || options_.is_step) {
       gap_to_guard_.narrow(std::move(gap));
     } else if (options_.is_stretch) {
       pass_outwards(test);
     } else {
       is_at_tie_ = true;
       tell_tracers_of_read(tied_elements(test));  // The verdict holds for this pattern of ties.
+    }
+  }
+
+  void note_tie_pattern(std::size_t hash) {
+    const Setting counted(is_testing_ties_, false);
+    if (departs(hash)) {
+      trace_.departure = {"the function meets other ties", CallSite()};
     }
   }
 
@@ -313,7 +350,9 @@ class ProgramTracer final : public Tracer {
       if (!is_retired()) {
         add_guard(is_clear, true);
       }
-      if (!options_.is_stretch) {
+      if (options_.is_example) {
+        trace_.is_clear_of_ties = is_clear;
+      } else if (!options_.is_stretch) {
         tell_tracers_of_read(is_clear);
       }
     }
@@ -390,6 +429,9 @@ class ProgramTracer final : public Tracer {
 
   /// Adds to the course. Returns whether this is its first departure from the earlier one.
   bool departs(std::size_t hash) {
+    if (is_testing_ties_) {
+      return false;  // The ops of that test differ at a tie.
+    }
     const std::size_t place = trace_.course.size();
     trace_.course.push_back(hash);
     return !trace_.departure && place < options_.earlier_course.size() &&
@@ -452,6 +494,7 @@ class ProgramTracer final : public Tracer {
   Index largest_guarded_ = 0;
   const Scope* outer_scope_ = thread_state.innermost_scope;
   TracedIds ids_;
+  std::unordered_set<Variable> clamped_;
   std::unordered_map<ConstantKey, Variable, ConstantKey::Hash> constants_;
   std::unordered_map<std::size_t, Variable> arrays_;  ///< Constants, by a hash of their elements.
 };

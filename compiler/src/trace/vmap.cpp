@@ -87,7 +87,7 @@ class Mapping {
     const bool keeps_comparisons =
         thread_state.recording != nullptr && !takes_blocks(std::ssize(waiting_));
     const std::vector<Tensor> example = one(waiting_[0]);
-    Trace first = trace(f_, example, {.keeps_comparisons = keeps_comparisons});
+    Trace first = trace(f_, example, {.keeps_comparisons = keeps_comparisons, .is_example = true});
     const bool is_recording =
         thread_state.recording != nullptr ||
         (thread_state.captures != nullptr && first.program && may_be_tracked(*first.program));
@@ -102,6 +102,9 @@ class Mapping {
       group = try_batch(*first.program);
     }
     if (group.served.empty()) {
+      if (first.is_clear_of_ties) {
+        tell_tracers_of_read(*first.is_clear_of_ties);
+      }
       add_single(waiting_[0], std::move(first.results));
       waiting_.erase(waiting_.begin());
       return !first.is_obstacle_lasting;

@@ -25,7 +25,7 @@ constexpr std::string_view kTakenWords =
     " alignas alignof asm auto bool break case char const constexpr continue default do double "
     "else enum extern false float for goto if inline int long main nullptr register restrict "
     "return short signed sizeof static static_assert struct switch thread_local true typedef "
-    "typeof typeof_unqual union unsigned void volatile while double_t float_t i386 INFINITY "
+    "typeof typeof_unqual union unsigned void volatile while i386 INFINITY "
     "iscanonical iseqsig issignaling issubnormal iszero linux math_errhandling MATH_ERREXCEPT "
     "MATH_ERRNO MAXFLOAT NAN signgam unix abort aligned_alloc alloca bcmp bcopy bzero calloc carg "
     "cargf cargl cimag cimagf cimagl cproj cprojf cprojl creal crealf creall dcgettext dgettext "
@@ -67,8 +67,9 @@ bool is_free_name(std::string_view name) {
   const bool has_taken_prefix =
       std::ranges::any_of(std::array{"M_", "FP_", "HUGE_VAL", "SNAN", "isw", "wcs"},
                           [&](const char* prefix) { return name.starts_with(prefix); });
-  return !has_taken_prefix && !name.ends_with("_unlocked") && !has_word(kTakenWords, name) &&
-         !is_mathematical(name) && !(name[0] == 'c' && is_mathematical(name.substr(1)));
+  return !has_taken_prefix && !name.ends_with("_unlocked") && !name.ends_with("_t") &&
+         !has_word(kTakenWords, name) && !is_mathematical(name) &&
+         !(name[0] == 'c' && is_mathematical(name.substr(1)));
 }
 
 }  // namespace xtape::detail::c
