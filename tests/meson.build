@@ -37,7 +37,6 @@ programs = {
     'engine/checker.cpp',
     'engine/checkpoint.cpp',
     'engine/derivatives.cpp',
-    
     'engine/false_verdicts.cpp',
     'engine/meetings.cpp',
     'engine/mutations.cpp',
@@ -88,12 +87,20 @@ programs = {
     'solvers/verdicts.cpp',
   ),
   'real': files('real/complex.cpp', 'real/number.cpp', 'real/on_tape.cpp', 'real/ties.cpp'),
-  'eigen': files('real/eigen.cpp', 'real/library_ties.cpp'),
+  'eigen': files('real/eigen.cpp', 'real/tie_programs.cpp'),
+  'defaults': files(
+    'defaults/captures.cpp',
+    'defaults/compiled.cpp',
+    'defaults/kinks.cpp',
+    'defaults/misuse.cpp',
+    'defaults/odes.cpp',
+    'defaults/solvers.cpp',
+  ),
   'long': files('gradfns/huge.cpp'),
   'table': files('docs/table.cpp'),
   'trust': files('trust/allocation.cpp', 'trust/hostile.cpp'),
   'threads': files('threads/parallel.cpp', 'threads/sharing.cpp'),
-  'special': files('special/accuracy.cpp'),
+  'special': files('special/accuracy.cpp', 'special/grids.cpp'),
 }
 if ipopt.found()
   programs += {'ipopt': files('interop/ipopt.cpp')}
@@ -102,8 +109,8 @@ foreach name, sources : programs
   program = executable(
     name + '_tests',
     sources,
-    # DetectAnomaly's test needs line numbers.
-    cpp_args: ['-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)] + xbyak_macros,
+    # Tests of messages need line numbers. To look one up among Eigen's templates takes a second.
+    cpp_args: [name == 'eigen' ? '-g0' : '-g1', '-DXTAPE_SOURCE_ROOT="@0@"'.format(root)] + xbyak_macros,
     dependencies: [with_internals, catch2, json, eigen, c_tests, name == 'ipopt' ? xtape_ipopt_dep : []],
     link_with: op_table,
     link_whole: totals,
@@ -122,6 +129,17 @@ foreach name, sources : programs
       timeout: 900,
     )
   endforeach
+endforeach
+
+# The sanitized build is Clang's, so that these run on both compilers.
+foreach name : ['bare_eigen', 'captures']
+  test(
+    'refusals' / name,
+    python,
+    args: [files('refusals.py'), meson.project_build_root(), files('refusals' / name + '.inc')],
+    suite: 'library',
+    timeout: 120,
+  )
 endforeach
 
 conformance = executable(

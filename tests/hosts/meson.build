@@ -55,15 +55,3 @@ test(
   suite: 'hosts',
   timeout: 90,
 )
-
-test(
-  'hosts/bare_eigen',
-  executable(
-    'bare_eigen',
-    'bare_eigen.cpp',
-    dependencies: [with_internals, eigen],
-    override_options: quick,
-    build_by_default: false,
-  ),
-  suite: 'hosts',
-)

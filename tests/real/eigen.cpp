@@ -131,4 +131,19 @@ TEST_CASE("quaternions of Reals rotate, also from the identity") {
   CHECK_THAT(rotated, HasCorrectGradient(Tensor{1.0, 0.0, 0.0, 0.0}).with({.order = 2}));
 }
 
+TEST_CASE("Eigen's SVD on Real treats a deficient or broken matrix as on double") {
+  const Tensor a = expand_dims(Tensor{1.0, 2.0, 3.0, 4.0}, 1) * Tensor{1.0, 2.0};
+  Tape tape;
+  tape.watch(a);
+  Eigen::JacobiSVD<Eigen::MatrixX<Real>> factors(to_eigen<Real>(a),
+                                                 Eigen::ComputeFullU | Eigen::ComputeFullV);
+  const Tensor u = to_tensor(factors.matrixU());
+  CHECK_THAT(matmul(u, transpose(u)), IsClose(eye(4), {.absolute = 1e-14}));
+  factors.setThreshold(Eigen::Default);
+  CHECK_THAT(to_tensor(Eigen::VectorX<Real>(factors.solve(Eigen::VectorX<Real>::Ones(4)))),
+             IsClose(Tensor{1.0, 2.0} / 15));
+  CHECK(Eigen::JacobiSVD<Eigen::MatrixX<Real>>(to_eigen<Real>(a * kNan)).info() ==
+        Eigen::InvalidInput);
+}
+
 }  // namespace xtape::testing

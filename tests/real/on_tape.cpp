@@ -142,7 +142,7 @@ TEST_CASE("derivatives, checkpoints, solvers and tools take functions of Reals")
 TEST_CASE("comparisons and integer literals on scalar tensors keep their meaning") {
   const Tensor x = 1.5;
   CHECK((Tensor(2) * x).item() == 3);
-  CHECK(((Tensor(2) * Tensor(3)).dtype() == DType::int32 && (Tensor(3) / 2).item() == 1.5));
+  CHECK(((Tensor(2) * Tensor(3)).dtype() == DType::int64 && (Tensor(3) / 2).item() == 1.5));
   CHECK(((x > 1 && x < 2).dtype() == DType::boolean && sum(pack({x > 1, x > 2})).item() == 1));
   CHECK((Tensor(1L << 40) > Tensor(1) && Tensor(7U).dtype() == DType::int64 &&
          Tensor(-7).item() == -7));
