@@ -81,7 +81,12 @@ void add_op_families() {
   add_family("sparse_matmul", [](const Tensor& x) { return matmul(to_sparse(x), x(0)); });
   add_family("solve", [](const Tensor& x) { return solve(x, x(0)); }, 16'384);
   add_family(
-      "factorisations", [](const Tensor& x) { return cholesky(x) + eigh(x).values; }, 16'384);
+      "factorisations",
+      [](const Tensor& x) {
+        const Tensor a = (x + transpose(x)) / 2;
+        return cholesky(a) + eigh(a).values;
+      },
+      16'384);
 }
 
 }  // namespace bench

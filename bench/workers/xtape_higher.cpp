@@ -110,7 +110,7 @@ void add_higher_derivatives() {
   });
   add("first_call", {1000}, numbers, [](Index steps) {
     return [steps, x = data({8}, 0)] {
-      return xtape::compile(xtape::grad([&](const Tensor& y, const Tensor& a, const Tensor& b) {
+      return xtape::compile(xtape::grad([=](const Tensor& y, const Tensor& a, const Tensor& b) {
         return sum(small_vector(y, a, b, steps));
       }))(x, x, x);
     };

@@ -119,7 +119,7 @@ void add_long_runs() {
   add_volumes("volumes", {20, 100}, simulated<Real>);
   add_volumes("checkpointed_volumes", {100}, [](const Reals& k, const Reals& u, Index steps) {
     return energy(xtape::checkpointed_loop(
-        steps, u, [&k](const Reals& now) { return finite_volume_step(k, now); }));
+        steps, u, [k](const Reals& now) { return finite_volume_step(k, now); }));
   });
   add_greeks();
   add("real_hvp", {1000}, numbers, [](Index n) {

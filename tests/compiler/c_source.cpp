@@ -58,7 +58,7 @@ TEST_CASE("each op and its gradient agree with their C source, or are refused by
         all.push_back(tape.gradient(total, t));
         return all;
       };
-      const auto compiled = compile(f);
+      const auto compiled = compile(vouched(f));
       compiled(0.01);
       const std::string name = "case" + std::to_string(seed);
       try {
@@ -109,7 +109,7 @@ TEST_CASE("C source keeps loops as loops, and has scalar code, algebra and pure 
   check_in_c(compile(hessian(of_reals)), p, p * 0.9);
   check_in_c(compile(of_reals, pure), p, p * 0.9);
   const Tensor weights = random_normal({30, 40}, 1);
-  check_in_c(compile(grad([&](const Tensor& x) { return sum(sigmoid(matmul(weights, x))); })),
+  check_in_c(compile(grad([=](const Tensor& x) { return sum(sigmoid(matmul(weights, x))); })),
              zeros({40}), random_normal({40}, 2));
   check_in_c(compile(vmap(grad([](Real x) { return x * sin(x); }))), arange(50.0),
              arange(50.0) / 7);

@@ -13,12 +13,14 @@ TEST_CASE("compiled stretches call the function once for each step, and share th
     for (Index i = 0; i < 100 && !is_checkpointed; ++i) {
       y = step(y, i);
     }
-    return sum(is_checkpointed ? checkpointed_loop(100, y, step) : y);
+    return sum(is_checkpointed ? checkpointed_loop(100, y, vouched(step)) : y);
   };
-  const auto compiled = compile(grad([&](const Tensor& rate) { return loss(rate, true); }));
+  const auto compiled =
+      compile(vouched(grad([&](const Tensor& rate) { return loss(rate, true); })));
   compiled(0.5);
   const Tensor replayed = compiled(0.7);
-  CHECK((calls == 100 && compiled.stats().replays == 1));
+  // The eager check at call 2 runs each step twice.
+  CHECK((calls == 100 + 200 && compiled.stats().replays == 1));
   CHECK_THAT(replayed, IsClose(grad([&](const Tensor& rate) { return loss(rate, false); })(0.7)));
   // Each sub-program is shown once: the first stretch's, the second's, and that of all others.
   const std::string program = compiled.program();
@@ -45,11 +47,12 @@ TEST_CASE("under vmap the tape keeps no more for each example than it does for o
 TEST_CASE("a value that escapes a traced checkpoint is fresh, and has its gradient") {
   const auto f = [](const Tensor& x) {
     Tensor escaped;
-    const Tensor y = checkpoint(
-        [&](const Tensor& v) {
-          return sin(checkpoint([&](const Tensor& w) { return 2 * (escaped = square(w)); }, v));
-        },
-        x);
+    const Tensor y =
+        checkpoint(vouched([&](const Tensor& v) {
+                     return sin(checkpoint(
+                         vouched([&](const Tensor& w) { return 2 * (escaped = square(w)); }), v));
+                   }),
+                   x);
     return sum(y) + sum(3 * escaped);
   };
   const auto plain = [](const Tensor& x) { return sum(sin(2 * square(x))) + sum(3 * square(x)); };
@@ -67,24 +70,23 @@ TEST_CASE("a traced checkpoint may branch, hold a user's gradient, and capture a
   const auto tripled =
       custom_gradient([](const Tensor& v) { return 1 * v; },
                       [](const GradientContext& op) { return 3 * op.cotangent(); });
-  int calls = 0;
   const auto f = [&](const Tensor& x) {
     const Tensor y =
-        checkpoint([&](const Tensor& v) { return ++calls, v > 1 ? square(v) : -v; }, x);
-    return checkpoint([&](const Tensor& v) { return ++calls, tripled(v * x); }, y);
+        checkpoint(vouched([&](const Tensor& v) { return v > 1 ? square(v) : -v; }), x);
+    return checkpoint(vouched([&](const Tensor& v) { return tripled(v * x); }), y);
   };
-  const auto compiled = compile(grad(f));
+  const auto compiled = compile(vouched(grad(f)));
   for (const double x : {2.0, 0.5, 3.0, 0.25}) {
     CHECK_THAT(compiled(x), IsClose(Tensor(x > 1 ? 9 * x * x : -6 * x)));
   }
-  CHECK((calls == 4 && compiled.stats().replays == 2));
+  CHECK((compiled.stats().traces == 2 && compiled.stats().replays == 2));
 
   Real rate = 2;
   Tape tape;
   tape.watch(rate);
   const Real scaled = 5 * rate;
   const Tensor y = vmap([&](const Tensor& x) {
-    return checkpoint([&](const Tensor& v) { return Tensor(scaled * Real(v)); }, x);
+    return checkpoint([=](const Tensor& v) { return Tensor(scaled * Real(v)); }, x);
   })(Tensor{1.0, 10.0});
   CHECK(tape.gradient(sum(y), rate) == 55);
 }

@@ -68,7 +68,7 @@ TEST_CASE("a compiled function is traced once, and gives whatever grad does") {
     ++runs;
     return sum(tanh((w * w) + b));
   };
-  const auto step = compile(value_and_grad(loss));
+  const auto step = compile(vouched(value_and_grad(loss)));
   for (const double b : {0.1, 0.2, 0.3}) {
     const Tensor w = random_normal({700}, static_cast<int>(10 * b));
     const auto [value, gradients] = step(w, b);
@@ -77,7 +77,8 @@ TEST_CASE("a compiled function is traced once, and gives whatever grad does") {
     CHECK_THAT(gradients[0], IsClose(expected.second[0]));
     CHECK_THAT(gradients[1], IsClose(expected.second[1]));
   }
-  CHECK((runs == 4 && step.stats().traces == 1 && step.stats().replays == 2));
+  // The trace, the check at call 2, and three eager runs.
+  CHECK((runs == 5 && step.stats().traces == 1 && step.stats().replays == 2));
   CHECK(step.program().find("= tanh(%") != std::string::npos);
 }
 
@@ -120,8 +121,8 @@ TEST_CASE("the steps of a stencil keep their order when they share tiles, at any
     const DType dtype = r.coin() ? DType::float32 : DType::float64;
     const auto draw = [&](const Shape& shape) { return cast(r.values(shape, 0.1, 0.5), dtype); };
     const auto slopes = grad([&](const Tensor& u, const Tensor& k) { return square(steps(u, k)); });
-    const auto compiled = compile(
-        [&](const Tensor& u, const Tensor& k) { return std::pair(steps(u, k), slopes(u, k)); });
+    const auto compiled = compile(vouched(
+        [&](const Tensor& u, const Tensor& k) { return std::pair(steps(u, k), slopes(u, k)); }));
     for (int call = 0; call < 2; ++call) {
       const Tensor u = draw({inner[0] + reach[0], inner[1] + reach[1]});
       const Tensor k = draw(inner);
@@ -189,7 +190,7 @@ TEST_CASE("a failed guard is shown with its line, and guards that keep failing s
 
 TEST_CASE("a capture keeps its gradient, even if it is watched after the trace") {
   const Tensor w = 3.0;
-  const auto f = compile([&](const Tensor& x) { return w * sin(x); });
+  const auto f = compile(vouched([&](const Tensor& x) { return w * sin(x); }));
   f(1.0);
   {
     Tape tape;
@@ -211,8 +212,8 @@ TEST_CASE("compile wraps Jacobians, Hessians, vmap, checkpoints and roots") {
   };
   const auto tall = [&](const Tensor& x) { return f(x) * linspace(0, 1, 9); };
   for (const Function& g :
-       {hessian(f), jacobian(tall), Function(vmap(grad([](Real x) { return x * sin(x); }))),
-        Function(grad(root))}) {
+       {Function(hessian(f)), Function(jacobian(tall)),
+        Function(vmap(grad([](Real x) { return x * sin(x); }))), Function(grad(root))}) {
     const auto compiled = compile(g);
     for (int seed = 0; seed < 3; ++seed) {
       CHECK_THAT(compiled(random_normal({3}, seed)), IsClose(g(random_normal({3}, seed))));
@@ -269,11 +270,11 @@ TEST_CASE("XTAPE_COMPILE checks replays, or turns them off") {
   double factor = 1;
   const auto f = [&](const Tensor& x) { return factor * x; };
   setenv("XTAPE_COMPILE", "check", 1);
-  const auto checked = compile(f);
+  const auto checked = compile(vouched(f));
   setenv("XTAPE_COMPILE", "off", 1);
-  const auto off = compile(f);
+  const auto off = compile(vouched(f));
   setenv("XTAPE_COMPILE", "maybe", 1);
-  CHECK_REFUSED(LookupError, "must be on, check or off", compile(f));
+  CHECK_REFUSED(LookupError, "must be on, check or off", compile(vouched(f)));
   unsetenv("XTAPE_COMPILE");
   CHECK(checked(1.0).item() + checked(2.0).item() + off(3.0).item() == 6);
   factor = 2;

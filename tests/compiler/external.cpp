@@ -58,7 +58,7 @@ TEST_CASE("a replay calls an external function on its own thread, with any shape
   const Tensor y = positives(weight).first;
   CHECK_REFUSED(TapeError, "external", tape.gradient(y, weight));
   CHECK_REFUSED(TapeError, "not among its arguments",
-                external([&](const Tensor& x) { return x * weight; })(1.0));
+                external([=](const Tensor& x) { return x * weight; })(1.0));
 }
 
 TEST_CASE("elements are row-major, are not copied needlessly, and stay as they were") {

@@ -78,7 +78,7 @@ TEST_CASE("a stencil and its adjoint are a loop each, which reads its neighbours
 
 TEST_CASE("moves, gathers, scatters and sums along any axis leave no op outside the loops") {
   const Tensor rows = Tensor(std::vector<Index>(60, 7)) - (arange(60) > 30);
-  const auto f = [&](const Tensor& x) {
+  const auto f = [=](const Tensor& x) {
     const Tensor d = gather(x, rows) - roll(pad(x, {{10, 10}, {0, 0}}), 3, 0);
     const Tensor lengths = sqrt(sum(square(d), 1));
     return std::pair(segment_sum(d / expand_dims(lengths, 1), rows, 40),
@@ -103,13 +103,13 @@ TEST_CASE("a mapped function is one loop for both directions, or one for each") 
   const Function of_tensor = total;
   CHECK(loops_in(replayed_program(value_and_grad(of_tensor), Tensor{0.3, 0.4})) == 1);
   CHECK(
-      loops_in(replayed_program(value_and_grad([&](const Tensor& p) { return sin(of_tensor(p)); }),
+      loops_in(replayed_program(value_and_grad([=](const Tensor& p) { return sin(of_tensor(p)); }),
                                 Tensor{0.3, 0.4})) == 2);
 }
 
 TEST_CASE("a large fused loop gives the same bits on any number of threads") {
   const Tensor rows = cast<Index>(random_uniform({70'001}, 3, 0, 5));
-  const auto compiled = compile([&](const Tensor& x, const Tensor& wide) {
+  const auto compiled = compile([=](const Tensor& x, const Tensor& wide) {
     return std::tuple(sum(sin(x) * x), exp(x) * 2, segment_sum(tanh(x) * exp(x) * sin(x), rows, 5),
                       sum(square(wide), 0), sum(square(wide), 1));
   });
@@ -151,7 +151,7 @@ TEST_CASE(
                         scatter_nd_add(v, zeros({35, 1}, DType::int64), v * 0.0));
     };
     const auto compiled = compile(f);
-    compiled(x + 1);
+    compiled(where(x == 0, 0, x + 2));
     const std::vector<Tensor> expected = detail::to_list(f(x));
     for (std::size_t k = 0; const Tensor& y : detail::to_list(compiled(x))) {
       for (Index i = 0; i < y.size(); ++i) {

@@ -47,7 +47,7 @@ std::vector<std::pair<const char*, Way>> ways() {
       WAY(grad([&](const Tensor& v) {
         return sum(checkpointed_loop(9, v, [=](const Tensor& u) { return u + (sin(f(u)) / 99); }));
       })(x)),
-      WAY(compile(grad([&](const Tensor& v) {
+      WAY(compile(grad([=](const Tensor& v) {
         return sum(
             scan([=](const Tensor& u) { return std::pair(u + (sin(f(u)) / 99), u); }, v, 4).second);
       }))(x)),
@@ -84,7 +84,8 @@ TEST_CASE("a pure function replays in every kind of derivative, and gives eager'
       }
     }
     INFO(k << ": " << compiled.why_eager());
-    CHECK(runs == 1);
+    // The other runs are the checks at calls 2, 4, 8 and so on.
+    CHECK((compiled.stats().traces == 1 && runs <= 12));
     CHECK(compiled.stats().replays > 100);
   }
 }
@@ -116,7 +117,7 @@ TEST_CASE(
   CHECK_THAT(found, IsClose(2 * grad(chained)(x)));
 
   const auto inner = compile(chained, pure);
-  const auto outer = compile([&](const Tensor& v) { return inner(inner(v)); });
+  const auto outer = compile([=](const Tensor& v) { return inner(inner(v)); });
   outer(x);
   CHECK_THAT(outer(2 * x), equals(chained(chained(2 * x))));
   CHECK(outer.stats().replays == 1);
@@ -137,9 +138,8 @@ TEST_CASE("a pure function keeps the zero-adjoint rule, its branches, its errors
                IsClose(2 * std::exp(2 * std::max(at, 0.0)), {.relative = 1e-4}));
     Tape tape;
     tape.watch(x);
-    const detail::TieWatch watch;
     branching(x);
-    CHECK(watch.ties.empty() == (at != 0));
+    CHECK(tape.ties().empty() == (at != 0));
   }
   CHECK((branching.stats().traces == 3 && branching.stats().eager_calls == 0));
   const auto inverted = compile([](const Tensor& a) { return sum(inverse(a)); }, pure);
@@ -157,7 +157,7 @@ TEST_CASE("a pure function refuses a tracked capture, and the check finds one th
   unsetenv("XTAPE_COMPILE");  // NOLINT(concurrency-mt-unsafe)
   CHECK(grad(checked)(1.0).item() == 2);
   weight = 3.0;
-  CHECK_REFUSED(TapeError, "differs from an eager run", grad(checked)(1.0));
+  CHECK_REFUSED(TapeError, "pass whatever changes", grad(checked)(1.0));
   weight = 2.0;
   Tape tape;
   tape.watch(weight);
@@ -165,7 +165,7 @@ TEST_CASE("a pure function refuses a tracked capture, and the check finds one th
   CHECK_REFUSED(TapeError, "not among its arguments", compile(scaled, pure)(1.0));
   CHECK_REFUSED(TapeError, "not among its arguments",
                 compile([&](const Tensor&) { return weight; }, pure)(1.0));
-  const auto plain = compile(scaled);
+  const auto plain = compile(vouched(scaled));
   CHECK(tape.gradient(plain(5.0), weight).item() == 5);
   CHECK(plain.why_eager().find("xtape::pure") != std::string::npos);
 }
@@ -176,6 +176,7 @@ TEST_CASE("a pure function runs eagerly where no one program has its derivatives
     for (const double x : {0.0, 0.7, 0.0}) {
       CHECK_THAT(grad(grad(compiled))(x), equals(grad(grad(f))(x)));
     }
+    INFO(compiled.why_eager());
     CHECK(compiled.why_eager().find(cause) != std::string::npos);
   };
   check_eager(
@@ -192,7 +193,7 @@ TEST_CASE("a pure function runs eagerly where no one program has its derivatives
       },
       "values of one call");
   check_eager(across_ties([](const Tensor& x) { return x == 0 ? Tensor(1.0) : exp(x); }),
-              "has met a tie");
+              "had to be verified");
   const auto capturing = [](const Tensor& x) {
     return compile([&](const Tensor& v) { return v * x; }, pure)(2.0);
   };

@@ -140,7 +140,8 @@ TEST_CASE("a zero adjoint times an infinite slope is zero, even where a NaN woul
         CHECK_THAT(compiled(points(i)), IsClose(g(points(i))));
         CHECK_THAT(mapped(i), IsClose(g(points(i))));
       }
-      CHECK(compiled.stats().traces == 1);
+      // Only the three calls at 0, where the ops are singular, may be traced again.
+      CHECK(compiled.stats().replays >= 7);
     }
   });
 }
@@ -186,9 +187,9 @@ TEST_CASE("a long trace takes the compact form, and gives the same") {
     return total;
   });
   const auto compiled = compile(f);
-  compiled(random_normal({12'000}, 0));
-  Tensor x = random_normal({12'000}, 1);
-  x.at(7) = 0;
+  const Tensor is_zero = arange(12'000) == 7;
+  compiled(where(is_zero, 0, random_normal({12'000}, 0)));
+  const Tensor x = where(is_zero, 0, random_normal({12'000}, 1));
   const auto [value, gradient] = compiled(x);
   CHECK_THAT(value, equals(f(x).first));
   CHECK_THAT(gradient, IsClose(f(x).second));
@@ -251,10 +252,11 @@ TEST_CASE("if_positive chooses without a guard, for each kind of number") {
     ++runs;
     return if_positive(x - 1, x * x, 3 * x);
   });
-  const auto compiled = compile(slope);
-  CHECK((compiled(2.0).item() == 4 && compiled(0.0).item() == 3 && runs == 1));
+  const auto compiled = compile(vouched(slope));
+  CHECK((compiled(2.0).item() == 4 && compiled(0.0).item() == 3 && compiled.stats().traces == 1));
+  runs = 0;
   CHECK_THAT(vmap(slope)(Tensor{2.0, 0.0, 1.0, 5.0}), equals({4.0, 3.0, 3.0, 10.0}));
-  CHECK(runs == 2);
+  CHECK(runs == 3);
   CHECK(grad(slope)(2.0).item() == 2);
 }
 

@@ -76,7 +76,7 @@ TEST_CASE("a structure's gradient has its type, however it is taken") {
     CHECK_THAT(flat(grad([&](const Network& given) { return checkpoint(loss_of, given, x); })(net)),
                expected);
     CHECK_THAT(flat(grad([&](const Network& given) {
-                 return checkpoint([&] { return loss(given); });
+                 return checkpoint([=] { return loss(given); });
                })(net)),
                expected);
     CHECK_THAT(flat(grad([&](const Network& given) {
@@ -173,10 +173,10 @@ TEST_CASE("a training step compiles whole, with its random numbers and the optim
     const auto slopes = [](const Network& net, const Tensor& x) {
       return grad([&](const Network& given) { return loss_of(given, x); })(net);
     };
-    const auto step = compile([&](const Network& net, const std::vector<Tensor>& state,
-                                  const Tensor& seed) {
+    const auto step = compile(vouched([&](const Network& net, const std::vector<Tensor>& state,
+                                          const Tensor& seed) {
       return optimizer->update(net, slopes(net, seeded_normal({4, 2}, seed) / (seed != 5)), state);
-    });
+    }));
     Network eager = network(1);
     Network net = eager;
     std::vector<Tensor> state = optimizer->initial_state(net);

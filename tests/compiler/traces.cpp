@@ -85,7 +85,7 @@ TEST_CASE("an optimizer's step within a compiled function is taken each time") {
       return w;
     };
   };
-  const auto compiled = compile(step_of(adams[0]));
+  const auto compiled = compile(vouched(step_of(adams[0])));
   Tensor w = {1.0, 2.0};
   Tensor expected = w;
   for (int i = 0; i < 15; ++i) {
@@ -118,13 +118,13 @@ TEST_CASE("a Real that a function has chosen is a source of its own") {
 
 TEST_CASE("a trace that grows too large, or keeps too much for guards, is given up as it runs") {
   bool is_traced_at_end = true;
-  const auto endless = compile([&](Real x) {
+  const auto endless = compile(vouched([&](Real x) {
     for (int i = 0; i <= 1 << 23; ++i) {
       x = -x;
     }
     is_traced_at_end = detail::thread_state.is_tracing();
     return x;
-  });
+  }));
   CHECK((endless(1.0) == -1 && !is_traced_at_end && endless(2.0) == -2));
   CHECK(says(endless.why_eager(), "more than 128 MiB"));
 
@@ -134,7 +134,7 @@ TEST_CASE("a trace that grows too large, or keeps too much for guards, is given 
     is_traced_at_end = detail::thread_state.is_tracing();
     return y;
   };
-  const auto solved = compile(solution);
+  const auto solved = compile(vouched(solution));
   const Tensor first = solved(1.0);
   CHECK(!is_traced_at_end);
   CHECK_THAT(first, equals(solution(1.0)));

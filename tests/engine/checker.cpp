@@ -62,7 +62,9 @@ TEST_CASE("a kink passes unless the gradient lies outside it") {
   check_verdict(check_gradient(OF_X(relu(x)), Tensor{0.0, 1.0}), Verdict::kink);
   check_verdict(check_gradient(OF_X(max(x)), Tensor{2.0, 2.0, 2.0}), Verdict::kink);
   check_verdict(check_gradient(OF_X(relu(x)), relu(random_normal({5000}, 1))), Verdict::kink);
-  check_verdict(check_gradient(OF_X(relu(x) - relu(-x)), 0.0), Verdict::wrong);
+  check_verdict(check_gradient(OF_X(relu(x) - relu(-x)), 0.0), Verdict::correct);
+  check_verdict(check_gradient(OF_X(where(x > 0, x, 0) + where(x < 0, x, 0)), Tensor{0.0}),
+                Verdict::wrong);
   CHECK(check_gradient(OF_X(abs(x)), 0.0));
   CHECK_FALSE(check_gradient(OF_X(abs(x)), 0.0, {.fail_on_kink = true}));
 }

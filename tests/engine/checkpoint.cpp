@@ -20,21 +20,21 @@ TEST_CASE("what a later function makes of an escaped value refuses a gradient") 
     Tape tape(persistent);
     tape.watch(x, other);
     Tensor cache;
-    checkpoint([&](const Tensor& v) { return cache = v * v, v; }, x);
+    checkpoint(vouched([&](const Tensor& v) { return cache = v * v, v; }), x);
     const auto with_cache = [&](const Tensor& v) { return v * cache; };
     const auto of_index = [&](Index /*i*/) { return with_cache(other); };
 
-    const auto [used, unused] =
-        checkpoint([&](const Tensor& v) { return std::pair(with_cache(v), v * x); }, other);
-    const auto nested = [&](const Tensor& v) { return checkpoint(with_cache, v); };
+    const auto [used, unused] = checkpoint(
+        vouched([&](const Tensor& v) { return std::pair(with_cache(v), v * x); }), other);
+    const auto nested = [&](const Tensor& v) { return checkpoint(std::cref(with_cache), v); };
     const std::vector<Tensor> all{used,
-                                  checkpoint(nested, other),
+                                  checkpoint(std::cref(nested), other),
                                   parallel_sum(1, of_index),
                                   parallel_map(1, of_index)[0],
-                                  checkpoint([&] { return cache; }),
+                                  checkpoint(vouched([&] { return cache; })),
                                   parallel_sum(1, [&](Index /*i*/) { return cache; }),
                                   parallel_map(1, [&](Index /*i*/) { return cache; })[0],
-                                  checkpoint(with_cache, start)};
+                                  checkpoint(std::cref(with_cache), start)};
     for (const Tensor& y : all) {
       CHECK(y.dtype() == x.dtype());
       CHECK_REFUSED(TapeError, "other than as a result", tape.gradient(y, x));
@@ -50,12 +50,12 @@ TEST_CASE("what a later function makes of an escaped value refuses a gradient") 
 TEST_CASE("a checkpointed loop may keep a running total that its state does not use") {
   Real total = 0;
   const auto step = [&](Real u) { return total += u * u, 2 * u; };
-  CHECK(grad([&](Real u) { return checkpointed_loop(9, u, step); })(1.0).item() == 512);
+  CHECK(grad([&](Real u) { return checkpointed_loop(9, u, std::cref(step)); })(1.0).item() == 512);
 }
 
-TEST_CASE("a checkpoint may refer to the arguments of the function around it") {
+TEST_CASE("a checkpoint may capture the arguments of the function around it") {
   const auto f = [](const Tensor& x) {
-    return sum(checkpoint([&](const Tensor& v) { return v * x; }, sin(x)));
+    return sum(checkpoint([=](const Tensor& v) { return v * x; }, sin(x)));
   };
   const Tensor x = {0.5, 1.0};
   const Tensor expected = sin(x) + (x * cos(x));
@@ -72,9 +72,9 @@ TEST_CASE("a recomputation that differs throws") {
   Tape tape(persistent);
   tape.watch(x, factor);
   const Tensor source = factor;
-  const Tensor scaled = checkpoint([&](const Tensor& v) { return v * factor; }, x);
+  const Tensor scaled = checkpoint(vouched([&](const Tensor& v) { return v * factor; }), x);
   const Tensor noisy =
-      checkpoint([&](const Tensor& v) { return v * random_normal({2}, ++seed); }, x);
+      checkpoint(vouched([&](const Tensor& v) { return v * random_normal({2}, ++seed); }), x);
   CHECK_THAT(tape.gradient(scaled, source), equals(3.0));
   factor = 2.0;
   CHECK_REFUSED(TapeError, "checkpoint: the function used other tracked tensors",
@@ -85,9 +85,9 @@ TEST_CASE("a recomputation that differs throws") {
 TEST_CASE("a checkpointed loop gives the same gradient from the square root of the memory") {
   const auto run = [](Index steps, bool saves_memory) {
     const Tensor rate = linspace(0.1, 0.2, 500);
-    Tape tape;
+    Tape tape({.allow_unused = steps == 0});
     tape.watch(rate);
-    const auto step = [&](const std::pair<Tensor, Tensor>& state, Index i) {
+    const auto step = [=](const std::pair<Tensor, Tensor>& state, Index i) {
       return std::pair(state.first + (0.01 * sin(state.first * rate)),
                        state.second + (sum(state.first) * i));
     };
@@ -139,12 +139,12 @@ TEST_CASE("a checkpointed loop takes longer stretches if it captures many Reals"
     std::vector<Real> k(captures, 1e-6);
     Tape tape;
     tape.watch(k);
-    const Tensor end = checkpointed_loop(5, Real(0), [&k](Real x) {
-      for (std::size_t i = 0; i < 400'000; ++i) {
-        x += k[i % k.size()];
-      }
-      return x;
-    });
+    const Tensor end = checkpointed_loop(5, Real(0), vouched([&k](Real x) {
+                                           for (std::size_t i = 0; i < 400'000; ++i) {
+                                             x += k[i % k.size()];
+                                           }
+                                           return x;
+                                         }));
     const std::size_t records = tape.stats().records;
     CHECK(tape.gradient(end, k).back() == 2e6 / static_cast<double>(captures));
     return records;

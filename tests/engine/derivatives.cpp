@@ -17,11 +17,11 @@ TEST_CASE("a Jacobian has the output's shape and then the input's, by rows or by
 
 TEST_CASE("a tall Jacobian takes few sweeps, unless a closure leaves the tape") {
   int sweeps = 0;
-  const auto counted = custom_gradient([](const Tensor& x) { return x; },
-                                       [&](const GradientContext& op) {
-                                         ++sweeps;
-                                         return op.cotangent();
-                                       });
+  const auto counted =
+      custom_gradient([](const Tensor& x) { return x; }, vouched([&](const GradientContext& op) {
+                        ++sweeps;
+                        return op.cotangent();
+                      }));
   const Tensor design = random_normal({100'000, 5}, 1);
   CHECK_THAT(jacobian([&](const Tensor& w) { return dot(design, counted(w)); })(ones({5})),
              equals(design));

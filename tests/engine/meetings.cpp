@@ -42,8 +42,8 @@ TEST_CASE("a checkpoint keeps its overrides and nested captures, and refuses wha
 
   Tensor loss = 0.0;
   CHECK_REFUSED(TapeError, "has left its function", grad([&](const Tensor& u0) {
-                  checkpointed_loop(4, u0,
-                                    [&](const Tensor& u) { return loss += sum(u * u), 2 * u; });
+                  checkpointed_loop(
+                      4, u0, vouched([&](const Tensor& u) { return loss += sum(u * u), 2 * u; }));
                   return loss;
                 })(1.0));
 }
@@ -67,7 +67,7 @@ TEST_CASE("a closure may not sweep its own tape") {
   tape.watch(x);
   Tensor y;
   y = custom_gradient([](const Tensor& v) { return v; },
-                      [&](const GradientContext&) { return tape.gradient(y, x); })(x);
+                      vouched([&](const GradientContext&) { return tape.gradient(y, x); }))(x);
   CHECK_REFUSED(TapeError, "a closure has swept", tape.gradient(y, x));
 }
 

@@ -69,7 +69,7 @@ TEST_CASE("the checker catches each of 400 planted faults") {
   for (int seed = 0; seed < 50; ++seed) {
     Random r(seed);
     for (const Mutant& mutant : mutants(r)) {
-      const auto op = custom_gradient("mutant", mutant.forward, [&](const GradientContext& c) {
+      const auto op = custom_gradient("mutant", mutant.forward, [=](const GradientContext& c) {
         return mutant.gradient(c.input(), c.cotangent());
       });
       const Function tail = random_tail(r);

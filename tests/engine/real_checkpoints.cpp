@@ -24,7 +24,7 @@ void check_loop_of(const Step& step, double tolerance = 1e-13) {
   }();
   Tape tape;
   tape.watch(k);
-  const Real saved = checkpointed_loop(9, k[1], whole_step);
+  const Real saved = checkpointed_loop(9, k[1], std::cref(whole_step));
   CHECK_THAT(Tensor(saved), IsClose(plain, {.relative = tolerance}));
   CHECK_THAT(Tensor(tape.gradient(saved, k)), IsClose(expected, {.relative = tolerance}));
 }
@@ -96,12 +96,12 @@ TEST_CASE("a checkpoint tells ties from copies") {
     Real k = 0.5;
     Tape tape;
     tape.watch(k);
-    checkpointed_loop(2, k, [&](const Real& x, Index i) {
-      const Real y = x * k;
-      const Real twice = y + y;
-      const Real again = (y * k) / 0.25;
-      return i == 1 && compare(twice, again) ? x : y;
-    });
+    checkpointed_loop(2, k, vouched([&](const Real& x, Index i) {
+                        const Real y = x * k;
+                        const Real twice = y + y;
+                        const Real again = (y * k) / 0.25;
+                        return i == 1 && compare(twice, again) ? x : y;
+                      }));
     return tape.ties().size();
   };
   CHECK(ties_of([](const Real& a, const Real& b) { return a == b; }) == 1);
@@ -116,22 +116,20 @@ TEST_CASE("a value that escapes from a checkpoint, or into one, refuses a gradie
   tape.watch(k);
   Real escaped;
   bool is_first_run = true;
-  const auto step = [&](const Real& x) { return sin(x * k) * k; };
-  const Real second = checkpoint(
-      [&](const Real& x) {
-        const Real y = step(x);
-        escaped = std::exchange(is_first_run, false) ? y : escaped;
-        return y * y;
-      },
-      checkpoint(step, k));
+  const auto step = [=](const Real& x) { return sin(x * k) * k; };
+  const Real second = checkpoint(vouched([&](const Real& x) {
+                                   const Real y = step(x);
+                                   escaped = std::exchange(is_first_run, false) ? y : escaped;
+                                   return y * y;
+                                 }),
+                                 checkpoint(step, k));
   CHECK_REFUSED(TapeError, "a value has left its function", tape.gradient(escaped * k, k));
 
-  const std::pair<Real, Real> results = checkpoint(
-      [&](const Real& x) {
-        const Real y = step(x);
-        return std::pair(step(y * escaped), step(y));
-      },
-      second);
+  const std::pair<Real, Real> results = checkpoint(vouched([&](const Real& x) {
+                                                     const Real y = step(x);
+                                                     return std::pair(step(y * escaped), step(y));
+                                                   }),
+                                                   second);
   CHECK_REFUSED(TapeError, "left an earlier one", tape.gradient(results.first, k));
   const Real plain = step(step(k));
   CHECK_THAT(Tensor(tape.gradient(results.second, k)),

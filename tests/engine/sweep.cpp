@@ -146,13 +146,13 @@ TEST_CASE("sources that are unconnected, untracked or not floating") {
   const Tensor x = 1.0;
   const Tensor unused = {1.0F, 2.0F};
   CHECK_THAT(grad([](const Tensor& v, const Tensor& i) { return gather(v, i); })(unused, 1)[1],
-             equals(0));
+             equals(zeros({0})));
   CHECK_THAT(grad([](const Tensor&) { return Tensor(1.0); })(unused), equals({0.0, 0.0}));
   CHECK_REFUSED(TypeError, "write 3.0 for 3", grad([](const Tensor& v) { return v * 1.0; })(3));
   Tape tape({.require_connected = true});
   tape.watch(x, unused);
   const Tensor whole = 3;
-  CHECK_REFUSED(TypeError, "watch: a tensor of int32", tape.watch(whole));
+  CHECK_REFUSED(TypeError, "watch: a tensor of int64", tape.watch(whole));
   CHECK_REFUSED(TapeError, "source 0, of shape [], is not tracked", tape.gradient(x, Tensor(2.0)));
   CHECK_REFUSED(TapeError, "no target depends on source 1", tape.gradient(x * x, x, unused));
   CHECK_REFUSED(ShapeError, "cotangent 0 has shape [2]", tape.gradient({x}, {x}, {unused}));

@@ -79,8 +79,8 @@ TEST_CASE("reductions at zeros, infinities and ties") {
   check_pullback(OF_X(logsumexp(x)), {1e18, 1e18}, 1.0, {0.5, 0.5});
   check_pullback(OF_X(log_softmax(x)), {0.0, -kInf, 0.0}, {1.0, 0.0, 0.0}, {0.5, 0.0, -0.5});
   check_pullback(OF_X(max(x)), {4.0, 1.0, 4.0}, 1.0, {0.5, 0.0, 0.5});
-  check_pullback(OF_X(maximum(x, Tensor{1.0, 3.0})), {1.0, 2.0}, {1.0, 1.0}, {1.0, 0.0});
-  check_pullback(OF_X(maximum(Tensor{1.0, 2.0}, x)), {1.0, 3.0}, {1.0, 1.0}, {0.0, 1.0});
+  check_pullback(OF_X(maximum(x, Tensor{1.0, 3.0})), {1.0, 2.0}, {1.0, 1.0}, {0.5, 0.0});
+  check_pullback(OF_X(maximum(Tensor{1.0, 2.0}, x)), {1.0, 3.0}, {1.0, 1.0}, {0.5, 1.0});
 }
 
 TEST_CASE("powers at zero") {

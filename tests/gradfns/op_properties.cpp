@@ -46,6 +46,7 @@ void check_all_close(const Tensors& actual, const Tensors& expected, Tolerance t
 
 /// The gradients for cotangents that depend only on the shapes.
 Tensors gradients_of(const OpRow& row, Arguments arguments) {
+  INFO(row.name);
   Tape tape;
   detail::watch_aliases(tape, arguments.x);
   const Tensors outputs = row.call(arguments);
@@ -209,7 +210,7 @@ TEST_CASE("each op's Jacobian and Hessian are the same sparse, dense and compile
     CHECK_THAT(to_dense(sparse_hessian(energy)(x)), IsClose(second, {.absolute = 1e-10}));
     const Function tall = [&](const Tensor& all) { return tile(f(all), {3}); };
     const auto compiled = compile(
-        [&](const Tensor& all) { return std::pair(jacobian(tall)(all), hessian(energy)(all)); });
+        [=](const Tensor& all) { return std::pair(jacobian(tall)(all), hessian(energy)(all)); });
     compiled(x * (1 + 1e-6));
     const auto replayed = compiled(x);
     CHECK_THAT(replayed.first, IsClose(tile(first, {3, 1}), {.absolute = 1e-11}));
@@ -219,7 +220,7 @@ TEST_CASE("each op's Jacobian and Hessian are the same sparse, dense and compile
     const Tensor others = zeros({4 * std::max<Index>({x.size(), first.shape()[0], 4})});
     const Function wide = [&](const Tensor& all) { return concat({f(all), sin(all)}); };
     const auto thin = compile(
-        [&](const Tensor& all) { return std::pair(jacobian(wide)(all), hessian(energy)(all)); });
+        [=](const Tensor& all) { return std::pair(jacobian(wide)(all), hessian(energy)(all)); });
     thin(concat({x * (1 + 1e-6), others}));
     const auto [slopes, curvatures] = thin(concat({x, others}));
     CHECK_THAT(slice(slopes, {0, 0}, first.shape()), IsClose(first, {.absolute = 1e-11}));
@@ -246,7 +247,7 @@ TEST_CASE("each op and its gradient are the same compiled and under vmap, on new
       return std::pair(row.call(moved), has_gradient(row) ? gradients_of(row, moved) : Tensors());
     };
     const Tensor points = {0.0, 0.02, -0.03};
-    const auto compiled = compile(f);
+    const auto compiled = compile(vouched(f));
     const auto mapped = vmap(f)(points);
     for (Index i = 0; i < points.size(); ++i) {
       const auto [values, gradients] = f(points(i));

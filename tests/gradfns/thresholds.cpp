@@ -36,20 +36,14 @@ TEST_CASE("Fourier transforms of any length move a spike to a wave") {
   }
 }
 
-TEST_CASE("convolve has the stated error past 10⁹ products, and direct_convolve none") {
-  for (const Index n : {31'622, 31'623}) {
-    const Tensor p = exp(-arange(n) / 200.0);
-    const Tensor k = arange((2 * n) - 1);
-    const Tensor exact = minimum(k + 1, (2 * n) - 1 - k) * exp(-k / 200.0);
-    const Tolerance each{.relative = 1e-12, .absolute = 0};
-    CHECK_THAT(convolve(p, p),
-               IsClose(exact, n == 31'622 ? each
-                                          : Tolerance{.relative = 0,
-                                                      .absolute = 2e-15 * dot(p, p).item()}));
-    if (n == 31'623) {
-      CHECK_THAT(direct_convolve(p, p), IsClose(exact, each));
-    }
-  }
+TEST_CASE("convolve is direct at any size, and fft_convolve has the stated error") {
+  constexpr Index kCount = 32'000;
+  const Tensor p = exp(-arange(kCount) / 200.0);
+  const Tensor k = arange((2 * kCount) - 1);
+  const Tensor exact = minimum(k + 1, (2 * kCount) - 1 - k) * exp(-k / 200.0);
+  CHECK_THAT(convolve(p, p), IsClose(exact, {.relative = 1e-12, .absolute = 0}));
+  CHECK_THAT(fft_convolve(p, p),
+             IsClose(exact, {.relative = 0, .absolute = 2e-15 * dot(p, p).item()}));
 }
 
 TEST_CASE("expm is right with and without squaring, and softmax on short rows and long") {

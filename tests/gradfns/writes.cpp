@@ -57,7 +57,7 @@ TEST_CASE("filling rows one by one works in place, and takes tape in proportion"
 
 TEST_CASE("a refused write changes nothing") {
   Tensor x = {1, 2};
-  CHECK_REFUSED(TypeError, "cannot write float64 values into a tensor of int32", x.at(0) = 0.5);
+  CHECK_REFUSED(TypeError, "cannot write float64 values into a tensor of int64", x.at(0) = 0.5);
   CHECK_REFUSED(ShapeError, "does not broadcast", x.at(xt::all()) = Tensor{1, 2, 3});
   CHECK_REFUSED(IndexError, "index -3", x.at(-3) += 1);
   CHECK_THAT(x, equals({1, 2}));

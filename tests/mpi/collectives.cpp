@@ -28,7 +28,7 @@ void check_derivatives(const Function& op, const Shape& shape) {
   const double slope = (global_sum(f(x + (h * v))) - global_sum(f(x - (h * v)))) / (2 * h);
   CHECK_THAT(global_sum(grad(f)(x) * v), IsClose(slope, loose));
   CHECK_THAT(global_sum(jvp(f, x, v)), IsClose(slope, loose));
-  const auto compiled = compile(grad(f));
+  const auto compiled = compile(grad(std::cref(f)));
   compiled(v);
   CHECK_THAT(compiled(x), IsClose(grad(f)(x)));
   const Tensor ahead = grad(f)(x + (h * v));

@@ -103,6 +103,10 @@ Naive triangle(const Naive& a, bool lower) {
   });
 }
 
+Tensor hermitian_part(const Tensor& a) {
+  return (a + conj(matmul(a, eye(a.shape(-1), a.dtype()), {.transpose_a = true}))) / 2;
+}
+
 Naive symmetric(const Naive& a) {
   const Naive twice = plus(a, flipped(a));
   return build(a.shape(), [&](At at) { return twice[at] / 2; });
@@ -171,9 +175,10 @@ std::vector<OpRow> sparse_and_linalg_rows() {
       {"inverse", kComplex, system, CALL(inverse(x[0])), NAIVE(inverses(x[0]))},
       {"det", kComplex, system, CALL(det(x[0])), NAIVE(determinants(x[0]))},
       {"slogdet", kPlain, system, CALL(slogdet(x[0]).log_abs), NAIVE(determinants(x[0], std::log))},
-      {"cholesky", kComplex, system, CALL(cholesky(x[0])), NAIVE(cholesky_factor(symmetric(x[0])))},
+      {"cholesky", kComplex, system, CALL(cholesky(hermitian_part(x[0]))),
+       NAIVE(cholesky_factor(symmetric(x[0])))},
       {"eigh", kComplex, system, CALL([&] {
-         const Eigenpairs pairs = eigh(x[0]);
+         const Eigenpairs pairs = eigh(hermitian_part(x[0]));
          return matmul(pairs.vectors * expand_dims(square(pairs.values), -2), pairs.vectors,
                        {.transpose_b = true});
        }()),

@@ -15,6 +15,12 @@ inline IsClose equals(const Tensor& expected) {
   return IsClose(expected, {.relative = 0, .absolute = 0});
 }
 
+/// `f`, with its references out of the compiler's sight, as they are behind `this` or a pointer.
+template <class F>
+detail::Wrapper<F, false> vouched(F f) {
+  return {std::move(f)};
+}
+
 /// The message of the `E` that `f` throws.
 template <class E, class F>
 std::string message_of(const F& f) {

@@ -27,7 +27,7 @@ TEST_CASE("parentheses make a scalar, and braces an array") {
   CHECK(Tensor(3.0).rank() == 0);
   CHECK(Tensor{3.0}.shape() == Shape{1});
   CHECK(Tensor{{1.0}, {2.0}}.shape() == Shape{2, 1});
-  CHECK(Tensor{1, 2}.dtype() == DType::int32);
+  CHECK(Tensor{1, 2}.dtype() == DType::int64);
   CHECK(Tensor{1, 0.5}.dtype() == DType::float64);
   CHECK_REFUSED(ShapeError, "ragged", Tensor{{1.0, 2.0}, {3.0}});
 }

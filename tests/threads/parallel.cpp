@@ -143,11 +143,14 @@ TEST_CASE("parallel loops take empty ranges, other dtypes, pauses, overrides and
     paused = parallel_sum(4, [&](Index i) { return Tensor(x * i); });
   }
   CHECK(tape.gradient(paused + x, x) == 1);
-  const Real branched = parallel_sum(200, [&](Index i) { return x == i ? Real(2) : x; });
-  CHECK((tape.gradient(branched, x) == 199 && tape.ties().size() == 1));
   const GradientOverride through("floor", [](const GradientContext& op) { return op.cotangent(); });
   CHECK(tape.gradient(parallel_sum(4, scaled), x) == 6);
   CHECK(tape.gradient(sum(pack(parallel_map(4, scaled))), x) == 6);
+  const Real branched = parallel_sum(200, [&](Index i) { return x == i ? Real(2) : x; });
+  CHECK(tape.ties().size() == 1);
+  CHECK_REFUSED(TapeError, "there is a tie", tape.gradient(branched, x));
+  const AcceptTies accept;
+  CHECK(tape.gradient(branched, x) == 199);
 }
 
 TEST_CASE("the first exception of a parallel loop reaches the caller, and no gradient is lost") {

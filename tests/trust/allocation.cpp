@@ -56,7 +56,7 @@ Tensor model(const Tensor& x) {
   const Tensor inner =
       grad([](const Tensor& v) { return logsumexp(v); })(mirror_pad(sparse, {{1, 0}, {0, 1}}));
   return sum(square(concat(unpack(inner)))) +
-         sum(checkpoint([&](const Tensor& v) { return solve(x, v); }, gather(u, {1, 1})));
+         sum(checkpoint([=](const Tensor& v) { return solve(x, v); }, gather(u, {1, 1})));
 }
 
 void check_leaves_heap_alone(const auto& work) {
@@ -97,12 +97,13 @@ TEST_CASE("when any one allocation fails, nothing leaks and the next tape is rig
   CHECK(failures > 50);
 }
 
+// Call 5 is the first after the checks at calls 2 and 4.
 TEST_CASE("a replay takes nothing from the heap") {
   const auto step =
       compile(value_and_grad([](const Tensor& w) { return sum(tanh(matmul(w, w))) * w(0, 0); }));
   for (const Index side : {3, 40}) {
     const Tensor w = random_normal({side, side}, 1);
-    for (int i = 0; i < 3; ++i) {
+    for (int i = 0; i < 4; ++i) {
       step(w);
     }
     check_leaves_heap_alone([&] { step(w); });
@@ -116,7 +117,7 @@ TEST_CASE("a replay takes nothing from the heap") {
   });
   const auto scalar_step = compile(slopes);
   const Tensor x = random_normal({300}, 1);
-  for (int i = 0; i < 3; ++i) {
+  for (int i = 0; i < 4; ++i) {
     scalar_step(x);
   }
   check_leaves_heap_alone([&] { scalar_step(x); });

@@ -96,7 +96,7 @@ Tensor moved_from(const Tensor& start) { return start * (1 + (1e-3 * cos(1e3 * s
 /// A replay takes the branches that eager code does, so any difference is a fault.
 void check_compiled(const Loss& loss, Tally& tally) {
   const Tensor start = loss.start();
-  const auto compiled = compile(value_and_grad(loss));
+  const auto compiled = compile(value_and_grad(std::cref(loss)));
   expect<Error>("the traced gradient", compiled(start).second, grad(loss)(start));
   const auto [value, gradient] = value_and_grad(loss)(moved_from(start));
   const auto replayed = compiled(moved_from(start));

@@ -29,6 +29,7 @@ WITH_TEXT(
     }
 
     Tensors gradient_of(const std::function<Tensors(const Tensors&)>& op, Tensors x) {
+      const AcceptTies accept;  // A few programs stay on a kink, where a bare tape would refuse.
       Tape tape;
       for (Tensor& argument : x) {
         if (is_floating(argument.dtype())) {

@@ -1,7 +1,7 @@
 // scalar_programs COUNT [SEED]: runs random scalar programs as double, Real and Tensor. The values
-// must agree to the bit, and the gradients to rounding, in each direction, in checkpoints and in
-// nested tapes. Longer ones, on awkward numbers too, must agree with their machine code, with the
-// interpreter and with their SIMD lanes; and some with their C source.
+// must agree to the bit, and the gradients to rounding, in each direction, in checkpoints, in
+// nested tapes and at a tie. Longer ones, on awkward numbers too, must agree with their machine
+// code, with the interpreter and with their SIMD lanes; and some with their C source.
 
 #include <cstdlib>
 #include <iostream>
@@ -70,11 +70,30 @@ bool loops_agree(const std::vector<Step>& steps, const std::vector<double>& x) {
   tape.watch(p);
   const auto step = [&](const Real& y) { return tanh(run<Real>(steps, {p[0], y, p[1]})); };
   const Real plain = step(step(step(p[2])));
-  const Real saved = xtape::checkpointed_loop(3, p[2], step);
+  const Real saved = xtape::checkpointed_loop(3, p[2], std::cref(step));
   const Tensor expected = tape.gradient(plain, p);
   const Tensor error = Tensor(tape.gradient(saved, p)) - expected;
   return saved.value() == plain.value() &&
          max(abs(error)).item() <= 1e-11 * (1 + max(abs(expected)).item());
+}
+
+/// The first input comes through a shortcut that holds at `x`, and which each way must see past.
+bool shortcuts_agree(const std::vector<Step>& steps, const std::vector<double>& x,
+                     std::uint64_t way) {
+  const xtape::Function tied = [=](const std::vector<Real>& p) {
+    return run<Real>(steps, {p[0] == x[0] ? Real(x[0]) : p[0], p[1], p[2]});
+  };
+  const xtape::Function smooth = [=](const std::vector<Real>& p) { return run(steps, p); };
+  const Tensor at = x;
+  const auto compiled = xtape::compile(xtape::grad(tied));
+  const std::array<std::function<Tensor()>, 5> ways{
+      [&] { return xtape::grad(tied)(at); }, [&] { return compiled(at + 1e-3), compiled(at); },
+      [&] { return xtape::vmap(xtape::grad(tied))(xtape::pack({at + 1e-3, at}))(1); },
+      [&] { return xtape::grad([&](const Tensor& v) { return xtape::checkpoint(tied, v); })(at); },
+      [&] { return xtape::grad(xtape::compile(tied, xtape::pure))(at); }};
+  const Tensor expected = xtape::grad(smooth)(at);
+  return max(abs(ways.at(way % ways.size())() - expected)).item() <=
+         1e-4 * (1e-3 + max(abs(expected)).item());
 }
 
 bool agrees(std::uint64_t seed) {
@@ -94,7 +113,7 @@ bool agrees(std::uint64_t seed) {
   const double rounding = 1e-11 * (1 + max(abs(gradient)).item());
   const auto is_small = [=](const Tensor& error) { return max(abs(error)).item() <= rounding; };
   const Tensor forward = xtape::jvp(on_reals, x, xtape::ones({3}));
-  if (!loops_agree(steps, x)) {
+  if (!loops_agree(steps, x) || (seed % 7 == 0 && !shortcuts_agree(steps, x, seed))) {
     return false;
   }
   const xtape::Tape outer;
@@ -133,6 +152,7 @@ double largest_adjoint(const std::vector<Step>& steps, const Tensor& x) {
 }
 
 bool replays_agree(std::uint64_t seed, long& replays) {
+  const xtape::AcceptTies accept;  // The awkward numbers are ties.
   std::mt19937_64 engine(seed);
   const auto number = [&] { return static_cast<double>(engine() >> 11U) * 0x1p-51 - 2; };
   const std::vector<double> start{number(), number(), number()};
@@ -151,7 +171,7 @@ bool replays_agree(std::uint64_t seed, long& replays) {
     ++count;
   }
   const bool is_on_reals = seed % 2 == 0;
-  const auto f = [&](const Tensor& v) {
+  const auto f = [=](const Tensor& v) {
     xtape::Tape tape;
     tape.watch(v);
     const auto [total, last] =
