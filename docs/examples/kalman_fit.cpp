@@ -17,7 +17,7 @@ int main() {
   const Tensor seen =
       xtape::scan(drift, xtape::zeros({2}), xtape::random_normal({5000, 2}, 1)).second;
 
-  const auto surprise = [&](const Tensor& log_sizes) {
+  const auto surprise = [=](const Tensor& log_sizes) {
     const Tensor variances = exp(2 * log_sizes);
     const Tensor kicks = diag(Tensor{0.0, 1.0} * variances(0));
     const auto filter = [=](const std::pair<Tensor, Tensor>& belief, const Tensor& position) {
@@ -35,7 +35,7 @@ int main() {
 
   // Each of Newton's steps is one call of machine code. The added diagonal keeps the first ones
   // short.
-  const auto newton = xtape::compile([&](const Tensor& x) {
+  const auto newton = xtape::compile([=](const Tensor& x) {
     return solve(xtape::hessian(surprise)(x) + (0.05 * xtape::eye(2)), xtape::grad(surprise)(x));
   });
   Tensor log_sizes = xtape::zeros({2});

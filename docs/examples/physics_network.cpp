@@ -54,7 +54,7 @@ int main() {
   const xtape::Adam adam({.learning_rate = 0.01});
   std::vector<Tensor> state = adam.initial_state(network);
   const auto train =
-      xtape::compile([&](const Network& u, const std::vector<Tensor>& memory, const Tensor& seed) {
+      xtape::compile([=](const Network& u, const std::vector<Tensor>& memory, const Tensor& seed) {
         const Tensor x = xtape::seeded_uniform({32, 1}, seed);
         return adam.update(u, xtape::grad([&](const Network& v) { return loss(v, x); })(u), memory);
       });
