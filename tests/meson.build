@@ -45,7 +45,6 @@ programs = {
     'engine/tools.cpp',
     'gradfns/edge_cases.cpp',
     'gradfns/extremes.cpp',
-    'gradfns/new_names.cpp',
     'gradfns/numerics.cpp',
     'gradfns/op_properties.cpp',
     'gradfns/slopes.cpp',

@@ -111,17 +111,12 @@ void Optimizer::advance(std::span<Tensor> parameters, std::span<const Tensor> gr
     const std::span<Tensor> kept = state.subspan((2 * i) + 1, 2);
     Memory memory{cast(kept[0], dtype), cast(kept[1], dtype)};
     const Memory before = memory;
-    parameters[i] =
-        where(moves, parameters[i] - change_by_ops(cast(gradients[i], dtype), memory, count),
-              parameters[i]);
+    parameters[i] = where(moves, parameters[i] - change(cast(gradients[i], dtype), memory, count),
+                          parameters[i]);
     std::ranges::transform(
         memory, before, kept.begin(),
         [&](const Tensor& next, const Tensor& last) { return where(moves, next, last); });
   }
-}
-
-Tensor Optimizer::change_by_ops(const Tensor& gradient, Memory& memory, const Tensor& count) const {
-  return change(gradient, memory, count.item<Index>());
 }
 
 std::vector<Tensor> Optimizer::state() const {
@@ -159,22 +154,14 @@ void Optimizer::set_state(const TensorList& state) {
   memories_ = count_ > 0 ? std::move(memories) : std::vector<Memory>();
 }
 
-Tensor Sgd::change(const Tensor& gradient, Memory& memory, Index /*count*/) const {
+Tensor Sgd::change(const Tensor& gradient, Memory& memory, const Tensor& /*count*/) const {
   Tensor& velocity = memory[0];
   velocity *= options.momentum;
   velocity += gradient;
   return options.learning_rate * velocity;
 }
 
-Tensor Sgd::change_by_ops(const Tensor& gradient, Memory& memory, const Tensor& /*count*/) const {
-  return change(gradient, memory, 0);
-}
-
-Tensor Adam::change(const Tensor& gradient, Memory& memory, Index count) const {
-  return change_by_ops(gradient, memory, count);
-}
-
-Tensor Adam::change_by_ops(const Tensor& gradient, Memory& memory, const Tensor& count) const {
+Tensor Adam::change(const Tensor& gradient, Memory& memory, const Tensor& count) const {
   auto& [first, second] = memory;
   first += (1 - options.beta1) * (gradient - first);
   second += (1 - options.beta2) * (square(gradient) - second);

@@ -19,7 +19,6 @@ struct Registration {
   detail::Op op{nullptr, SweepPolicy::fallible};
   Origin origin = Origin::unregistered;
   bool has_gradient = false;
-  bool is_reserved = false;  ///< Whether a user's op may not have this name.
   std::shared_ptr<const detail::UserGradient> gradient;
 };
 
@@ -53,19 +52,18 @@ class Registry {
 
 }  // namespace
 
-detail::BuiltinOp::BuiltinOp(const char* op_name, SweepPolicy sweep_policy, Name claim) noexcept
+detail::BuiltinOp::BuiltinOp(const char* op_name, SweepPolicy sweep_policy) noexcept
     : Op{op_name, sweep_policy} {
   Registry registry;
   Registration& entry = registry[name];
   entry.origin = Origin::built_in;
   entry.has_gradient = policy != SweepPolicy::none;
-  entry.is_reserved = claim == Name::reserved;
 }
 
 void detail::register_user_op(std::string_view name, std::shared_ptr<const UserGradient> gradient) {
   Registry registry;
   Registration& entry = registry[name];
-  if (entry.origin == Origin::user || entry.is_reserved) {
+  if (entry.origin != Origin::unregistered) {
     fail<LookupError>("register_gradient: the op '", name,
                       "' is already registered; a GradientOverride replaces its gradient");
   }
@@ -77,7 +75,7 @@ void detail::register_user_op(std::string_view name, std::shared_ptr<const UserG
 const detail::Op& detail::user_op(std::string_view name) {
   Registry registry;
   const Registration& entry = registry[name];
-  if (entry.is_reserved) {
+  if (entry.origin == Origin::built_in) {
     fail<LookupError>("'", name, "' is the name of a built-in op; choose another");
   }
   return entry.op;

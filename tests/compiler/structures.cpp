@@ -47,7 +47,7 @@ Tensor flat(const S& x) {
 
 class Halving final : public Optimizer {
   [[nodiscard]] Tensor change(const Tensor& gradient, Memory& /*memory*/,
-                              Index count) const override {
+                              const Tensor& count) const override {
     return gradient / (2 * count);
   }
 };

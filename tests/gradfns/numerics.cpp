@@ -88,4 +88,11 @@ TEST_CASE("order, tables and running products at their edges") {
   CHECK_REFUSED(ShapeError, "must name each", einsum("ij->ik", eye(2)));
 }
 
+TEST_CASE("the batched and offset forms of ops can be called by their full names") {
+  const Tensor x = {{1.0, 2.0}, {3.0, 4.0}};
+  CHECK_THAT(xtape::gather(x, Tensor{1, 0}, 1, 1), equals({2.0, 3.0}));
+  CHECK_THAT(xtape::gather_nd(x, Tensor{{1}, {0}}, 1), equals({2.0, 3.0}));
+  CHECK_THAT(xtape::matrix_diag_part(xtape::matrix_diag(x, 1), 1), equals(x));
+}
+
 }  // namespace xtape::testing

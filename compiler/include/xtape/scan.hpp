@@ -81,8 +81,7 @@ auto scan_in_lists(Step step, State first, Leaves xs, Index steps, ScanOptions o
   return std::pair(restored<State>(all, form->state), std::move(each));
 }
 
-/// Argument-dependent lookup does not search here, so a user's own `scan` meets no rival.
-namespace unassociated {
+}  // namespace detail
 
 /// Runs `std::tie(state, output) = step(state, x)` for each `x` along the first axis of `xs`, from
 /// the state `first`. It gives a pair of the last state and the outputs, which have gained a first
@@ -92,25 +91,20 @@ namespace unassociated {
 template <class Step, class State, class Xs>
   requires(!std::is_arithmetic_v<Xs>)
 auto scan(Step step, State first, const Xs& xs, ScanOptions options = {}) {
-  if constexpr (is_carried_whole<State>() && are_arguments<Xs>()) {
-    Leaves elements = leaves_of(xs);
-    const Index steps = count_scan_steps(elements.tensors);
-    return scan_in_lists<Xs>(std::move(step), std::move(first), std::move(elements), steps,
-                             options);
+  if constexpr (detail::is_carried_whole<State>() && detail::are_arguments<Xs>()) {
+    detail::Leaves elements = detail::leaves_of(xs);
+    const Index steps = detail::count_scan_steps(elements.tensors);
+    return detail::scan_in_lists<Xs>(std::move(step), std::move(first), std::move(elements), steps,
+                                     options);
   }
 }
 
 /// The same for so many steps of `step(state)`.
 template <class Step, class State, std::integral Count>
 auto scan(Step step, State first, Count steps, ScanOptions options = {}) {
-  if constexpr (is_carried_whole<State>()) {
-    return scan_in_lists(std::move(step), std::move(first), {}, Integer(steps), options);
+  if constexpr (detail::is_carried_whole<State>()) {
+    return detail::scan_in_lists(std::move(step), std::move(first), {}, Integer(steps), options);
   }
 }
-
-}  // namespace unassociated
-}  // namespace detail
-
-using namespace detail::unassociated;
 
 }  // namespace xtape

@@ -13,8 +13,7 @@ using StepLimit = std::function<Tensor(const Tensor& x, const Tensor& h)>;
 std::vector<Tensor> run_across_ties(const ListFunction& f, std::span<const Tensor> x,
                                     const StepLimit& limit = nullptr);
 
-/// Argument-dependent lookup does not search here, so a user's own function meets no rival.
-namespace unassociated {
+}  // namespace detail
 
 /// `f`, with derivatives that are verified wherever a run is suspect (see `Tape::gradient`). It has
 /// `f`'s value. Its derivatives are those of the ops that ran, if their limit from either side
@@ -22,18 +21,13 @@ namespace unassociated {
 /// derivative has no limit, it throws NumericsError; a higher one that has none is refused by its
 /// sweep. `grad` and its like do this by themselves, so it is needed only under a `Tape`.
 template <class F>
-  requires(!TensorLike<F>)
+  requires(!detail::TensorLike<F>)
 auto across_ties(F f) {
-  return wrapping<F>([f = std::move(f)](const auto&... x) {
+  return detail::wrapping<F>([f = std::move(f)](const auto&... x) {
     const std::array<Tensor, sizeof...(x)> arguments{Tensor(x)...};
-    return from_list<ResultOf<sizeof...(x), F>>(
-        run_across_ties(to_list_function<sizeof...(x)>(std::cref(f)), arguments));
+    return detail::from_list<detail::ResultOf<sizeof...(x), F>>(
+        detail::run_across_ties(detail::to_list_function<sizeof...(x)>(std::cref(f)), arguments));
   });
 }
-
-}  // namespace unassociated
-}  // namespace detail
-
-using namespace detail::unassociated;
 
 }  // namespace xtape

@@ -18,24 +18,24 @@ std::vector<Tensor> map_in_pieces(Index count,
 template <class F, class Result = std::remove_cvref_t<std::invoke_result_t<F&, Index>>>
 using TermOf = std::conditional_t<IsReal<Result> || Arithmetic<Result>, Real, Tensor>;
 
-/// Argument-dependent lookup does not search here, so a user's own templates meet no rival.
-namespace unassociated {
+}  // namespace detail
 
 /// The sum of `f(i)` for `i` from 0 to `count - 1`, on several threads. `f` gives a `Real` or a
 /// `Tensor`, and may read whatever the caller's tapes track. Any number of threads gives the same
 /// bits. If the terms are single numbers, the tape keeps only their gradient. Of several
 /// exceptions, that of the lowest index is thrown.
 template <std::invocable<Index> F>
-TermOf<F> parallel_sum(Integer count, F&& f) {
-  return TermOf<F>(sum_in_pieces(count, [&f](Index i) { return Tensor(TermOf<F>(f(i))); }));
+detail::TermOf<F> parallel_sum(Integer count, F&& f) {
+  return detail::TermOf<F>(
+      detail::sum_in_pieces(count, [&f](Index i) { return Tensor(detail::TermOf<F>(f(i))); }));
 }
 
 /// The list of all `f(i)`, in the same way.
 template <std::invocable<Index> F>
-std::vector<TermOf<F>> parallel_map(Integer count, F&& f) {
-  constexpr bool kGivesReals = IsReal<TermOf<F>>;
-  std::vector<Tensor> lists = map_in_pieces(count, [&f](Index first, Index last) {
-    std::vector<TermOf<F>> results;
+std::vector<detail::TermOf<F>> parallel_map(Integer count, F&& f) {
+  constexpr bool kGivesReals = detail::IsReal<detail::TermOf<F>>;
+  std::vector<Tensor> lists = detail::map_in_pieces(count, [&f](Index first, Index last) {
+    std::vector<detail::TermOf<F>> results;
     results.reserve(static_cast<std::size_t>(last - first));
     for (Index i = first; i < last; ++i) {
       results.emplace_back(f(i));
@@ -58,10 +58,5 @@ std::vector<TermOf<F>> parallel_map(Integer count, F&& f) {
     return lists;
   }
 }
-
-}  // namespace unassociated
-}  // namespace detail
-
-using namespace detail::unassociated;
 
 }  // namespace xtape

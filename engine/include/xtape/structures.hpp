@@ -19,28 +19,22 @@ class FlatLayout {
   DType dtype_ = DType::float32;
 };
 
-/// Argument-dependent lookup does not search here, so a user's own function meets no rival.
-namespace unassociated {
+}  // namespace detail
 
 /// A pair of a vector and a function. The vector has the elements of all leaves, row-major and in
 /// their order, in float64 unless all are float32. The function makes such a vector into a
 /// structure like `x`. Both keep gradients.
 template <class S>
 auto flatten_structure(const S& x) {
-  if constexpr (are_arguments<S>()) {
-    const Leaves leaves = leaves_of(x);
-    const FlatLayout layout(leaves.tensors);
+  if constexpr (detail::are_arguments<S>()) {
+    const detail::Leaves leaves = detail::leaves_of(x);
+    const detail::FlatLayout layout(leaves.tensors);
     return std::pair(layout.joined(leaves.tensors),
                      [layout, form = leaves.form](const Tensor& flat) {
                        std::vector<Tensor> parts = layout.parted(flat);
-                       return restored<S>(parts, form);
+                       return detail::restored<S>(parts, form);
                      });
   }
 }
-
-}  // namespace unassociated
-}  // namespace detail
-
-using namespace detail::unassociated;
 
 }  // namespace xtape

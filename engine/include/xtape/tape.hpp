@@ -128,7 +128,7 @@ class Tape {
   }
 
   /// The same for a structure, whose gradient has its type.
-  template <class Target, detail::NestedStructure Source>
+  template <class Target, detail::Structure Source>
     requires(std::same_as<Target, Tensor> || detail::IsReal<Target>)
   Source gradient(const Target& target, const Source& source) {
     detail::require_all_tensors_listed<Source>();

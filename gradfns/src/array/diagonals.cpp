@@ -95,30 +95,30 @@ Tensor matrix_diag_part(const Tensor& x) {
   return compose(kMatrixDiagPart, body, x);
 }
 
-Tensor detail::lookup::matrix_diag(Operand x, Integer k) {
+Tensor matrix_diag(const Tensor& x, Integer k) {
   const auto body = [&] {
     const Index distance = k < 0 ? kernels::checked_multiply(k, -1) : Index{k};
-    Paddings paddings(x->shape().size() + 1, {0, 0});
-    const Tensor main = xtape::matrix_diag(*x);
-    paddings[x->rank() - (k < 0 ? 1 : 0)] = {distance, 0};
-    paddings[x->rank() - (k < 0 ? 0 : 1)] = {0, distance};
+    Paddings paddings(x.shape().size() + 1, {0, 0});
+    const Tensor main = xtape::matrix_diag(x);
+    paddings[x.rank() - (k < 0 ? 1 : 0)] = {distance, 0};
+    paddings[x.rank() - (k < 0 ? 0 : 1)] = {0, distance};
     return pad(main, paddings);
   };
-  return compose(kMatrixDiag, body, *x);
+  return compose(kMatrixDiag, body, x);
 }
 
-Tensor detail::lookup::matrix_diag_part(Operand x, Integer k) {
+Tensor matrix_diag_part(const Tensor& x, Integer k) {
   const auto body = [&] {
-    require_rank_at_least(*x, 2, "x");
-    const Index axis = x->rank() - (k < 0 ? 2 : 1);
-    const Index extent = x->shape()[axis];
+    detail::require_rank_at_least(x, 2, "x");
+    const Index axis = x.rank() - (k < 0 ? 2 : 1);
+    const Index extent = x.shape()[axis];
     if (k != 0 && (k >= extent || k <= -extent)) {
-      fail<ShapeError>("the matrices of shape ", x->shape(), " have no diagonal k = ", Index{k});
+      fail<ShapeError>("the matrices of shape ", x.shape(), " have no diagonal k = ", Index{k});
     }
-    return xtape::matrix_diag_part(read_window(
-        *x, kernels::Window::along(x->shape(), axis, std::abs(k), extent - std::abs(k))));
+    return xtape::matrix_diag_part(detail::read_window(
+        x, kernels::Window::along(x.shape(), axis, std::abs(k), extent - std::abs(k))));
   };
-  return compose(kMatrixDiagPart, body, *x);
+  return compose(kMatrixDiagPart, body, x);
 }
 
 Tensor trace(const Tensor& x) {

@@ -16,7 +16,7 @@ XTAPE_OP(kGatherNd, "gather_nd");
 XTAPE_OP(kScatterNd, "scatter_nd");
 XTAPE_OP(kScatterNdAdd, "scatter_nd_add");
 XTAPE_OP(kScatterNdUpdate, "scatter_nd_update");
-XTAPE_SHARED_OP(kSegmentSum, "segment_sum", plain);
+XTAPE_OP(kSegmentSum, "segment_sum");
 
 /// The axes whose rows a primitive chooses. Their numbers are its second input.
 struct RowAxes {
@@ -258,38 +258,36 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices) {
       indices);
 }
 
-Tensor detail::lookup::gather(Operand x, Operand indices, Axis axis, Integer batch_dims) {
+Tensor gather(const Tensor& x, const Tensor& indices, Axis axis, Integer batch_dims) {
   const auto body = [&] {
-    const Index along = kernels::wrap_axis(axis, x->shape());
-    const Index batch =
-        checked_batch_rank(*x, *indices, batch_dims, std::min(along, indices->rank()));
-    const RowNumbers numbers{x->shape(), along};
-    Tensor y = take_in_batches(move_axis(*x, along, batch), compute(kGather, numbers, *indices),
-                               batch, batch + 1);
+    const Index along = kernels::wrap_axis(axis, x.shape());
+    const Index batch = checked_batch_rank(x, indices, batch_dims, std::min(along, indices.rank()));
+    const RowNumbers numbers{x.shape(), along};
+    Tensor y = detail::take_in_batches(detail::move_axis(x, along, batch),
+                                       compute(kGather, numbers, indices), batch, batch + 1);
     for (Index i = 0; i < along - batch; ++i) {
-      y = move_axis(y, indices->rank() + i, batch + i);
+      y = detail::move_axis(y, indices.rank() + i, batch + i);
     }
     return y;
   };
-  return compose(kGather, body, *x, *indices);
+  return compose(kGather, body, x, indices);
 }
 
-Tensor detail::lookup::gather_nd(Operand x, Operand indices, Integer batch_dims) {
+Tensor gather_nd(const Tensor& x, const Tensor& indices, Integer batch_dims) {
   const auto body = [&] {
     const Index batch =
-        checked_batch_rank(*x, *indices, batch_dims, std::min(x->rank(), indices->rank() - 1));
-    const RowChoice rows =
-        choice_at(kGatherNd, *indices, kernels::part(x->shape(), batch, x->rank()));
-    return take_in_batches(*x, rows.numbers, batch, batch + rows.last_axis);
+        checked_batch_rank(x, indices, batch_dims, std::min(x.rank(), indices.rank() - 1));
+    const RowChoice rows = choice_at(kGatherNd, indices, kernels::part(x.shape(), batch, x.rank()));
+    return detail::take_in_batches(x, rows.numbers, batch, batch + rows.last_axis);
   };
-  return compose(kGatherNd, body, *x, *indices);
+  return compose(kGatherNd, body, x, indices);
 }
 
-Tensor segment_sum(Operand x, Operand ids, std::optional<Index> count) {
+Tensor segment_sum(const Tensor& x, const Tensor& ids, std::optional<Index> count) {
   const auto body = [&] {
-    if (ids->rank() > x->rank() || kernels::part(x->shape(), 0, ids->rank()) != ids->shape()) {
-      fail<ShapeError>("ids has shape ", ids->shape(),
-                       ", but must have that of the leading axes of x, of shape ", x->shape());
+    if (ids.rank() > x.rank() || kernels::part(x.shape(), 0, ids.rank()) != ids.shape()) {
+      fail<ShapeError>("ids has shape ", ids.shape(),
+                       ", but must have that of the leading axes of x, of shape ", x.shape());
     }
     const auto checked = [count](const Tensor& given) {
       Array numbers = kernels::copy(detail::integer_value(given, "ids"));
@@ -302,15 +300,15 @@ Tensor segment_sum(Operand x, Operand ids, std::optional<Index> count) {
       }
       return numbers;
     };
-    const Tensor numbers = compute(kSegmentSum, checked, *ids);
+    const Tensor numbers = compute(kSegmentSum, checked, ids);
     const Shape shape =
-        kernels::spliced(x->shape(), 0, ids->rank(),
+        kernels::spliced(x.shape(), 0, ids.rank(),
                          {count ? *count : std::max<Index>(max(numbers).item<Index>(), -1) + 1});
     kernels::checked_size(shape);
-    return detail::scatter(x->dtype() == DType::boolean ? cast(*x, DType::int64) : *x, {numbers},
+    return detail::scatter(x.dtype() == DType::boolean ? cast(x, DType::int64) : x, {numbers},
                            shape);
   };
-  return compose(kSegmentSum, body, *x, *ids);
+  return compose(kSegmentSum, body, x, ids);
 }
 
 Tensor scatter_nd(const Tensor& indices, const Tensor& updates, const Shape& shape) {

@@ -42,7 +42,7 @@ struct CheckNumerics : Nonlinear {
   }
 };
 
-XTAPE_SHARED_OP(kCopy, "copy", plain);
+XTAPE_OP(kCopy, "copy");
 
 struct Copy : detail::Move {
   static constexpr auto kBatching = detail::Batching::broadcasts;
@@ -57,7 +57,7 @@ Tensor detail::alias(const Op& op, const Tensor& x) { return apply(op, detail::I
 
 Tensor identity(const Tensor& x) { return detail::alias(kIdentity, x); }
 Tensor ref_identity(const Tensor& x) { return detail::alias(kRefIdentity, x); }
-Tensor copy(Operand x) { return apply(kCopy, Copy(), *x); }
+Tensor copy(const Tensor& x) { return apply(kCopy, Copy(), x); }
 Tensor stop_gradient(const Tensor& x) { return detail::alias(kStopGradient, x); }
 Tensor constant(const Tensor& value) { return detail::alias(kConstant, value); }
 

@@ -7,11 +7,11 @@
 namespace xtape {
 namespace {
 
-XTAPE_SHARED_OP(kSort, "sort", plain);
-XTAPE_SHARED_OP(kArgsort, "argsort", none);
-XTAPE_SHARED_OP(kTopK, "top_k", plain);
-XTAPE_SHARED_OP(kSearchsorted, "searchsorted", none);
-XTAPE_SHARED_OP(kInterp, "interp", plain);
+XTAPE_OP(kSort, "sort");
+XTAPE_OP(kArgsort, "argsort", detail::SweepPolicy::none);
+XTAPE_OP(kTopK, "top_k");
+XTAPE_OP(kSearchsorted, "searchsorted", detail::SweepPolicy::none);
+XTAPE_OP(kInterp, "interp");
 
 /// Along the last axis.
 struct Order : detail::Constant {
@@ -67,43 +67,43 @@ Tensor with_order(const Op& op, const Tensor& x, Axis axis, const F& f) {
 
 }  // namespace
 
-Tensor sort(Operand x, Axis axis) { return with_order(kSort, *x, axis, taken_along_last); }
+Tensor sort(const Tensor& x, Axis axis) { return with_order(kSort, x, axis, taken_along_last); }
 
-Tensor argsort(Operand x, Axis axis) {
-  return with_order(kArgsort, *x, axis,
+Tensor argsort(const Tensor& x, Axis axis) {
+  return with_order(kArgsort, x, axis,
                     [](const Tensor& /*lines*/, const Tensor& order) { return order; });
 }
 
-TopK top_k(Operand x, Integer k) {
+TopK top_k(const Tensor& x, Integer k) {
   const auto body = [&] {
-    detail::require_rank_at_least(*x, 1, "x");
-    if (k < 0 || k > x->shape().back()) {
+    detail::require_rank_at_least(x, 1, "x");
+    if (k < 0 || k > x.shape().back()) {
       fail<ShapeError>("k is ", Index{k}, ", but must be within the last axis of shape ",
-                       x->shape());
+                       x.shape());
     }
-    const Tensor indices = apply(kArgsort, Order{.count = k, .is_descending = true}, *x);
-    return std::vector{taken_along_last(*x, indices), indices};
+    const Tensor indices = apply(kArgsort, Order{.count = k, .is_descending = true}, x);
+    return std::vector{taken_along_last(x, indices), indices};
   };
-  const std::vector<Tensor> both = compose(kTopK, body, *x);
+  const std::vector<Tensor> both = compose(kTopK, body, x);
   return {.values = both[0], .indices = both[1]};
 }
 
-Tensor searchsorted(Operand sorted, Operand values, bool right) {
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
   const OpName name(kSearchsorted.name);
-  detail::require_rank(*sorted, 1, "sorted");
-  return apply(kSearchsorted, Search{.is_right = right}, *sorted, *values);
+  detail::require_rank(sorted, 1, "sorted");
+  return apply(kSearchsorted, Search{.is_right = right}, sorted, values);
 }
 
-Tensor interp(Operand x, Operand xp, Operand fp) {
+Tensor interp(const Tensor& x, const Tensor& xp, const Tensor& fp) {
   const auto body = [&] {
-    if (xp->rank() != 1 || xp->size() == 0 || fp->shape() != xp->shape()) {
-      fail<ShapeError>("xp has shape ", xp->shape(), " and fp has shape ", fp->shape(),
+    if (xp.rank() != 1 || xp.size() == 0 || fp.shape() != xp.shape()) {
+      fail<ShapeError>("xp has shape ", xp.shape(), " and fp has shape ", fp.shape(),
                        ", but they must be vectors of one length, at least 1");
     }
-    const Tensor at = cast(*x, detail::floating(detail::common_dtype(x, xp)));
-    const Index last = xp->size() - 1;
+    const Tensor at = cast(x, detail::floating(detail::common_dtype(x, xp)));
+    const Index last = xp.size() - 1;
     const Tensor places =
-        apply(kSearchsorted, Search{.is_right = true, .checks_order = true}, *xp, at);
+        apply(kSearchsorted, Search{.is_right = true, .checks_order = true}, xp, at);
     const RowChoice left{clip(places - 1, 0, std::max<Index>(last - 1, 0))};
     const RowChoice right{minimum(left.numbers + 1, last)};
     // Differences of integers could overflow.
@@ -111,16 +111,16 @@ Tensor interp(Operand x, Operand xp, Operand fp) {
       const Tensor found = detail::take(table, rows);
       return is_floating(table.dtype()) ? found : cast(found, at.dtype());
     };
-    const Tensor start = row(*xp, left);
-    const Tensor end = row(*xp, right);
+    const Tensor start = row(xp, left);
+    const Tensor end = row(xp, right);
     const Tensor is_before = at < start;
     const Tensor is_past = at > end || (at == end && start == end);
     // An infinite knot is infinitely far from any finite point.
     const Tensor is_at_end = where(isinf(end), at == end, isinf(start) && at > start);
     const Tensor share =
         where(is_at_end, 1, where(isinf(start) && at == start, 0, (at - start) / (end - start)));
-    const Tensor low = row(*fp, left);
-    const Tensor high = row(*fp, right);
+    const Tensor low = row(fp, left);
+    const Tensor high = row(fp, right);
     // From the nearer end, so that it is exact at both; but not from an infinite one.
     const Tensor is_near_start =
         share == 0 || (share != 1 && !isinf(low) && (share < 0.5 || isinf(high)));
@@ -129,7 +129,7 @@ Tensor interp(Operand x, Operand xp, Operand fp) {
         where(is_near_start, low, high) + mul_no_nan(where(is_near_start, share, share - 1), rise);
     return where(is_before, low, where(is_past, high, within));
   };
-  return compose(kInterp, body, *x, *xp, *fp);
+  return compose(kInterp, body, x, xp, fp);
 }
 
 }  // namespace xtape

@@ -8,7 +8,7 @@
 namespace xtape {
 namespace {
 
-XTAPE_SHARED_OP(kExpm, "expm", fallible);
+XTAPE_OP(kExpm, "expm", detail::SweepPolicy::fallible);
 
 /// The diagonal Padé approximant of degree 13, less the identity.
 Tensor pade_exponential(const Tensor& a) {
@@ -50,18 +50,18 @@ Tensor halvings_of(const Tensor& a) {
 
 }  // namespace
 
-Tensor expm(Operand a) {
+Tensor expm(const Tensor& a) {
   const auto body = [&] {
-    detail::require_square(*a);
-    const DType dtype = detail::floating(a->dtype());
-    if (a->size() == 0) {
-      return cast(*a, dtype);
+    detail::require_square(a);
+    const DType dtype = detail::floating(a.dtype());
+    if (a.size() == 0) {
+      return cast(a, dtype);
     }
-    const Tensor wide = cast(*a, kernels::promote(dtype, DType::float64));
+    const Tensor wide = cast(a, kernels::promote(dtype, DType::float64));
     const Tensor halvings = compute(kExpm, halvings_of, wide);
     // The power is `units + rest`. A diagonal element near 1 keeps that 1 apart, or else the
     // squarings would magnify the rounding of a slow mode beside a fast one.
-    Tensor units = eye(a->shape(-1));
+    Tensor units = eye(a.shape(-1));
     Tensor rest = pade_exponential(wide * pow(0.5, halvings));
     for (auto left = max(halvings).item<int>(); left > 0; --left) {
       const Tensor given_up = where(real(rest) < -0.5, units, 0.0);
@@ -69,11 +69,11 @@ Tensor expm(Operand a) {
       rest += given_up;
       const Tensor squared =
           matmul(rest, rest) + ((sum(units, -1, keepdims) + sum(units, -2, keepdims)) * rest);
-      rest = a->rank() == 2 ? squared : where(halvings >= left, squared, rest);
+      rest = a.rank() == 2 ? squared : where(halvings >= left, squared, rest);
     }
     return cast(units + rest, dtype);
   };
-  return compose(kExpm, body, *a);
+  return compose(kExpm, body, a);
 }
 
 }  // namespace xtape

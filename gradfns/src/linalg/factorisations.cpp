@@ -12,7 +12,7 @@ using detail::symmetrised;
 
 XTAPE_OP(kCholesky, "cholesky", SweepPolicy::fallible);
 XTAPE_OP(kEigh, "eigh", SweepPolicy::fallible);
-XTAPE_SHARED_OP(kQr, "qr", fallible);
+XTAPE_OP(kQr, "qr", detail::SweepPolicy::fallible);
 
 /// A test of a derivative moves one element at a time, and so must not be refused for that.
 Tensor as_given(const Op& op, const Tensor& a) {
@@ -152,18 +152,18 @@ struct Qr : Nonlinear {
 
 }  // namespace
 
-QrFactors qr(Operand a) {
+QrFactors qr(const Tensor& a) {
   const auto body = [&] {
-    detail::require_rank_at_least(*a, 2, "a");
-    const Index rows = a->shape(-2);
-    if (rows >= a->shape(-1)) {
-      return apply(kQr, Qr(), *a);
+    detail::require_rank_at_least(a, 2, "a");
+    const Index rows = a.shape(-2);
+    if (rows >= a.shape(-1)) {
+      return apply(kQr, Qr(), a);
     }
-    const std::vector<Tensor> halves = split(*a, {rows, -1}, -1);
+    const std::vector<Tensor> halves = split(a, {rows, -1}, -1);
     const std::vector<Tensor> front = apply(kQr, Qr(), halves[0]);
     return std::vector{front[0], concat({front[1], matmul(adjoint(front[0]), halves[1])}, -1)};
   };
-  const std::vector<Tensor> both = compose(kQr, body, *a);
+  const std::vector<Tensor> both = compose(kQr, body, a);
   return {.q = both[0], .r = both[1]};
 }
 

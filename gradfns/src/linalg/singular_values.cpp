@@ -9,9 +9,9 @@ namespace {
 
 using detail::swap_last_axes;
 
-XTAPE_SHARED_OP(kSvd, "svd", fallible);
-XTAPE_SHARED_OP(kPinv, "pinv", plain);
-XTAPE_SHARED_OP(kLstsq, "lstsq", plain);
+XTAPE_OP(kSvd, "svd", detail::SweepPolicy::fallible);
+XTAPE_OP(kPinv, "pinv");
+XTAPE_OP(kLstsq, "lstsq");
 
 Array real_matrices(const Tensor& a) {
   detail::require_rank_at_least(a, 2, "a");
@@ -212,42 +212,42 @@ struct LeastSquares : Nonlinear {
 
 }  // namespace
 
-SvdFactors svd(Operand a) {
-  const std::vector<Tensor> all = apply(kSvd, Svd(), *a);
+SvdFactors svd(const Tensor& a) {
+  const std::vector<Tensor> all = apply(kSvd, Svd(), a);
   return {.u = all[0], .s = all[1], .vh = all[2]};
 }
 
-Tensor pinv(Operand a, double cutoff) {
+Tensor pinv(const Tensor& a, std::optional<double> cutoff) {
   const OpName name(kPinv.name);
-  if (!(cutoff >= 0) && cutoff != detail::kDefaultCutoff) {
-    fail<ShapeError>("cutoff is ", cutoff, ", but must not be negative");
+  if (cutoff && !(*cutoff >= 0)) {
+    fail<ShapeError>("cutoff is ", *cutoff, ", but must not be negative");
   }
-  detail::require_rank_at_least(*a, 2, "a");
-  return apply(kPinv, Pinv{.cutoff = cutoff >= 0 ? cutoff : default_cutoff(*a)}, *a);
+  detail::require_rank_at_least(a, 2, "a");
+  return apply(kPinv, Pinv{.cutoff = cutoff.value_or(default_cutoff(a))}, a);
 }
 
-Tensor lstsq(Operand a, Operand b) {
+Tensor lstsq(const Tensor& a, const Tensor& b) {
   const auto body = [&] {
-    detail::require_rank_at_least(*a, 2, "a");
-    detail::require_rank_at_least(*b, 1, "b");
-    detail::require_not_complex(b->dtype(), "b");
-    if (b->shape(b->rank() == 1 ? 0 : -2) != a->shape(-2)) {
-      fail<ShapeError>("a has shape ", a->shape(), " and b has shape ", b->shape(),
+    detail::require_rank_at_least(a, 2, "a");
+    detail::require_rank_at_least(b, 1, "b");
+    detail::require_not_complex(b.dtype(), "b");
+    if (b.shape(b.rank() == 1 ? 0 : -2) != a.shape(-2)) {
+      fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b.shape(),
                        ", so their rows differ in number");
     }
-    detail::require_not_complex(a->dtype(), "a");
-    const Tensor wide = cast<double>(*a);
-    const auto factorise = [cutoff = default_cutoff(*a)](const Tensor& x) {
+    detail::require_not_complex(a.dtype(), "a");
+    const Tensor wide = cast<double>(a);
+    const auto factorise = [cutoff = default_cutoff(a)](const Tensor& x) {
       return inverted_factors(x, cutoff);
     };
     const std::vector<Tensor> factors = compute(kLstsq, factorise, wide);
-    const Tensor side = cast<double>(b->rank() == 1 ? expand_dims(*b, 1) : *b);
+    const Tensor side = cast<double>(b.rank() == 1 ? expand_dims(b, 1) : b);
     const Tensor x = apply_to_list(kLstsq, LeastSquares(),
                                    std::array{wide, side, factors[0], factors[1], factors[2]});
-    return cast(b->rank() == 1 ? squeeze(x, -1) : x,
-                kernels::promote(detail::floating(a->dtype()), b->dtype()));
+    return cast(b.rank() == 1 ? squeeze(x, -1) : x,
+                kernels::promote(detail::floating(a.dtype()), b.dtype()));
   };
-  return compose(kLstsq, body, *a, *b);
+  return compose(kLstsq, body, a, b);
 }
 
 }  // namespace xtape

@@ -9,7 +9,7 @@
 namespace xtape {
 namespace {
 
-XTAPE_SHARED_OP(kEinsum, "einsum", plain);
+XTAPE_OP(kEinsum, "einsum");
 
 /// A character for each axis. Those of an ellipsis are 1, 2, ... from the last, and so are no
 /// letters.

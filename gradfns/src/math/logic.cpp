@@ -28,7 +28,7 @@ XTAPE_OP(kIsInf, "isinf", SweepPolicy::none);
 XTAPE_OP(kIsFinite, "isfinite", SweepPolicy::none);
 XTAPE_OP(kWhere, "where");
 XTAPE_OP(kClip, "clip");
-XTAPE_SHARED_OP(kIfPositive, "if_positive", plain);
+XTAPE_OP(kIfPositive, "if_positive");
 
 struct Relate : detail::Constant {
   static constexpr auto kBatching = Batching::broadcasts;

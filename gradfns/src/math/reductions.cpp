@@ -23,7 +23,7 @@ using kernels::Window;
 
 XTAPE_OP(kSum, "sum");
 XTAPE_OP(kMean, "mean");
-XTAPE_SHARED_OP(kVariance, "variance", plain);
+XTAPE_OP(kVariance, "variance");
 XTAPE_OP(kProd, "prod");
 XTAPE_OP(kMax, "max");
 XTAPE_OP(kMin, "min");
@@ -267,13 +267,13 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_axes) {
   return compose(kMean, body, x);
 }
 
-Tensor variance(Operand x, const Axes& axes, bool keep_axes, double ddof) {
+Tensor variance(const Tensor& x, const Axes& axes, bool keep_axes, double ddof) {
   const auto body = [&] {
-    const auto count = static_cast<double>(Reduced(x->shape(), axes, keep_axes).count());
-    const Tensor distances = *x - mean(*x, axes, keepdims);
+    const auto count = static_cast<double>(Reduced(x.shape(), axes, keep_axes).count());
+    const Tensor distances = x - mean(x, axes, keepdims);
     return sum(real(distances * conj(distances)), axes, keep_axes) / std::max(count - ddof, 0.0);
   };
-  return compose(kVariance, body, *x);
+  return compose(kVariance, body, x);
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keep_axes) {

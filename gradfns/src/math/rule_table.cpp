@@ -110,15 +110,14 @@ constexpr std::array<RuleRow, sizeof...(Rules)> rows_of(rules::List<Rules...> /*
 }
 
 template <const auto&... Rules>
-std::array<BuiltinOp, sizeof...(Rules)> registered(rules::List<Rules...> /*table*/,
-                                                   Name claim) noexcept {
-  return {BuiltinOp(Rules.name, SweepPolicy::plain, claim)...};
+std::array<BuiltinOp, sizeof...(Rules)> registered(rules::List<Rules...> /*table*/) noexcept {
+  return {BuiltinOp(Rules.name)...};
 }
 
 XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, rules::Ops::kSize> kElementwiseOps =
-    registered(rules::Ops(), Name::reserved);
+    registered(rules::Ops());
 XTAPE_INITIALISE_FIRST const std::array<BuiltinOp, rules::SpecialOps::kSize> kSpecialOps =
-    registered(rules::SpecialOps(), Name::shared);
+    registered(rules::SpecialOps());
 
 }  // namespace
 

@@ -10,7 +10,7 @@ namespace {
 
 namespace special = kernels::special;
 
-XTAPE_SHARED_OP(kBetainc, "betainc", plain);
+XTAPE_OP(kBetainc, "betainc");
 
 struct HeldFixed : Nonlinear {
   static constexpr auto kBatching = Batching::broadcasts;

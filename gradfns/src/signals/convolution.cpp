@@ -8,8 +8,8 @@
 namespace xtape {
 namespace {
 
-XTAPE_SHARED_OP(kConvolve, "convolve", plain);
-XTAPE_SHARED_OP(kFftConvolve, "fft_convolve", plain);
+XTAPE_OP(kConvolve, "convolve");
+XTAPE_OP(kFftConvolve, "fft_convolve");
 
 /// The block of `shape` that starts at `offset` in a matrix, which is zero beyond its ends.
 Tensor block_of(const Tensor& x, const Dims& offset, const Shape& shape) {
@@ -132,9 +132,11 @@ Tensor convolved(const Op& op, const Operand& a, const Operand& b, Convolution m
 
 }  // namespace
 
-Tensor convolve(Operand a, Operand b, Convolution mode) { return convolved(kConvolve, a, b, mode); }
+Tensor convolve(const Tensor& a, const Tensor& b, Convolution mode) {
+  return convolved(kConvolve, a, b, mode);
+}
 
-Tensor fft_convolve(Operand a, Operand b, Convolution mode) {
+Tensor fft_convolve(const Tensor& a, const Tensor& b, Convolution mode) {
   return convolved(kFftConvolve, a, b, mode);
 }
 

@@ -10,9 +10,9 @@ namespace {
 
 using detail::read_along;
 
-XTAPE_SHARED_OP(kRoll, "roll", plain);
-XTAPE_SHARED_OP(kDiff, "diff", plain);
-XTAPE_SHARED_OP(kCumprod, "cumprod", plain);
+XTAPE_OP(kRoll, "roll");
+XTAPE_OP(kDiff, "diff");
+XTAPE_OP(kCumprod, "cumprod");
 
 /// Moves the elements one place along the last axis, which is not empty, and puts a zero first.
 Tensor delayed(const Tensor& x) {
@@ -50,32 +50,32 @@ struct Recurrence : Nonlinear {
 
 }  // namespace
 
-Tensor roll(Operand x, Integer shift, std::optional<Index> axis) {
+Tensor roll(const Tensor& x, Integer shift, std::optional<Index> axis) {
   const auto body = [&] {
-    const Tensor line = axis ? *x : reshape(*x, {x->size()});
+    const Tensor line = axis ? x : reshape(x, {x.size()});
     const Index along = kernels::wrap_axis(axis.value_or(0), line.shape());
     const Index extent = line.shape()[along];
     const Index tail = extent == 0 ? 0 : ((shift % extent) + extent) % extent;
     return reshape(concat({read_along(line, along, extent - tail, tail),
                            read_along(line, along, 0, extent - tail)},
                           along),
-                   x->shape());
+                   x.shape());
   };
-  return compose(kRoll, body, *x);
+  return compose(kRoll, body, x);
 }
 
-Tensor diff(Operand x, Integer order, Axis axis) {
+Tensor diff(const Tensor& x, Integer order, Axis axis) {
   const auto body = [&] {
-    const Index along = kernels::wrap_axis(axis, x->shape());
+    const Index along = kernels::wrap_axis(axis, x.shape());
     if (order < 0) {
       fail<ShapeError>("order is ", Index{order}, ", but must not be negative");
     }
-    const Index extent = x->shape()[along];
+    const Index extent = x.shape()[along];
     const Index kept = std::max<Index>(extent - order, 0);
-    if (kept == 0 || x->size() == 0) {
-      return read_along(*x, along, 0, kept);
+    if (kept == 0 || x.size() == 0) {
+      return read_along(x, along, 0, kept);
     }
-    Tensor y = *x;
+    Tensor y = x;
     for (Index count = extent - 1; count >= kept; --count) {
       const Tensor later = read_along(y, along, 1, count);
       const Tensor earlier = read_along(y, along, 0, count);
@@ -83,15 +83,15 @@ Tensor diff(Operand x, Integer order, Axis axis) {
     }
     return y;
   };
-  return compose(kDiff, body, *x);
+  return compose(kDiff, body, x);
 }
 
-Tensor cumprod(Operand x, Axis axis) {
+Tensor cumprod(const Tensor& x, Axis axis) {
   const auto body = [&] {
-    const Index along = kernels::wrap_axis(axis, x->shape());
-    const Index last = x->rank() - 1;
-    const Tensor factors = cast(*x, x->dtype() == DType::boolean ? DType::int64 : x->dtype());
-    if (x->size() == 0) {
+    const Index along = kernels::wrap_axis(axis, x.shape());
+    const Index last = x.rank() - 1;
+    const Tensor factors = cast(x, x.dtype() == DType::boolean ? DType::int64 : x.dtype());
+    if (x.size() == 0) {
       return identity(factors);
     }
     const Tensor lines = detail::move_axis(factors, along, last);
@@ -100,7 +100,7 @@ Tensor cumprod(Operand x, Axis axis) {
                                  last);
     return detail::move_axis(apply(kCumprod, Recurrence(), lines, firsts), last, along);
   };
-  return compose(kCumprod, body, *x);
+  return compose(kCumprod, body, x);
 }
 
 }  // namespace xtape

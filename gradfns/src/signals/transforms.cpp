@@ -7,12 +7,12 @@
 namespace xtape {
 namespace {
 
-XTAPE_SHARED_OP(kFft, "fft", plain);
-XTAPE_SHARED_OP(kIfft, "ifft", plain);
-XTAPE_SHARED_OP(kRfft, "rfft", plain);
-XTAPE_SHARED_OP(kIrfft, "irfft", plain);
-XTAPE_SHARED_OP(kFft2, "fft2", plain);
-XTAPE_SHARED_OP(kIfft2, "ifft2", plain);
+XTAPE_OP(kFft, "fft");
+XTAPE_OP(kIfft, "ifft");
+XTAPE_OP(kRfft, "rfft");
+XTAPE_OP(kIrfft, "irfft");
+XTAPE_OP(kFft2, "fft2");
+XTAPE_OP(kIfft2, "ifft2");
 
 /// Along the last axis, without the factor 1/n.
 struct Fourier : Linear {
@@ -89,25 +89,25 @@ Tensor transform(const Op& op, Tensor (*along_last)(const Tensor&, Index), const
 
 }  // namespace
 
-Tensor fft(Operand x, std::optional<Index> n, Axis axis) {
-  return transform(kFft, forward_transform, *x, n, axis);
+Tensor fft(const Tensor& x, std::optional<Index> n, Axis axis) {
+  return transform(kFft, forward_transform, x, n, axis);
 }
-Tensor ifft(Operand x, std::optional<Index> n, Axis axis) {
-  return transform(kIfft, inverse_transform, *x, n, axis);
+Tensor ifft(const Tensor& x, std::optional<Index> n, Axis axis) {
+  return transform(kIfft, inverse_transform, x, n, axis);
 }
-Tensor rfft(Operand x, std::optional<Index> n, Axis axis) {
-  return transform(kRfft, real_transform, *x, n, axis);
+Tensor rfft(const Tensor& x, std::optional<Index> n, Axis axis) {
+  return transform(kRfft, real_transform, x, n, axis);
 }
-Tensor irfft(Operand x, std::optional<Index> n, Axis axis) {
-  return transform(kIrfft, real_inverse_transform, *x, n, axis);
-}
-
-Tensor fft2(Operand x) {
-  return compose(kFft2, [&] { return fft(fft(*x), std::nullopt, -2); }, *x);
+Tensor irfft(const Tensor& x, std::optional<Index> n, Axis axis) {
+  return transform(kIrfft, real_inverse_transform, x, n, axis);
 }
 
-Tensor ifft2(Operand x) {
-  return compose(kIfft2, [&] { return ifft(ifft(*x), std::nullopt, -2); }, *x);
+Tensor fft2(const Tensor& x) {
+  return compose(kFft2, [&] { return fft(fft(x), std::nullopt, -2); }, x);
+}
+
+Tensor ifft2(const Tensor& x) {
+  return compose(kIfft2, [&] { return ifft(ifft(x), std::nullopt, -2); }, x);
 }
 
 }  // namespace xtape

@@ -9,7 +9,7 @@
 namespace xtape {
 namespace {
 
-XTAPE_SHARED_OP(kSparseSolve, "sparse_solve", fallible);
+XTAPE_OP(kSparseSolve, "sparse_solve", detail::SweepPolicy::fallible);
 
 /// The factors for the values that a solve last met. Its derivatives meet the same ones.
 class LastFactors {
@@ -67,18 +67,18 @@ struct SparseSolve : Nonlinear {
 
 }  // namespace
 
-Tensor sparse_solve(const SparseTensor& a, Operand b) {
+Tensor sparse_solve(const SparseTensor& a, const Tensor& b) {
   const auto body = [&] {
-    const SparseSolve solve{.pattern = detail::pattern_beside(a, *b),
+    const SparseSolve solve{.pattern = detail::pattern_beside(a, b),
                             .factors = std::make_shared<LastFactors>()};
-    if (solve.pattern.rows() != solve.pattern.columns() || solve.pattern.rows() != b->shape(0)) {
-      fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b->shape(),
+    if (solve.pattern.rows() != solve.pattern.columns() || solve.pattern.rows() != b.shape(0)) {
+      fail<ShapeError>("a has shape ", a.shape(), " and b has shape ", b.shape(),
                        ", but a must be square, with as many rows as b");
     }
-    return b->rank() == 1 ? squeeze(apply(kSparseSolve, solve, a.values(), expand_dims(*b, 1)), 1)
-                          : apply(kSparseSolve, solve, a.values(), *b);
+    return b.rank() == 1 ? squeeze(apply(kSparseSolve, solve, a.values(), expand_dims(b, 1)), 1)
+                         : apply(kSparseSolve, solve, a.values(), b);
   };
-  return compose(kSparseSolve, body, a.values(), *b);
+  return compose(kSparseSolve, body, a.values(), b);
 }
 
 }  // namespace xtape

@@ -83,8 +83,7 @@ OdeSystem as_system(F f) {
 Tensor integrate(const OdeSystem& system, const Tensor& y0, const Tensor& times,
                  const OdeOptions& options);
 
-/// Argument-dependent lookup does not search here, so a user's own function meets no rival.
-namespace unassociated {
+}  // namespace detail
 
 /// Where `solve_to_event` has stopped.
 struct EventResult {
@@ -93,13 +92,12 @@ struct EventResult {
   bool found = false;  ///< Whether that was at an event, and not at the end.
 };
 
-}  // namespace unassociated
+namespace detail {
 
-unassociated::EventResult integrate_to_event(const OdeSystem& system, const OdeSystem& event,
-                                             const Tensor& y0, const Tensor& span,
-                                             const OdeOptions& options);
+EventResult integrate_to_event(const OdeSystem& system, const OdeSystem& event, const Tensor& y0,
+                               const Tensor& span, const OdeOptions& options);
 
-namespace unassociated {
+}  // namespace detail
 
 /// Solves as `solve_ode` does, from `span(0)` until the scalar `event(t, y)` first changes sign, or
 /// else until `span(1)`. A zero at the start is no event. `event` takes the forms that `f` takes.
@@ -108,14 +106,9 @@ namespace unassociated {
 template <class F, class Event>
 EventResult solve_to_event(F f, Event event, Operand y0, Operand span,
                            const OdeOptions& options = {}) {
-  return integrate_to_event(as_system(std::move(f)), as_system(std::move(event)), *y0, *span,
-                            options);
+  return detail::integrate_to_event(detail::as_system(std::move(f)),
+                                    detail::as_system(std::move(event)), *y0, *span, options);
 }
-
-}  // namespace unassociated
-}  // namespace detail
-
-using namespace detail::unassociated;
 
 /// The solution of y′ = f(t, y) from `y0` at `times(0)`, at each of `times`, packed along a new
 /// first axis. `times` is a vector that never turns back. `f` takes and gives either tensors, or a

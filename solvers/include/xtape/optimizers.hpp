@@ -19,7 +19,7 @@ class Optimizer {
   bool step(Tensor& parameter, const Tensor& gradient) { return step({&parameter, 1}, gradient); }
 
   /// The same, for a structure.
-  template <detail::NestedStructure P>
+  template <detail::Structure P>
   bool step(P& parameters, const P& gradient) {
     detail::Leaves all = detail::leaves_of(parameters);
     const bool has_moved = step(all.tensors, leaves_like(all, detail::leaves_of(gradient)).tensors);
@@ -57,12 +57,10 @@ class Optimizer {
   /// Two running averages, which start as zeros.
   using Memory = std::array<Tensor, 2>;
 
-  /// What to subtract from a parameter at step `count`, the first being 1.
+  /// What to subtract from a parameter at step `count`, the first being 1. The count is a tensor,
+  /// so that a step can be compiled.
   [[nodiscard]] virtual Tensor change(const Tensor& gradient, Memory& memory,
-                                      Index count) const = 0;
-  /// The same for a count that is a tensor. By default it reads that, and so does not compile.
-  [[nodiscard]] virtual Tensor change_by_ops(const Tensor& gradient, Memory& memory,
-                                             const Tensor& count) const;
+                                      const Tensor& count) const = 0;
 
  private:
   /// Returns `gradient`, or throws if its form differs.
@@ -90,9 +88,8 @@ class Sgd final : public Optimizer {
   SgdOptions options;  ///< They may be changed between steps.
 
  private:
-  [[nodiscard]] Tensor change(const Tensor& gradient, Memory& memory, Index count) const override;
-  [[nodiscard]] Tensor change_by_ops(const Tensor& gradient, Memory& memory,
-                                     const Tensor& count) const override;
+  [[nodiscard]] Tensor change(const Tensor& gradient, Memory& memory,
+                              const Tensor& count) const override;
 };
 
 /// Options of `Adam`.
@@ -111,9 +108,8 @@ class Adam final : public Optimizer {
   AdamOptions options;  ///< They may be changed between steps.
 
  private:
-  [[nodiscard]] Tensor change(const Tensor& gradient, Memory& memory, Index count) const override;
-  [[nodiscard]] Tensor change_by_ops(const Tensor& gradient, Memory& memory,
-                                     const Tensor& count) const override;
+  [[nodiscard]] Tensor change(const Tensor& gradient, Memory& memory,
+                              const Tensor& count) const override;
 };
 
 }  // namespace xtape

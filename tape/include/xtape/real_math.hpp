@@ -10,7 +10,7 @@ namespace xtape {
 namespace detail {
 
 template <class T>
-concept RealOrNumber = IsReal<T> || Arithmetic<T>;
+concept RealOrNumber = IsReal<T> || Arithmetic<std::remove_cvref_t<T>>;
 
 /// Arguments of which one at least is a `Real`.
 template <class... T>

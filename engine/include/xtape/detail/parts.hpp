@@ -46,10 +46,6 @@ consteval bool has_leaves() {
 template <class T>
 concept Structure = !TensorLike<const T&> && has_leaves<std::remove_cv_t<T>>();
 
-/// A structure that the released forms, which take lists, do not.
-template <class T>
-concept NestedStructure = Structure<T> && !std::constructible_from<TensorList, const T&>;
-
 /// Whether each may be an argument. If not, this is the one error that the compiler reports.
 template <class... X>
 consteval bool are_arguments() {

@@ -6,6 +6,7 @@
 #include <xtape/detail/thread_state.hpp>
 #include <xtape/kernels/irregular_points.hpp>
 #include <xtape/operand.hpp>
+#include <xtape/real_math.hpp>
 
 // Applies a row of the elementwise table. Float64 scalars are handled here, inline, so that they
 // stay in registers; all else goes into the library.
@@ -29,26 +30,8 @@ Tensor apply_scalar_op(ScalarOp op, Operand a, Operand b);
 Tensor times_slope(std::size_t row, std::size_t operand, const std::array<Tensor, 3>& values,
                    Tensor factor, bool is_gate);
 
-/// Parameters that take a `Real`, a number, or either.
-template <bool TakesReal, bool TakesNumber>
-struct Given {
-  template <class T>
-    requires((TakesReal && IsReal<T>) || (TakesNumber && Arithmetic<T>))
-  Given(const T& x) : real(x) {}
-
-  Real real;
-};
-using GivenReal = Given<true, false>;
-using GivenNumber = Given<false, true>;
-using GivenRealOrNumber = Given<true, true>;
-
-/// A parameter that takes what an `Operand` does, but for a number or a `Real`.
-struct GivenTensor : Operand {
-  template <TensorLike T>
-    requires(!Arithmetic<std::remove_cvref_t<T>> && !IsReal<T>)
-  GivenTensor(T&& x)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
-      : Operand(std::forward<T>(x)) {}
-};
+template <class... T>
+concept Numbers = (Arithmetic<std::remove_cvref_t<T>> && ...);
 
 template <class T>
 concept MaybeScalar =

@@ -20,12 +20,8 @@ Tensor trace(const Tensor& x);
 /// A negative count keeps the whole triangle.
 Tensor matrix_band_part(const Tensor& x, Integer lower, Integer upper);
 
-// Only a call with a tensor finds these, so that each name above stays a single function.
-namespace detail::lookup {
-
 /// The same for diagonal `k`, which is above the main one if it is positive.
-Tensor matrix_diag(Operand x, Integer k);
-Tensor matrix_diag_part(Operand x, Integer k);
+Tensor matrix_diag(const Tensor& x, Integer k);
+Tensor matrix_diag_part(const Tensor& x, Integer k);
 
-}  // namespace detail::lookup
 }  // namespace xtape

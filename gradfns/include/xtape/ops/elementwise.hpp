@@ -23,23 +23,27 @@ namespace xtape {
     return detail::elementwise<kernels::rules::rule>(std::forward<A>(a), std::forward<B>(b)); \
   }
 
-// A `Real` comes in through a conversion, so that a user's own template of the same name wins.
-#define XTAPE_UNARY_FUNCTION(function, rule)             \
-  XTAPE_UNARY(function, rule)                            \
-  template <class R = Real>                              \
-  XTAPE_INLINE Real function(detail::GivenReal x) {      \
-    return R::template of<kernels::rules::rule>(x.real); \
+// `Real` has these already.
+#define XTAPE_UNARY_OF_CMATH(function, rule) \
+  XTAPE_UNARY(function, rule)                \
+  using detail::cmath::function;
+#define XTAPE_BINARY_OF_CMATH(function, rule) \
+  XTAPE_BINARY(function, rule)                \
+  using detail::cmath::function;
+
+#define XTAPE_UNARY_FUNCTION(function, rule)        \
+  XTAPE_UNARY(function, rule)                       \
+  template <detail::IsReal R>                       \
+  XTAPE_INLINE Real function(const R& x) {          \
+    return R::template of<kernels::rules::rule>(x); \
   }
 
-#define XTAPE_BINARY_FUNCTION(function, rule)                                    \
-  XTAPE_BINARY(function, rule)                                                   \
-  template <class R = Real>                                                      \
-  XTAPE_INLINE Real function(detail::GivenReal a, detail::GivenRealOrNumber b) { \
-    return R::template of<kernels::rules::rule>(a.real, b.real);                 \
-  }                                                                              \
-  template <class R = Real>                                                      \
-  XTAPE_INLINE Real function(detail::GivenNumber a, detail::GivenReal b) {       \
-    return R::template of<kernels::rules::rule>(a.real, b.real);                 \
+#define XTAPE_BINARY_FUNCTION(function, rule)                \
+  XTAPE_BINARY(function, rule)                               \
+  template <class A, class B, class R = Real>                \
+    requires detail::RealArguments<A, B>                     \
+  XTAPE_INLINE Real function(const A& a, const B& b) {       \
+    return R::template of<kernels::rules::rule>(R(a), R(b)); \
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it takes `Tensor& operator` for an expression.
@@ -77,67 +81,67 @@ XTAPE_COMPOUND(*=, kMul)
 XTAPE_COMPOUND(/=, kDiv)
 
 /// |x|, with gradient 0 at 0. That of a complex number is real.
-XTAPE_UNARY_FUNCTION(abs, kAbs)
+XTAPE_UNARY_OF_CMATH(abs, kAbs)
 /// `abs`, under the name that generic code may use.
-XTAPE_UNARY_FUNCTION(fabs, kAbs)
+XTAPE_UNARY_OF_CMATH(fabs, kAbs)
 /// -1, 0 or 1.
 XTAPE_UNARY_FUNCTION(sign, kSign)
 /// Rounds down.
-XTAPE_UNARY_FUNCTION(floor, kFloor)
+XTAPE_UNARY_OF_CMATH(floor, kFloor)
 /// Rounds up.
-XTAPE_UNARY_FUNCTION(ceil, kCeil)
+XTAPE_UNARY_OF_CMATH(ceil, kCeil)
 /// Rounds to the nearest whole number, and halves to the even one.
-XTAPE_UNARY_FUNCTION(round, kRound)
+XTAPE_UNARY_OF_CMATH(round, kRound)
 /// x².
 XTAPE_UNARY_FUNCTION(square, kSquare)
 /// 1 / x.
 XTAPE_UNARY_FUNCTION(reciprocal, kReciprocal)
 /// √x.
-XTAPE_UNARY_FUNCTION(sqrt, kSqrt)
+XTAPE_UNARY_OF_CMATH(sqrt, kSqrt)
 /// 1 / √x.
 XTAPE_UNARY_FUNCTION(rsqrt, kRsqrt)
 /// eˣ.
-XTAPE_UNARY_FUNCTION(exp, kExp)
+XTAPE_UNARY_OF_CMATH(exp, kExp)
 /// eˣ - 1, accurate near 0.
-XTAPE_UNARY_FUNCTION(expm1, kExpm1)
+XTAPE_UNARY_OF_CMATH(expm1, kExpm1)
 /// The natural logarithm.
-XTAPE_UNARY_FUNCTION(log, kLog)
+XTAPE_UNARY_OF_CMATH(log, kLog)
 /// log(1 + x), accurate near 0.
-XTAPE_UNARY_FUNCTION(log1p, kLog1p)
+XTAPE_UNARY_OF_CMATH(log1p, kLog1p)
 /// The logarithm to base 2.
-XTAPE_UNARY_FUNCTION(log2, kLog2)
+XTAPE_UNARY_OF_CMATH(log2, kLog2)
 /// The logarithm to base 10.
-XTAPE_UNARY_FUNCTION(log10, kLog10)
+XTAPE_UNARY_OF_CMATH(log10, kLog10)
 /// The sine.
-XTAPE_UNARY_FUNCTION(sin, kSin)
+XTAPE_UNARY_OF_CMATH(sin, kSin)
 /// The cosine.
-XTAPE_UNARY_FUNCTION(cos, kCos)
+XTAPE_UNARY_OF_CMATH(cos, kCos)
 /// The tangent.
-XTAPE_UNARY_FUNCTION(tan, kTan)
+XTAPE_UNARY_OF_CMATH(tan, kTan)
 /// The inverse sine.
-XTAPE_UNARY_FUNCTION(asin, kAsin)
+XTAPE_UNARY_OF_CMATH(asin, kAsin)
 /// The inverse cosine.
-XTAPE_UNARY_FUNCTION(acos, kAcos)
+XTAPE_UNARY_OF_CMATH(acos, kAcos)
 /// The inverse tangent.
-XTAPE_UNARY_FUNCTION(atan, kAtan)
+XTAPE_UNARY_OF_CMATH(atan, kAtan)
 /// The hyperbolic sine.
-XTAPE_UNARY_FUNCTION(sinh, kSinh)
+XTAPE_UNARY_OF_CMATH(sinh, kSinh)
 /// The hyperbolic cosine.
-XTAPE_UNARY_FUNCTION(cosh, kCosh)
+XTAPE_UNARY_OF_CMATH(cosh, kCosh)
 /// The hyperbolic tangent.
-XTAPE_UNARY_FUNCTION(tanh, kTanh)
+XTAPE_UNARY_OF_CMATH(tanh, kTanh)
 /// The inverse hyperbolic sine.
-XTAPE_UNARY_FUNCTION(asinh, kAsinh)
+XTAPE_UNARY_OF_CMATH(asinh, kAsinh)
 /// The inverse hyperbolic cosine.
-XTAPE_UNARY_FUNCTION(acosh, kAcosh)
+XTAPE_UNARY_OF_CMATH(acosh, kAcosh)
 /// The inverse hyperbolic tangent.
-XTAPE_UNARY_FUNCTION(atanh, kAtanh)
+XTAPE_UNARY_OF_CMATH(atanh, kAtanh)
 /// The error function.
-XTAPE_UNARY_FUNCTION(erf, kErf)
+XTAPE_UNARY_OF_CMATH(erf, kErf)
 /// 1 - erf(x), accurate for large x.
-XTAPE_UNARY_FUNCTION(erfc, kErfc)
+XTAPE_UNARY_OF_CMATH(erfc, kErfc)
 /// log |Γ(x)|.
-XTAPE_UNARY_FUNCTION(lgamma, kLgamma)
+XTAPE_UNARY_OF_CMATH(lgamma, kLgamma)
 /// 1 / (1 + e⁻ˣ).
 XTAPE_UNARY_FUNCTION(sigmoid, kSigmoid)
 /// max(x, 0), with gradient 0 at 0.
@@ -146,15 +150,15 @@ XTAPE_UNARY_FUNCTION(relu, kRelu)
 XTAPE_UNARY_FUNCTION(softplus, kSoftplus)
 
 /// aᵇ.
-XTAPE_BINARY_FUNCTION(pow, kPow)
+XTAPE_BINARY_OF_CMATH(pow, kPow)
 /// The larger, or NaN if either is. At a tie the gradient goes to `a`.
 XTAPE_BINARY_FUNCTION(maximum, kMaximum)
 /// The smaller, or NaN if either is. At a tie the gradient goes to `a`.
 XTAPE_BINARY_FUNCTION(minimum, kMinimum)
 /// √(a² + b²), without overflow.
-XTAPE_BINARY_FUNCTION(hypot, kHypot)
+XTAPE_BINARY_OF_CMATH(hypot, kHypot)
 /// The angle of the point (b, a).
-XTAPE_BINARY_FUNCTION(atan2, kAtan2)
+XTAPE_BINARY_OF_CMATH(atan2, kAtan2)
 /// a * b, but 0 wherever `a` is 0, even if `b` is infinite or NaN.
 XTAPE_BINARY_FUNCTION(mul_no_nan, kMulNoNan)
 /// The derivative of `lgamma` at `b` of order `a + 1`, for a whole number `a`.
@@ -164,6 +168,8 @@ XTAPE_BINARY_FUNCTION(sigmoid_cross_entropy_with_logits, kCrossEntropy)
 
 #undef XTAPE_UNARY
 #undef XTAPE_BINARY
+#undef XTAPE_UNARY_OF_CMATH
+#undef XTAPE_BINARY_OF_CMATH
 #undef XTAPE_UNARY_FUNCTION
 #undef XTAPE_BINARY_FUNCTION
 #undef XTAPE_COMPOUND

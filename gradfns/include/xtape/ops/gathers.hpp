@@ -21,12 +21,8 @@ Tensor scatter_nd_add(Tensor x, const Tensor& indices, const Tensor& updates);
 /// `x`, with `updates` written at `indices`. Of repeated indices the last wins.
 Tensor scatter_nd_update(Tensor x, const Tensor& indices, const Tensor& updates);
 
-// Only a call with a tensor finds these, so that each name above stays a single function.
-namespace detail::lookup {
-
 /// The same for each position on the first `batch_dims` axes, which `x` and `indices` share.
-Tensor gather(Operand x, Operand indices, Axis axis, Integer batch_dims);
-Tensor gather_nd(Operand x, Operand indices, Integer batch_dims);
+Tensor gather(const Tensor& x, const Tensor& indices, Axis axis, Integer batch_dims);
+Tensor gather_nd(const Tensor& x, const Tensor& indices, Integer batch_dims);
 
-}  // namespace detail::lookup
 }  // namespace xtape

@@ -12,7 +12,7 @@ Tensor identity(const Tensor& x);
 Tensor ref_identity(const Tensor& x);
 /// `x` in memory of its own, with its gradient. A slice keeps all of its parent alive, and this
 /// does not.
-Tensor copy(Operand x);
+Tensor copy(const Tensor& x);
 /// `x`, as a constant.
 Tensor stop_gradient(const Tensor& x);
 /// A constant from a number, braces, an xtensor expression or a tensor.

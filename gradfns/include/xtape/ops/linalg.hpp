@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <xtape/operand.hpp>
 
 // Linear algebra on the matrices in the last two axes; the axes before them are a batch. They may
@@ -50,10 +51,10 @@ struct QrFactors {
 
 /// The thin decomposition, with LAPACK's signs. Its derivative throws NumericsError unless the
 /// first columns are independent.
-QrFactors qr(Operand a);
+QrFactors qr(const Tensor& a);
 
 /// The matrix exponential.
-Tensor expm(Operand a);
+Tensor expm(const Tensor& a);
 
 /// The result of `svd`.
 struct SvdFactors {
@@ -64,20 +65,15 @@ struct SvdFactors {
 
 /// The thin decomposition u diag(s) vh, of matrices that need not be square. The vectors of equal
 /// singular values have no derivative, and asking for one throws NumericsError.
-SvdFactors svd(Operand a);
-
-namespace detail {
-/// Stands for a cutoff that depends on the matrix.
-inline constexpr double kDefaultCutoff = -0x1.234p-1000;
-}  // namespace detail
+SvdFactors svd(const Tensor& a);
 
 /// The pseudo-inverse. Singular values up to `cutoff` times the largest count as zero, and the
 /// derivative is that among matrices of the same rank. By default that is what rounding could make:
 /// 2⁻⁵² times the larger extent, or for float32 2⁻²³ times the root of the smaller.
-Tensor pinv(Operand a, double cutoff = detail::kDefaultCutoff);
+Tensor pinv(const Tensor& a, std::optional<double> cutoff = std::nullopt);
 
 /// The shortest x that minimises |a x - b|, for a vector or matrices `b`, with `pinv`'s default
 /// cutoff.
-Tensor lstsq(Operand a, Operand b);
+Tensor lstsq(const Tensor& a, const Tensor& b);
 
 }  // namespace xtape

@@ -125,26 +125,16 @@ Tensor where(Operand condition, Operand chosen, Operand otherwise);
 
 /// `test > 0 ? chosen : otherwise`, which is no branch to `compile` and `vmap`. It gives a tensor
 /// if any argument is one, and then they broadcast; or else a `Real` if any is; or else a `double`.
-inline double if_positive(detail::GivenNumber test, detail::GivenNumber chosen,
-                          detail::GivenNumber otherwise) {
-  return (test.real > 0 ? chosen : otherwise).real.value();
-}
-// Every argument comes in through a conversion, so that a user's own function of this name wins.
-template <class R = Real>
-R if_positive(detail::GivenRealOrNumber test, detail::GivenRealOrNumber chosen,
-              detail::GivenRealOrNumber otherwise) {
-  return detail::choose_if_positive(test.real, chosen.real, otherwise.real);
-}
-inline Tensor if_positive(detail::GivenTensor test, Operand chosen, Operand otherwise) {
-  return detail::choose_if_positive(*test, std::move(chosen), std::move(otherwise));
-}
-inline Tensor if_positive(detail::GivenRealOrNumber test, detail::GivenTensor chosen,
-                          Operand otherwise) {
-  return detail::choose_if_positive(Tensor(test.real), std::move(chosen), std::move(otherwise));
-}
-inline Tensor if_positive(detail::GivenRealOrNumber test, detail::GivenRealOrNumber chosen,
-                          detail::GivenTensor otherwise) {
-  return detail::choose_if_positive(Tensor(test.real), Operand(chosen.real), std::move(otherwise));
+template <detail::TensorLike T, detail::TensorLike A = Tensor, detail::TensorLike B = Tensor>
+auto if_positive(const T& test, A&& chosen, B&& otherwise) {
+  if constexpr (detail::Numbers<T, A, B>) {
+    return test > 0 ? static_cast<double>(chosen) : static_cast<double>(otherwise);
+  } else if constexpr (detail::RealArguments<T, A, B>) {
+    return Real(detail::choose_if_positive(Real(test), Real(chosen), Real(otherwise)));
+  } else {
+    return detail::choose_if_positive(Tensor(test), Operand(std::forward<A>(chosen)),
+                                      Operand(std::forward<B>(otherwise)));
+  }
 }
 
 /// `x` limited to [low, high]. At a limit, `x` and the limit each get half of the gradient.

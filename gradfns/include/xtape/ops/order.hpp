@@ -6,9 +6,9 @@
 namespace xtape {
 
 /// The elements in ascending order along an axis.
-Tensor sort(Operand x, Axis axis = -1);
+Tensor sort(const Tensor& x, Axis axis = -1);
 /// The int64 indices that sort them.
-Tensor argsort(Operand x, Axis axis = -1);
+Tensor argsort(const Tensor& x, Axis axis = -1);
 
 /// The result of `top_k`.
 struct TopK {
@@ -17,14 +17,14 @@ struct TopK {
 };
 
 /// The `k` largest elements along the last axis, from the largest.
-TopK top_k(Operand x, Integer k = 1);
+TopK top_k(const Tensor& x, Integer k = 1);
 
 /// For each of `values`, the first index at which it could go into an ascending vector; or the
 /// last, if `right`.
-Tensor searchsorted(Operand sorted, Operand values, bool right = false);
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right = false);
 
 /// The piecewise linear function through the points (`xp`, `fp`), at `x`. It is constant beyond the
 /// ends, and differentiable in all three. `xp` must not descend.
-Tensor interp(Operand x, Operand xp, Operand fp);
+Tensor interp(const Tensor& x, const Tensor& xp, const Tensor& fp);
 
 }  // namespace xtape

@@ -42,14 +42,15 @@ struct CumsumOptions {
 Tensor cumsum(const Tensor& x, Axis axis = 0, CumsumOptions options = {});
 
 /// Running products along an axis.
-Tensor cumprod(Operand x, Axis axis = 0);
+Tensor cumprod(const Tensor& x, Axis axis = 0);
 
 /// The mean squared distance from the mean, with the count lessened by `ddof`.
-Tensor variance(Operand x, const Axes& axes = Axes::all(), bool keep_axes = false, double ddof = 0);
+Tensor variance(const Tensor& x, const Axes& axes = Axes::all(), bool keep_axes = false,
+                double ddof = 0);
 
 /// For each id from 0, the sum of the slices of `x` that have it. `ids` has the shape of the
 /// leading axes of `x`, in any order, and a slice with a negative one is left out. By default the
 /// count is one more than the largest.
-Tensor segment_sum(Operand x, Operand ids, std::optional<Index> count = std::nullopt);
+Tensor segment_sum(const Tensor& x, const Tensor& ids, std::optional<Index> count = std::nullopt);
 
 }  // namespace xtape

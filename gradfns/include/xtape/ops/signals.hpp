@@ -9,17 +9,17 @@
 namespace xtape {
 
 /// The discrete Fourier transform along an axis.
-Tensor fft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+Tensor fft(const Tensor& x, std::optional<Index> n = std::nullopt, Axis axis = -1);
 /// Its inverse, which has the factor 1/n.
-Tensor ifft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+Tensor ifft(const Tensor& x, std::optional<Index> n = std::nullopt, Axis axis = -1);
 /// The first n/2 + 1 terms of the transform of a real `x`.
-Tensor rfft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+Tensor rfft(const Tensor& x, std::optional<Index> n = std::nullopt, Axis axis = -1);
 /// The real signal of length `n` with those terms. By default its length is even.
-Tensor irfft(Operand x, std::optional<Index> n = std::nullopt, Axis axis = -1);
+Tensor irfft(const Tensor& x, std::optional<Index> n = std::nullopt, Axis axis = -1);
 /// The transform along the last two axes.
-Tensor fft2(Operand x);
+Tensor fft2(const Tensor& x);
 /// Its inverse.
-Tensor ifft2(Operand x);
+Tensor ifft2(const Tensor& x);
 
 /// How much of a convolution to keep.
 enum class Convolution : std::uint8_t {
@@ -30,17 +30,17 @@ enum class Convolution : std::uint8_t {
 
 /// The convolution of two vectors, as `numpy.convolve`; or of two matrices, as SciPy's
 /// `convolve2d`. It sums the products, so a tiny element is as accurate as a large one.
-Tensor convolve(Operand a, Operand b, Convolution mode = Convolution::full);
+Tensor convolve(const Tensor& a, const Tensor& b, Convolution mode = Convolution::full);
 
 /// `convolve` by Fourier transforms, which is much quicker if both operands are large. The error of
 /// each element is about 10⁻¹⁶ ‖a‖ ‖b‖, however small the element is.
-Tensor fft_convolve(Operand a, Operand b, Convolution mode = Convolution::full);
+Tensor fft_convolve(const Tensor& a, const Tensor& b, Convolution mode = Convolution::full);
 
 /// Moves the elements `shift` places along an axis, and those that leave come round. Without an
 /// axis it moves them in row-major order.
-Tensor roll(Operand x, Integer shift, std::optional<Index> axis = std::nullopt);
+Tensor roll(const Tensor& x, Integer shift, std::optional<Index> axis = std::nullopt);
 
 /// The differences of neighbours along an axis, taken `order` times.
-Tensor diff(Operand x, Integer order = 1, Axis axis = -1);
+Tensor diff(const Tensor& x, Integer order = 1, Axis axis = -1);
 
 }  // namespace xtape

@@ -34,7 +34,7 @@ SparseTensor to_sparse(const Tensor& x);
 Tensor matmul(const SparseTensor& a, const Tensor& b, MatmulOptions options = {});
 /// The x with `a x = b`, for a real square matrix, and a vector or matrix `b`. Its derivatives use
 /// the same factors. A singular matrix throws NumericsError.
-Tensor sparse_solve(const SparseTensor& a, Operand b);
+Tensor sparse_solve(const SparseTensor& a, const Tensor& b);
 /// The dense sum over the given axes.
 Tensor sum(const SparseTensor& x, const Axes& axes = Axes::all(), bool keep_axes = false);
 /// Permutes the axes, and puts the entries in lexicographic order.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <xtape/detail/pointwise.hpp>
 
 // Special functions, with SciPy's arguments and conventions. Outside its domain each gives NaN.
@@ -14,36 +15,40 @@ namespace detail {
 Tensor apply_special(std::size_t row, Operand a, Operand x);
 Tensor incomplete_beta(Operand a, Operand b, Operand x);
 
+/// `of_numbers` of plain numbers; or else `of_tensors`, as a `Real` unless an argument is a tensor.
+template <class OfNumbers, class OfTensors, class... X>
+auto special_function(const OfNumbers& of_numbers, const OfTensors& of_tensors, X&&... x) {
+  if constexpr (Numbers<X...>) {
+    return of_numbers(static_cast<double>(x)...);
+  } else if constexpr (RealArguments<X...>) {
+    return Real(of_tensors(Real(x)...));
+  } else {
+    return of_tensors(std::forward<X>(x)...);
+  }
+}
+
 }  // namespace detail
 
-// Every argument comes in through a conversion, so that a user's own function of the name wins.
-#define XTAPE_SPECIAL_UNARY(function, rule)                                                      \
-  inline double function(detail::GivenNumber x) {                                                \
-    return kernels::special::function(x.real.value());                                           \
-  }                                                                                              \
-  template <class R = Real>                                                                      \
-  R function(detail::GivenReal x) {                                                              \
-    return R::template of<kernels::rules::rule>(x.real);                                         \
-  }                                                                                              \
-  inline Tensor function(detail::GivenTensor x) {                                                \
-    return Tensor(detail::apply_rule(kernels::rules::kRow<kernels::rules::rule>, std::move(x))); \
+#define XTAPE_SPECIAL_UNARY(function, rule)                                                    \
+  template <detail::TensorLike X>                                                              \
+  auto function(X&& x) {                                                                       \
+    if constexpr (detail::Numbers<X>) {                                                        \
+      return kernels::special::function(static_cast<double>(x));                               \
+    } else if constexpr (detail::IsReal<X>) {                                                  \
+      return std::remove_cvref_t<X>::template of<kernels::rules::rule>(x);                     \
+    } else {                                                                                   \
+      return Tensor(                                                                           \
+          detail::apply_rule(kernels::rules::kRow<kernels::rules::rule>, std::forward<X>(x))); \
+    }                                                                                          \
   }
 
-#define XTAPE_SPECIAL_BINARY(function, rule)                                                     \
-  inline double function(detail::GivenNumber a, detail::GivenNumber b) {                         \
-    return kernels::special::function(a.real.value(), b.real.value());                           \
-  }                                                                                              \
-  inline Tensor function(detail::GivenTensor a, Operand b) {                                     \
-    return detail::apply_special(kernels::rules::kRow<kernels::rules::rule>, std::move(a),       \
-                                 std::move(b));                                                  \
-  }                                                                                              \
-  inline Tensor function(detail::GivenRealOrNumber a, detail::GivenTensor b) {                   \
-    return detail::apply_special(kernels::rules::kRow<kernels::rules::rule>, a.real,             \
-                                 std::move(b));                                                  \
-  }                                                                                              \
-  template <class R = Real>                                                                      \
-  R function(detail::GivenRealOrNumber a, detail::GivenRealOrNumber b) {                         \
-    return R(detail::apply_special(kernels::rules::kRow<kernels::rules::rule>, a.real, b.real)); \
+#define XTAPE_SPECIAL_BINARY(function, rule)                                                \
+  template <detail::TensorLike A = Tensor, detail::TensorLike X = Tensor>                   \
+  auto function(A&& a, X&& x) {                                                             \
+    return detail::special_function(                                                        \
+        kernels::special::function,                                                         \
+        std::bind_front(detail::apply_special, kernels::rules::kRow<kernels::rules::rule>), \
+        std::forward<A>(a), std::forward<X>(x));                                            \
   }
 
 /// The standard normal distribution function.
@@ -79,22 +84,11 @@ XTAPE_SPECIAL_BINARY(bessel_k, kBesselK)
 #undef XTAPE_SPECIAL_BINARY
 
 /// The regularised incomplete beta function. It has first derivatives in `a` and `b`.
-inline double betainc(detail::GivenNumber a, detail::GivenNumber b, detail::GivenNumber x) {
-  return kernels::special::betainc(a.real.value(), b.real.value(), x.real.value());
-}
-template <class R = Real>
-R betainc(detail::GivenRealOrNumber a, detail::GivenRealOrNumber b, detail::GivenRealOrNumber x) {
-  return R(detail::incomplete_beta(a.real, b.real, x.real));
-}
-inline Tensor betainc(detail::GivenTensor a, Operand b, Operand x) {
-  return detail::incomplete_beta(std::move(a), std::move(b), std::move(x));
-}
-inline Tensor betainc(detail::GivenRealOrNumber a, detail::GivenTensor b, Operand x) {
-  return detail::incomplete_beta(a.real, std::move(b), std::move(x));
-}
-inline Tensor betainc(detail::GivenRealOrNumber a, detail::GivenRealOrNumber b,
-                      detail::GivenTensor x) {
-  return detail::incomplete_beta(a.real, b.real, std::move(x));
+template <detail::TensorLike A = Tensor, detail::TensorLike B = Tensor,
+          detail::TensorLike X = Tensor>
+auto betainc(A&& a, B&& b, X&& x) {
+  return detail::special_function(kernels::special::betainc, detail::incomplete_beta,
+                                  std::forward<A>(a), std::forward<B>(b), std::forward<X>(x));
 }
 
 }  // namespace xtape

@@ -18,14 +18,9 @@ struct Op {
   SweepPolicy policy = SweepPolicy::plain;
 };
 
-/// Whether a user's own op may have a built-in op's name. New ops allow it, since programs may
-/// have taken the name already.
-enum class Name : std::uint8_t { reserved, shared };
-
 /// An op of the library's own, which registers itself. Define one with `XTAPE_OP`.
 struct BuiltinOp : Op {
-  explicit BuiltinOp(const char* op_name, SweepPolicy sweep_policy = SweepPolicy::plain,
-                     Name claim = Name::reserved) noexcept;
+  explicit BuiltinOp(const char* op_name, SweepPolicy sweep_policy = SweepPolicy::plain) noexcept;
 };
 
 }  // namespace xtape::detail
@@ -34,9 +29,7 @@ struct BuiltinOp : Op {
 /// a static link the order would otherwise be that of the object files.
 #define XTAPE_INITIALISE_FIRST [[gnu::init_priority(101)]]
 
-/// Defines `variable` as a built-in op, from the arguments of `BuiltinOp`. The first form reserves
-/// the name, and the second shares it.
+/// Defines `variable` as a built-in op, from the arguments of `BuiltinOp`. No user's op may have
+/// its name.
 #define XTAPE_OP(variable, ...) \
   XTAPE_INITIALISE_FIRST const xtape::detail::BuiltinOp variable(__VA_ARGS__)
-#define XTAPE_SHARED_OP(variable, name, policy) \
-  XTAPE_OP(variable, name, xtape::detail::SweepPolicy::policy, xtape::detail::Name::shared)
