@@ -15,6 +15,19 @@ bool may_meet_threshold(const TieTest& test, std::size_t side) {
          (handle_of(threshold).id() != 0 || threshold.rank() > 0 || is_small(threshold.item()));
 }
 
+constexpr std::size_t kChain = 8;
+
+Tensor smaller(Tensor a, Tensor b) {
+  return apply_scalar_op({.row = kernels::rules::kRow<kernels::rules::kStdMin>}, std::move(a),
+                         std::move(b));
+}
+
+Tensor pop(std::vector<Tensor>& list) {
+  Tensor last = std::move(list.back());
+  list.pop_back();
+  return last;
+}
+
 }  // namespace
 
 Tensor tied_elements(const TieTest& test) {
@@ -39,12 +52,47 @@ Tensor gap_to_tie(const TieTest& test, bool is_exact) {
   const Tensor b = cast<double>(test.b);
   Tensor gap = is_constant_zero(b) ? a : a - b;
   gap = meets[0] ? gap * a : gap;
-  return abs(meets[1] ? gap * b : gap);
+  gap = meets[1] ? gap * b : gap;
+  // A square is cheapest, but that of three factors would soon underflow.
+  return meets[0] || meets[1]
+             ? apply_scalar_op({.row = kernels::rules::kRow<kernels::rules::kStdMax>}, gap, -gap)
+             : gap * gap;
+}
+
+Sign sign_of_result(std::size_t row, Sign a, Sign b, bool is_square) {
+  using namespace kernels::rules;
+  const auto is_among = [row](auto list) { return has_row(list, row); };
+  if (is_among(List<kExp, kSigmoid, kCosh, kRelu, kFdim>())) {
+    return Sign::stuck_if_zero;
+  }
+  if (is_among(List<kSquare, kAbs, kFabs>()) || (is_square && is_among(List<kMul>()))) {
+    return std::max(a, Sign::not_negative);
+  }
+  if (is_among(List<kAdd>())) {
+    return std::min(a, b) != Sign::unknown && std::max(a, b) == Sign::positive ? Sign::positive
+                                                                               : std::min(a, b);
+  }
+  return is_among(List<kMul, kDiv, kSqrt, kRsqrt, kReciprocal>()) ? std::min(a, b) : Sign::unknown;
 }
 
 void LeastGap::narrow(Tensor gap) {
-  least_ = apply_scalar_op({.row = kernels::rules::kRow<kernels::rules::kStdMin>},
-                           least_.value_or(1.0), std::move(gap));
+  // Each short chain starts at 1, so that no NaN can win.
+  gap =
+      count_ % kChain == 0 ? smaller(1.0, std::move(gap)) : smaller(pop(partial_), std::move(gap));
+  if (++count_ % kChain == 0) {
+    for (std::size_t chains = count_ / kChain; chains % 2 == 0; chains /= 2) {
+      gap = smaller(pop(partial_), std::move(gap));
+    }
+  }
+  partial_.push_back(std::move(gap));
+}
+
+std::optional<Tensor> LeastGap::take() {
+  std::optional<Tensor> least;
+  for (count_ = 0; !partial_.empty();) {
+    least = least ? smaller(pop(partial_), *least) : pop(partial_);
+  }
+  return least;
 }
 
 }  // namespace xtape::detail

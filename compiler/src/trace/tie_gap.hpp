@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 #include <xtape/detail/tracer.hpp>
 
 // A replay runs none of the code that notes ties. So a trace computes, in ops, how near its tests
@@ -13,15 +14,29 @@ Tensor tied_elements(const TieTest& test);
 /// A number that is zero at a tie. Unless `is_exact`, it may also be zero where an operand is.
 Tensor gap_to_tie(const TieTest& test, bool is_exact);
 
+/// What is known of a value for any arguments. It spares most guards against singularities.
+enum class Sign : std::uint8_t {
+  unknown,
+  not_negative,
+  stuck_if_zero,  ///< Positive, or a zero that cannot move, such as an underflow or the flat side
+                  ///< of `relu`.
+  positive,
+};
+
+/// For a row of the elementwise table. `is_square` tells that both operands are one value.
+Sign sign_of_result(std::size_t row, Sign a, Sign b, bool is_square);
+
 /// The least of some gaps. It passes over NaN, which is no tie.
 class LeastGap {
  public:
   void narrow(Tensor gap);
   /// Nothing if there have been no gaps.
-  std::optional<Tensor> take() { return std::exchange(least_, std::nullopt); }
+  std::optional<Tensor> take();
 
  private:
-  std::optional<Tensor> least_;
+  /// The gaps are joined in pairs, as one long chain could not run in lanes.
+  std::vector<Tensor> partial_;
+  std::size_t count_ = 0;
 };
 
 }  // namespace xtape::detail

@@ -2,7 +2,6 @@
 
 #include <cassert>
 #include <cstring>
-#include <unordered_set>
 #include <xtape/compile.hpp>
 #include <xtape/detail/apply.hpp>
 #include <xtape/detail/captures.hpp>
@@ -160,8 +159,9 @@ class ProgramTracer final : public Tracer {
                            [&](const Operand& x) { return variable_or_constant(*x); });
     const bool is_plain = has_plain_matrix(primitive, *inputs[0]);
     const Lowering lowering = primitive.lower(inputs[0]->dtype());
-    const bool is_clamped = lowering.formula == Formula::row &&
-                            gives_clamped(lowering.row, *inputs.front(), *inputs.back());
+    const Sign sign = lowering.formula == Formula::row
+                          ? sign_of(lowering.row, *inputs.front(), *inputs.back())
+                          : Sign::unknown;
     Record* record = nullptr;
     try {
       record = hand_on(op, primitive, inputs, results);
@@ -172,8 +172,8 @@ class ProgramTracer final : public Tracer {
     }
     if (!is_retired()) {
       add_call(op, primitive, read, results.all(), record, is_plain);
-      if (is_clamped) {
-        clamped_.insert(find(results.all()[0]));
+      if (sign != Sign::unknown) {
+        note_sign(find(results.all()[0]), sign);
       }
     }
     return record;
@@ -220,7 +220,7 @@ class ProgramTracer final : public Tracer {
     if (inputs[0] == kNoVariable && inputs[1] == kNoVariable) {
       return;
     }
-    const bool is_clamped = gives_clamped(op.row, a, b);
+    const Sign sign = sign_of(op.row, a, b);
     inputs = {inputs[0] != kNoVariable ? inputs[0] : constant(a),
               inputs[1] != kNoVariable ? inputs[1] : constant(b)};
     append({.kind = Instruction::Kind::scalar,
@@ -228,24 +228,45 @@ class ProgramTracer final : public Tracer {
             .scalar = op,
             .fields = inputs,
             .output = define(y)});
-    if (is_clamped) {
-      clamped_.insert(find(y));
+    note_sign(find(y), sign);
+  }
+
+  [[nodiscard]] Sign sign_of(const Tensor& x) {
+    if (const Variable v = find(x); v != kNoVariable) {
+      return v < signs_.size() ? signs_[v] : Sign::unknown;
+    }
+    const Handle& handle = handle_of(x);
+    return handle.id() == 0 && handle.is_real_scalar() && handle.scalar() >= 0
+               ? (handle.scalar() > 0 ? Sign::positive : Sign::not_negative)
+               : Sign::unknown;
+  }
+
+  Sign sign_of(std::size_t row, const Tensor& a, const Tensor& b) {
+    using namespace kernels::rules;
+    if (has_row(List<kFmax, kStdMax, kMaximum>(), row)) {
+      const auto is_floor = [&](const Tensor& x) {
+        return find(x) == kNoVariable && sign_of(x) != Sign::unknown;
+      };
+      return is_floor(a) || is_floor(b) ? Sign::stuck_if_zero : Sign::unknown;
+    }
+    return is_complex(a.dtype()) || is_complex(b.dtype())
+               ? Sign::unknown
+               : sign_of_result(row, sign_of(a), sign_of(b), find(a) == find(b));
+  }
+
+  void note_sign(Variable v, Sign sign) {
+    if (sign != Sign::unknown && v != kNoVariable) {
+      signs_.resize(std::max<std::size_t>(signs_.size(), v + 1));
+      signs_[v] = sign;
     }
   }
 
-  /// Whether a result is zero only on the flat side of a kink, as `c * fmax(x, 0)` is. Such a zero
-  /// cannot move, and so needs no guard against ties.
-  bool gives_clamped(std::size_t row, const Tensor& a, const Tensor& b) {
-    using namespace kernels::rules;
-    if (has_row(List<kFmax, kStdMax, kMaximum>(), row)) {
-      return is_constant_zero(a) || is_constant_zero(b);
-    }
-    const auto scales = [&](const Tensor& x, const Tensor& factor) {
-      return clamped_.contains(find(x)) && find(factor) == kNoVariable;
-    };
-    return has_row(List<kRelu, kFdim>(), row) ||
-           (!clamped_.empty() && has_row(List<kMul, kDiv>(), row) &&
-            (scales(a, b) || (row == kRow<kMul> && scales(b, a))));
+  /// Whether the first side of an op's test lies above its irregular point.
+  bool stays_clear(const TieTest& test) {
+    const Handle& point = handle_of(test.b);
+    return test.origin == TieTest::Origin::op && point.id() == 0 && point.is_real_scalar() &&
+           point.scalar() <= 0 &&
+           sign_of(test.a) >= (point.scalar() == 0 ? Sign::stuck_if_zero : Sign::not_negative);
   }
 
   void note_read(const Tensor& x) override {
@@ -285,8 +306,7 @@ class ProgramTracer final : public Tracer {
       pass_outwards(test);
       return;
     }
-    if (test.origin == TieTest::Origin::op && clamped_.contains(find(test.a)) &&
-        is_constant_zero(test.b)) {
+    if (stays_clear(test)) {
       return;
     }
     if (options_.keeps_comparisons && test.origin == TieTest::Origin::comparison) {
@@ -350,9 +370,7 @@ class ProgramTracer final : public Tracer {
       if (!is_retired()) {
         add_guard(is_clear, true);
       }
-      if (options_.is_example) {
-        trace_.is_clear_of_ties = is_clear;
-      } else if (!options_.is_stretch) {
+      if (!options_.is_stretch) {
         tell_tracers_of_read(is_clear);
       }
     }
@@ -494,7 +512,7 @@ class ProgramTracer final : public Tracer {
   Index largest_guarded_ = 0;
   const Scope* outer_scope_ = thread_state.innermost_scope;
   TracedIds ids_;
-  std::unordered_set<Variable> clamped_;
+  std::vector<Sign> signs_;  ///< Of the variables. It may end before the last.
   std::unordered_map<ConstantKey, Variable, ConstantKey::Hash> constants_;
   std::unordered_map<std::size_t, Variable> arrays_;  ///< Constants, by a hash of their elements.
 };
