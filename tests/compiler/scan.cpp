@@ -123,7 +123,7 @@ TEST_CASE("a step that branches on its data, or throws at step 17, gets eager's 
     CHECK_THAT(compile(f)(limit), equals(f(limit)));
   }
   CHECK(compiled.stats().replays == 2);
-  CHECK_THAT(compiled.why_eager(), Catch::Matchers::ContainsSubstring("step 10"));
+  CHECK(compiled.stats().eager_calls == 0);
   CHECK_THAT(vmap(f)(Tensor{100.0, 9.5}), equals(pack({f(100.0), f(9.5)})));
   const auto may_throw = compile(throwing);
   may_throw(40.0);
@@ -136,7 +136,7 @@ TEST_CASE("a step that branches on its data, or throws at step 17, gets eager's 
 TEST_CASE("scan takes zero steps, and refuses a state that changes") {
   const auto doubled = [](const Tensor& y) { return std::pair(2 * y, y); };
   const auto [last, each] = scan(doubled, ones({2}), 0);
-  CHECK((last.shape() == Shape{2} && each.shape() == Shape{0}));
+  CHECK((last.shape() == Shape{2} && each.shape() == Shape{0, 2}));
   CHECK(scan(doubled, ones({2}), 3).second.shape() == Shape{3, 2});
   CHECK_REFUSED(ShapeError, "steps is -1", scan(doubled, ones({2}), -1));
   CHECK_REFUSED(

@@ -34,7 +34,8 @@ class ScanForm {
 
   /// The state, and then the outputs.
   std::vector<Tensor> joined(Leaves next, Leaves outputs);
-  /// Leaves the state in `all`. Without a step, each tensor of `model` stands for one of shape {0}.
+  /// Leaves the state in `all`. If no step has finished, each tensor of `model` stands for one of
+  /// shape {0}.
   Leaves take_outputs(std::vector<Tensor>& all, Leaves model) const;
 
  private:

@@ -12,7 +12,7 @@ namespace xtape::detail {
 namespace {
 
 [[noreturn]] void fail_guard() {
-  kernels::fail<TapeError>(
+  kernels::fail<PathError>(
       "a step takes other branches, or meets other ties, than when it was traced");
 }
 

@@ -7,8 +7,13 @@
 
 namespace xtape::detail {
 
+/// A guard of a sub-program has failed. A replay that meets this is traced again.
+struct PathError : TapeError {
+  using TapeError::TapeError;
+};
+
 /// A sub-program: the step of a rolled loop, or a checkpoint's stretch. It has a compiled form, and
-/// keeps its ops for the derivatives. Whatever runs it throws TapeError if a guard fails.
+/// keeps its ops for the derivatives. Whatever runs it throws PathError if a guard fails.
 class Body {
  public:
   explicit Body(std::unique_ptr<Program> program);

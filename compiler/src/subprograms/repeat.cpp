@@ -77,7 +77,7 @@ class Stepper {
       }
       offer_rows(place, is_last ? std::nullopt : std::optional(place + direction));
       if (!session_.run()) {
-        kernels::fail<TapeError>("step ", i, " takes another course than the one that was traced");
+        kernels::fail<PathError>("step ", i, " takes a path that was not traced");
       }
       keep_outputs(place);
       hand_state_on(is_last);

@@ -5,7 +5,9 @@
 #include <xtape/ops/conversions.hpp>
 #include <xtape/ops/creation.hpp>
 #include <xtape/ops/elementwise.hpp>
+#include <xtape/tape.hpp>
 
+#include "../program/join_paths.hpp"
 #include "../program/passes.hpp"
 #include "../trace/repeatability.hpp"
 #include "../trace/trace.hpp"
@@ -191,18 +193,22 @@ struct Scan : Nonlinear {
   }
 };
 
-/// A trace of the first step, which no tracer around it sees. It is null if it cannot serve.
-std::unique_ptr<Program> trace_step(const ListFunction& step, const Loop& loop) {
-  Tensors first;
-  for (const Tensor& x : loop.state) {
-    first.emplace_back(peek(x));
-  }
+/// The values of a state, and then of the elements of step `i`.
+Tensors arguments_of_step(std::span<const Tensor> state, const Loop& loop, Index i) {
+  Tensors list;
+  std::ranges::transform(state, std::back_inserter(list),
+                         [](const Tensor& x) { return Tensor(peek(x)); });
   for (const Tensor& x : loop.xs) {
     const kernels::Array all = peek(x);
-    first.emplace_back(all.view(kernels::part(x.shape(), 1, x.rank()),
-                                kernels::part(all.strides(), 1, x.rank()),
-                                loop.is_reversed ? (loop.steps - 1) * all.strides()[0] : 0));
+    list.emplace_back(all.view(kernels::part(x.shape(), 1, x.rank()),
+                               kernels::part(all.strides(), 1, x.rank()),
+                               (loop.is_reversed ? loop.steps - 1 - i : i) * all.strides()[0]));
   }
+  return list;
+}
+
+/// A trace of one step, which no tracer around it sees. It is null if it cannot serve.
+std::unique_ptr<Program> trace_step(const ListFunction& step, const Loop& loop, Tensors first) {
   const ListFunction checked = [&](std::span<const Tensor> list) {
     Tensors results = step(list);
     require_same_state(loop.state, results);
@@ -229,8 +235,55 @@ std::unique_ptr<Program> trace_step(const ListFunction& step, const Loop& loop) 
   return std::move(found.program);
 }
 
+/// Runs the loop on its values alone, and traces each step that takes a new path. The result serves
+/// all steps, or is null.
+std::unique_ptr<Program> with_all_paths(std::unique_ptr<Program> first, const ListFunction& step,
+                                        const Loop& loop) {
+  std::vector<std::unique_ptr<Program>> paths;
+  paths.push_back(std::move(first));
+  const auto run = [](const Program& path, const Tensors& arguments) {
+    const Untraced untraced;
+    const NoGrad pause;
+    return batch(path, arguments, std::nullopt);
+  };
+  Tensors state = loop.state;
+  for (Index i = 0; i < loop.steps; ++i) {
+    const Tensors arguments = arguments_of_step(std::span(state).first(loop.state.size()), loop, i);
+    Batched next;
+    auto path = std::ranges::find_if(
+        paths, [&](const auto& each) { return !(next = run(*each, arguments)).served.empty(); });
+    if (path == paths.end()) {
+      path = paths.insert(path, trace_step(step, loop, arguments));
+      if (!*path || !can_join(**path) || paths.size() > kMostPaths ||
+          (next = run(**path, arguments)).served.empty()) {
+        return nullptr;
+      }
+    }
+    std::rotate(paths.begin(), path, path + 1);  // The next step will most likely take it too.
+    state = std::move(next.results);
+  }
+  std::vector<const Program*> all;
+  std::ranges::transform(paths, std::back_inserter(all),
+                         [](const auto& each) { return each.get(); });
+  return paths.size() == 1 ? std::move(paths[0]) : join_paths(all, all[0]->results.size());
+}
+
+std::unique_ptr<Program> program_for_all_steps(const ListFunction& step, const Loop& loop) {
+  const Tensors arguments = arguments_of_step(loop.state, loop, 0);
+  std::unique_ptr<Program> first = trace_step(step, loop, arguments);
+  if (!first || !loop.is_users || !has_branches(*first) || !can_join(*first)) {
+    return first;
+  }
+  const std::unique_ptr<Program> before = first->copy();
+  std::unique_ptr<Program> all = with_all_paths(std::move(first), step, loop);
+  // A compiled function within the step may have learnt those paths itself, and joins them better.
+  first = all && !all->has_form_of(*before) ? trace_step(step, loop, arguments) : nullptr;
+  return first && !first->has_form_of(*before) ? with_all_paths(std::move(first), step, loop)
+                                               : std::move(all);
+}
+
 std::optional<Tensors> try_rolled(const ListFunction& step, const Loop& loop) {
-  std::unique_ptr<Program> program = trace_step(step, loop);
+  std::unique_ptr<Program> program = program_for_all_steps(step, loop);
   if (!program) {
     return std::nullopt;
   }

@@ -6,6 +6,7 @@
 #include <xtape/ops/joins.hpp>
 #include <xtape/ops/layout.hpp>
 #include <xtape/scan.hpp>
+#include <xtape/tape.hpp>
 
 #include "loop.hpp"
 
@@ -78,6 +79,29 @@ std::vector<Tensor> run_in_stretches(ListFunction step, Loop loop) {
   return std::move(loop.state);
 }
 
+/// One call on zeros shows the shapes and dtypes of the outputs.
+std::vector<Tensor> without_steps(const ListFunction& step, Loop loop) {
+  const Untraced untraced;
+  const NoGrad pause;
+  std::vector<Tensor> list;
+  std::ranges::transform(loop.state, std::back_inserter(list),
+                         [](const Tensor& x) { return Tensor(peek(x)); });
+  for (const Tensor& x : loop.xs) {
+    list.push_back(zeros(kernels::part(x.shape(), 1, x.rank()), x.dtype()));
+  }
+  try {
+    list = step(list);
+  } catch (const NumericsError&) {
+    return std::move(loop.state);  // No step was asked for, so this is no error of the user's.
+  } catch (const IndexError&) {
+    return std::move(loop.state);
+  }
+  for (const Tensor& y : std::span(list).subspan(loop.state.size())) {
+    loop.state.push_back(zeros(kernels::joined({0}, y.shape()), y.dtype()));
+  }
+  return std::move(loop.state);
+}
+
 }  // namespace
 
 void require_same_state(std::span<const Tensor> before, std::span<const Tensor> after) {
@@ -124,12 +148,13 @@ std::vector<Tensor> run_unrolled(const ListFunction& step, Loop loop) {
 
 std::vector<Tensor> run_scan(ListFunction step, std::vector<Tensor> state, std::vector<Tensor> xs,
                              Index steps, ScanOptions options, bool holds_references) {
-  if (steps < 0) {
-    kernels::fail<ShapeError>("scan: steps is ", steps, ", but must not be negative");
+  constexpr Index kMostSteps = Index{1} << 32;
+  if (steps < 0 || steps > kMostSteps) {
+    kernels::fail<ShapeError>("scan: steps is ", steps, ", but must be from 0 to ", kMostSteps);
   }
   Loop loop{std::move(state), std::move(xs), steps};
   if (steps == 0) {
-    return std::move(loop.state);
+    return without_steps(step, std::move(loop));
   }
   if (!options.checkpoint || thread_state.recording == nullptr) {
     return run_loop(step, std::move(loop));
@@ -158,6 +183,10 @@ std::vector<Tensor> ScanForm::joined(Leaves next, Leaves outputs) {
   if (next.tensors.size() != state_size) {
     kernels::fail<ShapeError>("scan: a step turned ", state_size, " tensors into ",
                               next.tensors.size());
+  }
+  if (next.form != state) {
+    kernels::fail<ShapeError>(
+        "scan: a step changed the keys of a map in the state, or the lengths of its vectors");
   }
   if (!outputs_) {
     outputs_ = std::move(outputs.form);

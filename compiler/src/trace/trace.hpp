@@ -34,12 +34,12 @@ struct Trace {
   bool has_untested_kink = false;  ///< Whether it would test for more ties if kinks counted.
   /// Of a pure function: whether the program has one more result, which is zero at any tie.
   bool has_tie_gap = false;
-  std::optional<Tensor> is_clear_of_ties;  ///< For an example: the value of its guard against ties.
   /// A hash of what each guard found, and of the shapes that each call gave.
   std::vector<std::size_t> course;
   /// Where that first differs from the earlier course.
   std::optional<Explanation> departure;
-  /// Of a stretch: the arguments that it met, and the variable of each slot of the recording tape.
+  /// Of a stretch or a call: the captures that it met. Of a stretch also the variable of each slot
+  /// of the recording tape.
   std::vector<Tensor> captures;
   std::vector<Variable> slots;
 };
@@ -59,9 +59,6 @@ struct TraceOptions {
   bool is_step = false;
   /// Whether it keeps comparisons, so that a run by ops can tell the tape around it of their ties.
   bool keeps_comparisons = false;
-  /// Whether it is of one example of many. The tracers around it get no guard against its ties,
-  /// which they will see for all examples at once.
-  bool is_example = false;
   /// Whether the program must stand for the function under any tapes.
   bool is_pure = false;
 };

@@ -3,7 +3,9 @@
 #include <xtape/detail/moves.hpp>
 #include <xtape/ops/joins.hpp>
 #include <xtape/ops/queries.hpp>
+#include <xtape/tape.hpp>
 
+#include "../program/join_paths.hpp"
 #include "../program/passes.hpp"
 #include "../subprograms/blocks.hpp"
 #include "repeatability.hpp"
@@ -84,10 +86,8 @@ class Mapping {
 
   /// Returns false if no group can be served.
   bool serve_group() {
-    const bool keeps_comparisons =
-        thread_state.recording != nullptr && !takes_blocks(std::ssize(waiting_));
     const std::vector<Tensor> example = one(waiting_[0]);
-    Trace first = trace(f_, example, {.keeps_comparisons = keeps_comparisons, .is_example = true});
+    Trace first = trace_of(example);
     const bool is_recording =
         thread_state.recording != nullptr ||
         (thread_state.captures != nullptr && first.program && may_be_tracked(*first.program));
@@ -96,16 +96,19 @@ class Mapping {
       if (std::exchange(is_unchecked_, false)) {
         require_repeatable("vmap", f_, example, first.results.tensors, *first.program);
       }
+      // Which examples are in a group would be a guard of the trace around this one.
+      if (is_within_trace_ && std::exchange(may_join_, false) && has_branches(*first.program) &&
+          can_join(*first.program)) {
+        std::unique_ptr<Program> joined = join_with_other_paths(first);
+        first.program = joined ? std::move(joined) : std::move(first.program);
+      }
       if (!thread_state.is_observed()) {
         is_recording ? prune(*first.program) : prepare_for_lanes(*first.program);
       }
       group = try_batch(*first.program);
     }
     if (group.served.empty()) {
-      if (first.is_clear_of_ties) {
-        tell_tracers_of_read(*first.is_clear_of_ties);
-      }
-      add_single(waiting_[0], std::move(first.results));
+      add_single(waiting_[0], is_within_trace_ ? f_(one(waiting_[0])) : std::move(first.results));
       waiting_.erase(waiting_.begin());
       return !first.is_obstacle_lasting;
     }
@@ -118,6 +121,49 @@ class Mapping {
     }
     std::erase(waiting_, -1);
     return true;
+  }
+
+  [[nodiscard]] Trace trace_of(std::span<const Tensor> example) const {
+    return trace(f_, example,
+                 {.is_private = is_within_trace_,
+                  .keeps_comparisons =
+                      thread_state.recording != nullptr && !takes_blocks(std::ssize(waiting_))});
+  }
+
+  /// Traces one example for each path that any takes. Returns null if those cannot be joined.
+  [[nodiscard]] std::unique_ptr<Program> join_with_other_paths(const Trace& first) const {
+    std::vector<std::unique_ptr<Program>> others;
+    std::vector<const Program*> paths{first.program.get()};
+    for (std::vector<Index> rest = unserved(*paths[0], waiting_); !rest.empty();) {
+      Trace next = trace_of(one(rest[0]));
+      if (!next.program || next.results.form != first.results.form || !can_join(*next.program) ||
+          paths.size() == kMostPaths) {
+        return nullptr;
+      }
+      paths.push_back(others.emplace_back(std::move(next.program)).get());
+      rest.erase(rest.begin());
+      rest = rest.empty() ? rest : unserved(*paths.back(), rest);
+    }
+    return others.empty() ? nullptr : join_paths(paths, first.results.tensors.size());
+  }
+
+  /// Those of some examples that do not take this path.
+  [[nodiscard]] std::vector<Index> unserved(const Program& path,
+                                            std::vector<Index> examples) const {
+    const Untraced untraced;
+    const NoGrad pause;
+    std::vector<Tensor> parts;
+    std::ranges::transform(arguments_, std::back_inserter(parts),
+                           [&](const Tensor& x) { return take(peek(x), {examples}); });
+    try {
+      for (const Index position : batch(path, parts, std::ssize(examples), true).served) {
+        examples[position] = -1;
+      }
+    } catch (const Error&) {
+      return {};  // If an example is at fault, it will say so itself.
+    }
+    std::erase(examples, -1);
+    return examples;
   }
 
   [[nodiscard]] bool may_be_tracked(const Program& program) const {
@@ -175,6 +221,8 @@ class Mapping {
 
   const LeafFunction& f_;
   bool is_unchecked_;  ///< Whether `f_` may yet turn out to have side effects.
+  bool is_within_trace_ = thread_state.is_tracing() && !thread_state.follows_scalars;
+  bool may_join_ = true;
   std::span<const Tensor> arguments_;
   Index count_;
   std::vector<Index> waiting_;

@@ -15,7 +15,7 @@ using StepsFunction = std::function<std::vector<Tensor>(std::vector<Tensor>, Ind
 std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs);
 std::vector<Tensor> run_checkpointed_loop(Index steps, std::vector<Tensor> state,
                                           StepsFunction run_steps);
-void require_same_leaves(Index step, std::size_t before, std::size_t after);
+void require_same_leaves(Index step, std::size_t count, const Form& form, const Leaves& next);
 
 template <class Step, class State>
 auto take_step(Step& step, State&& state, [[maybe_unused]] Index i) {
@@ -46,7 +46,7 @@ std::vector<Tensor> take_steps(Step& step, std::vector<Tensor> list, const Form&
       }
     }
     Leaves next = leaves_of(std::move(state));
-    require_same_leaves(i, list.size(), next.tensors.size());
+    require_same_leaves(i, list.size(), form, next);
     std::ranges::move(next.tensors, list.begin());
   }
   return list;

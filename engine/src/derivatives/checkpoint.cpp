@@ -240,9 +240,14 @@ std::vector<Tensor> run_checkpoint(ListFunction f, const TensorList& inputs) {
   return record_checkpoint(std::move(f), inputs, unused);
 }
 
-void require_same_leaves(Index step, std::size_t before, std::size_t after) {
-  if (before != after) {
-    fail<ShapeError>("checkpointed_loop: step ", step, " turned ", before, " tensors into ", after);
+void require_same_leaves(Index step, std::size_t count, const Form& form, const Leaves& next) {
+  if (next.tensors.size() != count) {
+    fail<ShapeError>("checkpointed_loop: step ", step, " turned ", count, " tensors into ",
+                     next.tensors.size());
+  }
+  if (next.form != form) {
+    fail<ShapeError>("checkpointed_loop: step ", step,
+                     " changed the keys of a map in the state, or the lengths of its vectors");
   }
 }
 

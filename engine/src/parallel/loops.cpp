@@ -254,6 +254,10 @@ Tensor sum_in_pieces(Index count, const std::function<Tensor(Index)>& term) {
 
 std::vector<Tensor> map_in_pieces(
     Index count, const std::function<std::vector<Tensor>(Index, Index)>& of_range) {
+  {
+    const kernels::OpName name("parallel_map");
+    kernels::require_memory(std::clamp<Index>(count, 0, Index{1} << 56) * Index{sizeof(Tensor)});
+  }
   const auto plain = [&](Index first, Index past, Findings& findings) {
     std::ranges::move(of_range(first, past), std::back_inserter(findings.values));
   };
