@@ -3,9 +3,18 @@
 #include <xtape/detail/scope.hpp>
 #include <xtape/detail/unrecorded.hpp>
 #include <xtape/external.hpp>
+#include <xtape/kernels/copy.hpp>
 
 namespace xtape::detail {
 namespace {
+
+constexpr Index kLargestCopied = 1024;
+
+kernels::Array copy_of(const kernels::Array& x) {
+  kernels::Array own(x.dtype(), x.shape());
+  std::copy_n(kernels::contiguous(x).data(), x.size() * kernels::item_size(x.dtype()), own.data());
+  return own;
+}
 
 struct External : Nonlinear {
   static constexpr auto kBatching = Batching::one_by_one;
@@ -18,7 +27,8 @@ struct External : Nonlinear {
   [[nodiscard]] std::vector<Tensor> eval(std::span<Operand> x) const {
     kernels::PoolVector<Tensor> inputs;
     for (const Operand& input : x) {
-      inputs.emplace_back(peek(*input));
+      // In a replay, a small array lies in memory that the next replay overwrites; `f` may keep it.
+      inputs.emplace_back(input->size() <= kLargestCopied ? copy_of(peek(*input)) : peek(*input));
     }
     Captures captures;
     const Scope pause(Scope::Kind::pause, &captures);

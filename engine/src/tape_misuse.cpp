@@ -35,6 +35,9 @@ bool is_any_used(const detail::TapeStorage& tape, std::span<const detail::Slot> 
 }  // namespace
 
 void Tape::note_watched(const detail::UserVariable& variable) {
+  if (is_users_) {
+    detail::thread_state.last_watch = scope_.storage()->id_of(scope_.storage()->size());
+  }
   if (!has_swept_) {
     variables_.add(variable.object, scope_.storage()->size(), variable.elements.size());
     variables_.add(variable.elements, scope_.storage()->size());

@@ -149,7 +149,7 @@ TEST_CASE("a pure function keeps the zero-adjoint rule, its branches, its errors
   }
 }
 
-TEST_CASE("a pure function refuses a tracked capture, and the check finds one that has become so") {
+TEST_CASE("the check finds a capture of a pure function that has changed, or become tracked") {
   Tensor weight = 2.0;
   const auto scaled = [&](const Tensor& x) { return weight * x; };
   setenv("XTAPE_COMPILE", "check", 1);  // NOLINT(concurrency-mt-unsafe)
@@ -159,15 +159,14 @@ TEST_CASE("a pure function refuses a tracked capture, and the check finds one th
   weight = 3.0;
   CHECK_REFUSED(TapeError, "pass whatever changes", grad(checked)(1.0));
   weight = 2.0;
+  CHECK(grad(checked)(1.0).item() == 2);
   Tape tape;
   tape.watch(weight);
   CHECK_REFUSED(TapeError, "not among its arguments", checked(1.0));
-  CHECK_REFUSED(TapeError, "not among its arguments", compile(scaled, pure)(1.0));
-  CHECK_REFUSED(TapeError, "not among its arguments",
-                compile([&](const Tensor&) { return weight; }, pure)(1.0));
-  const auto plain = compile(vouched(scaled));
-  CHECK(tape.gradient(plain(5.0), weight).item() == 5);
-  CHECK(plain.why_eager().find("xtape::pure") != std::string::npos);
+  CHECK(tape.gradient(compile(scaled, pure)(5.0) +
+                          compile([&](const Tensor&) { return weight; }, pure)(1.0),
+                      weight)
+            .item() == 6);
 }
 
 TEST_CASE("a pure function runs eagerly where no one program has its derivatives") {

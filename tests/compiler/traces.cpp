@@ -193,21 +193,20 @@ TEST_CASE("why_eager names each cause") {
   f(2.0);
   CHECK(f.why_eager().empty());
   grad(f)(1.0);
-  CHECK(says(f.why_eager(), "a Tape is recording"));
   vmap(f)(ones({2}));
-  CHECK(says(f.why_eager(), "within a trace"));
+  CHECK(f.why_eager().empty());
   {
-    const Profiler profiler;
+    const DetectAnomaly detect;
     f(1.0);
   }
-  CHECK(says(f.why_eager(), "Profiler"));
+  CHECK(says(f.why_eager(), "DetectAnomaly"));
 
   const int read_line = __LINE__ + 1;
   const auto reading = compile([](const Tensor& x) { return x * x.item(); });
   for (int i = 0; i < 200; ++i) {
     reading(1.0 * i);
   }
-  CHECK(says(reading.why_eager(), "have not paid"));
+  CHECK(says(reading.why_eager(), "guards keep failing"));
   CHECK(says(reading.why_eager(), line(read_line)));
 }
 

@@ -82,7 +82,7 @@ Tensor by_inner_tapes(const Tensor& y) {
   return tape.gradient(energy, source) + unrecorded;
 }
 
-/// No compiled function replays while a tape records, so the value comes from a paused call.
+/// The value comes from a paused call, and the gradient from one that the tape records.
 Tensor by_compiled_code(const Tensor& y) {
   const auto twice = compile([](const Tensor& v) {
     std::vector<Real> elements = reals(v);

@@ -65,6 +65,7 @@ T run(const std::vector<Step>& steps, std::vector<T> values) {
 
 /// As the step of a loop, with checkpoints and without.
 bool loops_agree(const std::vector<Step>& steps, const std::vector<double>& x) {
+  const xtape::AcceptTies accept;  // A few programs cancel to zero, and then compare that.
   std::vector<Real> p(x.begin(), x.end());
   xtape::Tape tape(xtape::persistent);
   tape.watch(p);

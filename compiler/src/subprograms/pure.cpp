@@ -134,17 +134,14 @@ class Seclusion {
   }  // The pause ends later, and refreshes.
 
   /// Those among the results too.
-  void refuse_captures(std::span<const Tensor> results) const {
+  [[nodiscard]] const Tensors& captures(std::span<const Tensor> results) const {
     for (const Tensor& y : results) {
       slot_of(nullptr, y);
     }
-    if (!captures_.tensors().empty()) {
-      kernels::fail<TapeError>(
-          "compile: a pure function uses a tracked tensor of shape ",
-          captures_.tensors()[0].shape(),
-          " that is not among its arguments, and so would get no gradient; pass it as one");
-    }
+    return captures_.tensors();
   }
+  /// Lets the recording tape follow the captures, so that their ties are seen.
+  void import_captures() { thread_state.recording->captures = &captures_; }
 
  private:
   Setting<TieMode> tie_mode_{thread_state.tie_mode, tie_mode_for_pure_call()};
@@ -183,38 +180,49 @@ bool has_fallible_rules(const Program& program) {
   });
 }
 
-}  // namespace
-
-TieMode tie_mode_for_pure_call() {
-  return notes_kinks() ? TieMode::with_kinks : thread_state.tie_mode;
-}
-
-Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
-                 std::span<const std::size_t> earlier_course) {
-  const Seclusion seclusion;
+/// `captures` are those that an earlier run has found.
+Trace trace_secluded(const LeafFunction& f, std::span<const Tensor> arguments,
+                     const Tensors& captures, std::span<const std::size_t> earlier_course) {
+  Seclusion seclusion;
   Trace found;
+  bool has_lost_capture = false;
   try {
     // With a tape around them, ops such as a scan keep what their derivatives need.
     LibraryTape tape;
-    const Tensors watched = as_constants(arguments);
-    for (const Tensor& x : watched) {
+    Tensors given = as_constants(arguments);
+    for (const Tensor& x : given) {
       if (is_floating(x.dtype())) {
         tape.watch(x);
       }
     }
-    found = trace(f, watched,
-                  {.earlier_course = earlier_course,
-                   .is_private = true,
-                   .keeps_comparisons = true,
-                   .is_pure = true});
+    if (!captures.empty()) {
+      seclusion.import_captures();
+      given.insert(given.end(), captures.begin(), captures.end());
+    }
+    found =
+        trace([&](std::span<const Tensor> all) { return f(all.first(arguments.size())); }, given,
+              {.earlier_course = earlier_course,
+               .is_private = true,
+               .keeps_comparisons = true,
+               .is_pure = true});
+    // A `Real` that is a multiple of a capture shares its slot, and so has become a constant here.
+    has_lost_capture = found.program && !captures.empty() &&
+                       std::ranges::any_of(found.program->constants, [](const auto& each) {
+                         return is_live(handle_of(each.second).id());
+                       });
   } catch (const std::exception& error) {
     found.obstacle = {kernels::text("it throws (", error.what(), ')'), std::nullopt};
     found.is_obstacle_lasting = false;
   }
-  seclusion.refuse_captures(found.results.tensors);
-  if (found.program && thread_state.is_tracing() &&
-      std::ranges::any_of(found.program->constants,
-                          [](const auto& each) { return handle_of(each.second).id() != 0; })) {
+  found.captures = seclusion.captures(found.results.tensors);
+  if (has_lost_capture) {
+    found.program.reset();
+    found.obstacle = {"it captures a tracked Real; pass that as an argument", std::nullopt};
+  } else if (found.program && thread_state.is_tracing() &&
+             (found.captures.empty() || !captures.empty()) &&
+             std::ranges::any_of(found.program->constants, [](const auto& each) {
+               return handle_of(each.second).id() != 0;
+             })) {
     found.program.reset();
     found.obstacle = {"it captures a value that the trace around it may have computed",
                       std::nullopt};
@@ -226,11 +234,29 @@ Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
   return found;
 }
 
-Leaves run_pure(const LeafFunction& f, std::span<const Tensor> arguments) {
+}  // namespace
+
+TieMode tie_mode_for_pure_call() {
+  return notes_kinks() ? TieMode::with_kinks : thread_state.tie_mode;
+}
+
+Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
+                 std::span<const std::size_t> earlier_course) {
+  Trace found = trace_secluded(f, arguments, {}, earlier_course);
+  if (found.program && !found.captures.empty()) {
+    const Tensors captures = found.captures;
+    found = trace_secluded(f, arguments, captures, earlier_course);
+    found.captures = captures;
+  }
+  return found;
+}
+
+Trace run_pure(const LeafFunction& f, std::span<const Tensor> arguments) {
   const Seclusion seclusion;
-  Leaves results = f(as_constants(arguments));
-  seclusion.refuse_captures(results.tensors);
-  return results;
+  Trace found;
+  found.results = f(as_constants(arguments));
+  found.captures = seclusion.captures(found.results.tensors);
+  return found;
 }
 
 PureProgram::PureProgram(std::unique_ptr<Program> program, bool has_tie_gap)
@@ -305,8 +331,7 @@ bool PureProgram::run(std::span<const Tensor> arguments, Pooled& results) const 
 }
 
 bool PureProgram::run_by_ops(std::span<const Tensor> arguments, Pooled& results) const {
-  Batched found =
-      batch(with_comparisons_ ? *with_comparisons_ : body_.traced(), arguments, std::nullopt);
+  Batched found = batch(ops(), arguments, std::nullopt);
   results.assign(std::move_iterator(found.results.begin()),
                  std::move_iterator(found.results.end()));
   results.resize(std::min(results.size(), result_count_));

@@ -13,12 +13,13 @@ namespace xtape::detail {
 TieMode tie_mode_for_pure_call();
 
 /// Runs `f` for a program that stands for it under any tapes. No tape or tool of the caller's sees
-/// that run, and its results are constants. Throws TapeError if `f` uses a tracked capture.
+/// that run, and its results are constants. The program takes the tracked tensors that `f` captures
+/// as its last arguments.
 Trace trace_pure(const LeafFunction& f, std::span<const Tensor> arguments,
                  std::span<const std::size_t> earlier_course);
 
-/// The results of `f`, unrecorded. It throws as `trace_pure` does.
-Leaves run_pure(const LeafFunction& f, std::span<const Tensor> arguments);
+/// The results and the tracked captures of `f`, unrecorded and without a program.
+Trace run_pure(const LeafFunction& f, std::span<const Tensor> arguments);
 
 /// A trace of a pure function, as one op.
 class PureProgram : public std::enable_shared_from_this<PureProgram> {
@@ -36,6 +37,10 @@ class PureProgram : public std::enable_shared_from_this<PureProgram> {
                               std::span<const Tensor> arguments) const;
 
   [[nodiscard]] const Body& body() const { return body_; }
+  /// The ops, with the comparisons that may be ties.
+  [[nodiscard]] const Program& ops() const {
+    return with_comparisons_ ? *with_comparisons_ : body_.traced();
+  }
   [[nodiscard]] std::size_t result_count() const { return result_count_; }
 
  private:

@@ -5,13 +5,16 @@
 #include <xtape/detail/pure_calls.hpp>
 #include <xtape/detail/scope.hpp>
 #include <xtape/kernels/fail.hpp>
+#include <xtape/tape.hpp>
 
 #include "../arrays/executable.hpp"
 #include "../backends/c/names.hpp"
 #include "../backends/c/source.hpp"
+#include "../program/join_paths.hpp"
 #include "../program/passes.hpp"
 #include "../subprograms/pure.hpp"
 #include "budget.hpp"
+#include "effects.hpp"
 #include "repeatability.hpp"
 #include "trace.hpp"
 
@@ -31,13 +34,10 @@ CompileMode mode_from_environment() {
   return word == "check" ? CompileMode::check : word == "off" ? CompileMode::off : CompileMode::on;
 }
 
-/// What needs to see the ops, or any capture that they use; or null.
-const char* what_needs_ops(std::span<const Tensor> arguments) {
+/// Whether a tape or a tracer must follow the call.
+bool is_followed_call(std::span<const Tensor> arguments) {
   if (thread_state.is_followed) {
-    return thread_state.is_tracing()
-               ? "it was called within a trace, such as that of compile or vmap, which takes its "
-                 "ops"
-               : "a tool, such as a Profiler or DetectAnomaly, must see each op";
+    return true;
   }
   for (const Tensor& x : arguments) {
     if (const Tag id = handle_of(x).id(); may_be_traced(id)) {
@@ -45,21 +45,18 @@ const char* what_needs_ops(std::span<const Tensor> arguments) {
     }
   }
   if (thread_state.paused) {
-    return nullptr;
+    return false;
   }
   for (const Scope* scope = thread_state.innermost_scope; scope != nullptr;
        scope = scope->outer()) {
     if (scope->storage() != nullptr) {
-      return "a Tape is recording, and may track what the function captures; compile the gradient, "
-             "or if it captures nothing tracked, compile it as xtape::pure";
+      return true;
     }
   }
-  return std::ranges::any_of(arguments, [](const Tensor& x) { return is_live(handle_of(x).id()); })
-             ? "an argument is tracked by a Tape; compile the function as xtape::pure"
-             : nullptr;
+  return std::ranges::any_of(arguments, [](const Tensor& x) { return is_live(handle_of(x).id()); });
 }
 
-/// The same for a pure function, whose program can show its ops to all but these.
+/// A program can show its ops to all tools but these.
 const char* what_needs_function() {
   bool is_needed = false;
   each_observer([&](const Observer& observer) {
@@ -67,6 +64,11 @@ const char* what_needs_function() {
   });
   return is_needed ? "a tool, such as DetectAnomaly or a GradientOverride, must see each op"
                    : nullptr;
+}
+
+bool are_same_tracked(std::span<const Tensor> a, std::span<const Tensor> b) {
+  const auto id = [](const Tensor& x) { return handle_of(x).id(); };
+  return std::ranges::equal(a, b, {}, id, id);
 }
 
 std::string describe_arguments(const Program& program, std::span<const Tensor> given) {
@@ -96,6 +98,9 @@ void require_agreement(const Leaves& replayed, const Leaves& eager) {
   }
 }
 
+/// It counts the paths that compiled functions have added within other traces on this thread.
+constinit thread_local std::size_t paths_learnt = 0;
+
 /// Where to note the arguments and the results of a pure function's call, if anyone asks.
 constinit thread_local std::vector<Tensor>* last_pure_call = nullptr;
 
@@ -116,28 +121,35 @@ class TraceCache {
         is_checked_(kind != CompiledBase::Kind::pure_and_unchecked) {}
 
   Leaves call(const LeafFunction& f, std::span<const Tensor> arguments, const Form& form) {
+    Request request{f, arguments, form, is_pure_ || is_followed_call(arguments)};
     if (const char* cause = mode_ == CompileMode::off ? "XTAPE_COMPILE is off"
-                            : is_pure_                ? what_needs_function()
-                                                      : what_needs_ops(arguments)) {
+                            : request.is_op           ? what_needs_function()
+                                                      : nullptr) {
       return run_eagerly(f, arguments, cause);
     }
-    Candidates candidates;
-    const auto [is_resting, round] = find_candidates(arguments, form, candidates);
+    Candidates candidates = find_candidates(request);
+    if (request.is_op && is_checked_) {
+      drop_those_with_other_captures(request, candidates, is_pure_);
+    }
+    if (thread_state.is_tracing() && !thread_state.follows_scalars && !candidates.empty() &&
+        std::ranges::all_of(candidates, [](const auto& entry) { return entry->is_short_path; }))
+        [[unlikely]] {
+      if (std::optional<Leaves> results = run_all_paths(request, candidates)) {
+        return *std::move(results);
+      }
+    }
     const Entry* failed = nullptr;
     for (const std::shared_ptr<Entry>& entry : candidates) {
-      if (!entry) {
-        break;
-      }
-      if (entry->checked_round != round && is_checked_ && !entry->obstacle &&
+      if (entry->checked_round != request.round && is_checked_ && !entry->obstacle &&
           !thread_state.is_followed) [[unlikely]] {
-        recheck(*entry, f, round);
+        recheck(*entry, f, request.round);
       }
       if (std::optional<Leaves> results = try_entry(entry, f, arguments, true)) {
         return *std::move(results);
       }
       failed = failed != nullptr ? failed : entry.get();
     }
-    return is_resting ? run_resting(f, arguments) : add_trace(f, arguments, form, failed, round);
+    return request.is_resting ? run_resting(f, arguments) : trace_and_run(request, failed);
   }
 
   [[nodiscard]] CompileStats stats() const {
@@ -157,7 +169,7 @@ class TraceCache {
 
   [[nodiscard]] std::string program() const {
     const std::scoped_lock lock(mutex_);
-    const Entry* last = entries_[0].get();
+    const Entry* last = newest().get();
     return last == nullptr || last->obstacle
                ? ""
                : to_text(last->pure ? last->pure->body().optimised() : *last->program);
@@ -170,7 +182,7 @@ class TraceCache {
                            "\" is no C identifier, or is one that C has taken");
     }
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<const Entry> last = entries_[0];
+    const std::shared_ptr<const Entry> last = newest();
     lock.unlock();
     if (last == nullptr || last->obstacle) {
       kernels::fail<TapeError>(
@@ -191,7 +203,7 @@ class TraceCache {
   [[nodiscard]] bool is_pure() const { return is_pure_; }
 
  private:
-  static constexpr std::size_t kMostTraces = 8;
+  static constexpr std::size_t kMostTraces = 8;  ///< Beside short paths.
   static constexpr int kMostTrust = 8;
   using Detail = std::shared_ptr<const Explanation>;
 
@@ -204,6 +216,11 @@ class TraceCache {
     Form results;
     std::vector<std::size_t> course;
     bool guards_rounded_number = false;
+    bool is_op = false;            ///< Whether it serves under tapes and tracers.
+    bool is_short_path = false;    ///< Whether it has branches, and can be joined with other paths.
+    std::vector<Tensor> captures;  ///< The tracked ones, which follow the arguments.
+    std::atomic<Tag> checked_watch = thread_state.last_watch;  ///< When those were last found.
+    std::size_t number = 0;                                    ///< In the order of tracing.
     int trust = 1;  ///< It rises when the guards hold, and falls when they fail.
 
     /// What the trace has tested for.
@@ -216,11 +233,107 @@ class TraceCache {
     std::vector<Tensor> eager_results;  ///< Of the same call. They may differ in their rounding.
     std::atomic<std::size_t> checked_round = 0;
 
+    [[nodiscard]] std::vector<Tensor> with_captures(std::span<const Tensor> given) const {
+      std::vector<Tensor> all(given.begin(), given.end());
+      all.insert(all.end(), captures.begin(), captures.end());
+      return all;
+    }
     bool replay(std::span<const Tensor> given, kernels::PoolVector<Tensor>& found) const {
-      return pure ? pure->run(given, found) : executable->run(given, found);
+      return !pure              ? executable->run(given, found)
+             : captures.empty() ? pure->run(given, found)
+                                : pure->run(with_captures(given), found);
     }
   };
-  using Candidates = std::array<std::shared_ptr<Entry>, kMostTraces>;
+  using Candidates = kernels::PoolVector<std::shared_ptr<Entry>>;
+
+  /// One call.
+  struct Request {
+    const LeafFunction& f;
+    std::span<const Tensor> arguments;
+    const Form& form;
+    bool is_op;
+    bool is_resting = false;  ///< Whether no trace may be made now.
+    std::size_t round = 0;    ///< Of the checks that are due.
+  };
+
+  [[nodiscard]] std::shared_ptr<Entry> newest() const {
+    return entries_.empty() ? nullptr : entries_[0];
+  }
+
+  /// The function may refer to a variable that has been watched since it was traced.
+  static void drop_those_with_other_captures(const Request& request, Candidates& candidates,
+                                             bool is_pure) {
+    std::optional<std::vector<Tensor>> captures;
+    std::erase_if(candidates, [&](const std::shared_ptr<Entry>& entry) {
+      if (std::ranges::any_of(entry->captures,
+                              [](const Tensor& x) { return !is_live(handle_of(x).id()); })) {
+        return true;
+      }
+      if (is_pure || entry->obstacle || entry->checked_watch == thread_state.last_watch) {
+        return false;
+      }
+      if (!captures) {
+        const Untraced untraced;
+        captures = run_pure(request.f, request.arguments).captures;
+      }
+      const bool are_same = are_same_tracked(*captures, entry->captures);
+      entry->checked_watch = are_same ? thread_state.last_watch : entry->checked_watch.load();
+      return !are_same;
+    });
+  }
+
+  /// Within another trace, it runs all known paths, joined. So that trace holds whichever is taken.
+  std::optional<Leaves> run_all_paths(const Request& request, Candidates paths) {
+    std::erase_if(paths, [first = paths[0]](const auto& path) {
+      return path->results != first->results || !are_same_tracked(path->captures, first->captures);
+    });
+    const std::vector<Tensor> arguments = paths[0]->with_captures(request.arguments);
+    const auto holds = [&](const Program& program) {
+      const Untraced untraced;
+      const NoGrad pause;
+      std::vector<Tensor> values;
+      std::ranges::transform(arguments, std::back_inserter(values), peek);
+      try {
+        return !batch(program, values, std::nullopt).served.empty();
+      } catch (const Error&) {
+        return false;
+      }
+    };
+    std::shared_ptr<const Program> all = joined(paths);
+    if (all && !holds(*all) && paths.size() < kMostPaths) {
+      Trace found = trace_of(request.f, request.arguments, {}, true);
+      const std::shared_ptr<Entry> entry = keep(request, found, paths[0].get(), {});
+      if (!entry->is_short_path || entry->results != paths[0]->results ||
+          !are_same_tracked(entry->captures, paths[0]->captures)) {
+        return std::nullopt;
+      }
+      ++paths_learnt;
+      paths.push_back(entry);
+      all = joined(paths);
+    }
+    if (!all || !holds(*all)) {
+      return std::nullopt;
+    }
+    const std::vector<Tensor> results = batch(*all, arguments, std::nullopt).results;
+    note_outcome(paths[0], true);
+    return Leaves{{results.begin(), results.end()}, paths[0]->results};
+  }
+
+  std::shared_ptr<const Program> joined(Candidates paths) {
+    std::ranges::sort(paths, {}, [](const auto& path) { return path->number; });
+    std::unique_lock lock(mutex_);
+    if (std::ranges::equal(paths, joined_paths_)) {
+      return joined_;
+    }
+    lock.unlock();
+    std::vector<const Program*> programs;
+    std::ranges::transform(paths, std::back_inserter(programs),
+                           [](const auto& path) { return &path->pure->ops(); });
+    std::shared_ptr<const Program> all = join_paths(programs, paths[0]->pure->result_count());
+    lock.lock();
+    joined_paths_.assign(paths.begin(), paths.end());
+    return joined_ = std::move(all);
+  }
 
   /// Nothing if a guard fails.
   std::optional<Leaves> try_entry(const std::shared_ptr<Entry>& entry, const LeafFunction& f,
@@ -238,7 +351,9 @@ class TraceCache {
     bool holds = false;
     try {
       holds = entry->replay(arguments, results.tensors);
-    } catch (const Error& error) {
+    } catch (const PathError&) {
+      holds = false;
+    } catch (const std::exception& error) {
       // The function may catch it, or else it words it best.
       return run_eagerly(f, arguments, "an op of the replay threw an error: ",
                          std::make_shared<Explanation>(Explanation{error.what(), std::nullopt}));
@@ -251,27 +366,46 @@ class TraceCache {
     }
     results.form = entry->results;
     if (mode_ == CompileMode::check && !thread_state.is_tracing()) {
-      require_agreement(results, is_pure_ ? run_pure(f, arguments) : f(arguments));
+      require_agreement(results, run_unrecorded(*entry, f, arguments));
     }
     return results;
   }
 
-  [[nodiscard]] TieMode wanted_tie_mode() const {
-    return is_pure_ ? tie_mode_for_pure_call() : thread_state.tie_mode;
+  static TieMode wanted_tie_mode(const Request& request) {
+    return request.is_op ? tie_mode_for_pure_call() : thread_state.tie_mode;
   }
 
-  /// Returns whether no trace may be made now, and the round of checks that is due.
-  std::pair<bool, std::size_t> find_candidates(std::span<const Tensor> arguments, const Form& form,
-                                               Candidates& found) {
-    const TieMode tie_mode = wanted_tie_mode();
+  Candidates find_candidates(Request& request) {
+    const TieMode tie_mode = wanted_tie_mode(request);
     const std::scoped_lock lock(mutex_);
-    const bool is_resting = budget_.is_resting();
-    std::ranges::copy_if(entries_, found.begin(), [&](const std::shared_ptr<Entry>& entry) {
-      return entry && (!is_resting || entry->trust > 0) && entry->tie_mode >= tie_mode &&
-             (!entry->accepts_asymmetry || thread_state.accepts_asymmetry) &&
-             entry->program->takes(arguments) && entry->arguments == form;
-    });
-    return {is_resting, rechecks_.count_call()};
+    request.is_resting = budget_.is_resting();
+    request.round = rechecks_.count_call();
+    const bool takes_all = !request.is_resting || thread_state.is_tracing();
+    Candidates found;
+    std::ranges::copy_if(
+        entries_, std::back_inserter(found), [&](const std::shared_ptr<Entry>& entry) {
+          return entry->is_op == request.is_op && (takes_all || entry->trust > 0) &&
+                 entry->tie_mode >= tie_mode &&
+                 (!entry->accepts_asymmetry || thread_state.accepts_asymmetry) &&
+                 entry->program->takes(request.arguments) && entry->arguments == request.form;
+        });
+    return found;
+  }
+
+  /// For a check of an entry. Throws TapeError if a capture has become tracked unnoticed.
+  static Leaves run_unrecorded(const Entry& entry, const LeafFunction& f,
+                               std::span<const Tensor> arguments) {
+    if (!entry.is_op) {
+      return f(arguments);
+    }
+    Trace found = run_pure(f, arguments);
+    if (found.captures.size() > entry.captures.size()) {
+      throw UnrepeatableError(kernels::text("compile: the function uses a tracked tensor of shape ",
+                                            found.captures.back().shape(),
+                                            " that is not among its arguments, and was not tracked "
+                                            "when it was traced; pass it as an argument"));
+    }
+    return std::move(found.results);
   }
 
   /// Runs the function on the traced arguments again. If its results have changed, this drops all
@@ -287,7 +421,11 @@ class TraceCache {
     const Clock::time_point start = Clock::now();
     std::vector<Tensor> eager;
     try {
-      eager = (is_pure_ ? run_pure(f, arguments) : f(arguments)).take_list();
+      eager = run_unrecorded(entry, f, arguments).take_list();
+    } catch (const UnrepeatableError&) {
+      lock.lock();
+      entries_.clear();
+      throw;
     } catch (const TapeError&) {
       eager.clear();  // A trace allows more, such as a value that escapes a checkpoint. It decides
                       // below.
@@ -299,17 +437,17 @@ class TraceCache {
     const bool holds = entry.replay(arguments, replayed);
     const Clock::time_point end = Clock::now();
     // An external function may have changed, which a replay follows; or a trace rounds otherwise.
-    if (!change.empty() &&
-        ((holds && describe_change(eager, replayed).empty()) ||
-         describe_change(trace_of(f, arguments, {}).results.tensors, entry.traced_results)
-             .empty())) {
+    if (!change.empty() && ((holds && describe_change(eager, replayed).empty()) ||
+                            describe_change(trace_of(f, arguments, {}, entry.is_op).results.tensors,
+                                            entry.traced_results)
+                                .empty())) {
       change.clear();
     }
     lock.lock();
     entry.eager_results = eager.empty() ? expected : std::move(eager);
     rechecks_.note_costs(middle - start, end - middle);
     if (!change.empty()) {
-      entries_ = {};
+      entries_.clear();
       kernels::fail<TapeError>(
           "compile: the function no longer gives the results that it gave when it was traced (",
           change,
@@ -318,9 +456,9 @@ class TraceCache {
     }
   }
 
-  [[nodiscard]] Trace trace_of(const LeafFunction& f, std::span<const Tensor> arguments,
-                               std::span<const std::size_t> course) const {
-    if (is_pure_) {
+  static Trace trace_of(const LeafFunction& f, std::span<const Tensor> arguments,
+                        std::span<const std::size_t> course, bool is_op) {
+    if (is_op) {
       return trace_pure(f, arguments, course);
     }
     std::vector<Tensor> untracked;
@@ -334,7 +472,7 @@ class TraceCache {
     if (holds) {
       ++stats_.replays;
       budget_.note_replay();
-      if (auto* const place = std::ranges::find(entries_, entry); place != entries_.end()) {
+      if (const auto place = std::ranges::find(entries_, entry); place != entries_.end()) {
         std::rotate(entries_.begin(), place, place + 1);
       }
     }
@@ -355,22 +493,27 @@ class TraceCache {
     std::unique_lock lock(mutex_);
     Detail last = last_failure_;
     lock.unlock();
-    return run_eagerly(f, arguments, "new traces have not paid of late; the last was because ",
-                       std::move(last));
+    return run_eagerly(
+        f, arguments,
+        "its guards keep failing, so that new traces cost more than they save. Use if_positive at "
+        "a branch, or wrap the function that has it in compile. The last failure was: ",
+        std::move(last));
   }
 
-  [[nodiscard]] std::shared_ptr<Entry> entry_for(Trace& found,
-                                                 std::span<const Tensor> arguments) const {
+  static std::shared_ptr<Entry> entry_for(Trace& found, std::span<const Tensor> arguments,
+                                          bool is_op) {
     auto entry = std::make_shared<Entry>();
+    entry->is_op = is_op;
+    entry->captures = found.captures;
     entry->results = found.results.form;
     entry->course = std::move(found.course);
     entry->guards_rounded_number = found.program && guards_rounded_number(*found.program);
-    entry->executable = found.program && !is_pure_ ? optimise(*found.program) : nullptr;
+    entry->executable = found.program && !is_op ? optimise(*found.program) : nullptr;
     if (entry->executable) {
       entry->program = std::move(found.program);
       return entry;
     }
-    entry->pure = found.program && is_pure_
+    entry->pure = found.program && is_op
                       ? std::make_shared<PureProgram>(std::move(found.program), found.has_tie_gap)
                       : nullptr;
     if (!entry->pure || !entry->pure->body().can_run()) {
@@ -380,6 +523,8 @@ class TraceCache {
                                     " elements, or the small ones take more than 4 GiB"),
                       std::nullopt}));
     }
+    entry->is_short_path =
+        entry->pure && has_branches(entry->pure->ops()) && can_join(entry->pure->ops());
     entry->program = std::make_unique<Program>();
     for (const Tensor& x : arguments) {
       entry->program->arguments.push_back(entry->program->add_variable(x));
@@ -387,62 +532,86 @@ class TraceCache {
     return entry;
   }
 
-  Leaves add_trace(const LeafFunction& f, std::span<const Tensor> arguments, const Form& form,
-                   const Entry* failed, std::size_t round) {
+  Leaves trace_and_run(const Request& request, const Entry* failed) {
     const Clock::time_point start = Clock::now();
     const std::span<const std::size_t> course =
         failed != nullptr ? failed->course : std::span<const std::size_t>();
-    Trace found = trace_of(f, arguments, course);
-    const std::shared_ptr<Entry> entry = entry_for(found, arguments);
-    entry->arguments = form;
+    if (request.is_op && !is_pure_) {
+      // The trace is a second run, which a function with an effect must not get.
+      Trace first = run_noting_effects(request.f, request.arguments);
+      Leaves results = std::move(first.results);
+      Trace found =
+          first.obstacle ? std::move(first) : trace_of(request.f, request.arguments, course, true);
+      keep(request, found, failed, start);
+      return results;
+    }
+    const std::size_t paths_before = paths_learnt;
+    Trace found = trace_of(request.f, request.arguments, course, request.is_op);
+    // A function has few paths, so traces that find new ones soon come to an end.
+    const bool has_learnt = failed != nullptr && paths_learnt != paths_before;
+    const std::shared_ptr<Entry> entry =
+        keep(request, found, failed, has_learnt ? std::nullopt : std::optional(start));
+    if (!request.is_op) {
+      return std::move(found.results);
+    }
+    // The caller's tapes have seen nothing yet.
+    std::optional<Leaves> results = try_entry(entry, request.f, request.arguments, false);
+    return results
+               ? *std::move(results)
+               : run_eagerly(request.f, request.arguments,
+                             "a value that it reads differs in its rounding when it is replayed");
+  }
+
+  /// A trace with no `start` is not charged to the budget.
+  std::shared_ptr<Entry> keep(const Request& request, Trace& found, const Entry* failed,
+                              std::optional<Clock::time_point> start) {
+    const std::shared_ptr<Entry> entry = entry_for(found, request.arguments, request.is_op);
+    entry->arguments = request.form;
     std::ranges::transform(found.results.tensors, found.results.tensors.begin(), detached);
-    const TieMode tie_mode = wanted_tie_mode();
+    const TieMode tie_mode = wanted_tie_mode(request);
     entry->tie_mode =
         tie_mode == TieMode::usual && !found.has_untested_kink ? TieMode::with_kinks : tie_mode;
-    entry->checked_round = round;
+    entry->checked_round = request.round;
     if (is_checked_ && !entry->obstacle) {
-      std::ranges::transform(arguments, std::back_inserter(entry->traced_arguments), peek);
+      std::ranges::transform(request.arguments, std::back_inserter(entry->traced_arguments), peek);
       std::ranges::transform(found.results.tensors, std::back_inserter(entry->traced_results),
                              peek);
       entry->eager_results = entry->traced_results;
     }
-    keep(entry, found, arguments, failed, Clock::now() - start);
-    if (!is_pure_) {
-      return std::move(found.results);
-    }
-    // The caller's tapes have seen nothing yet.
-    std::optional<Leaves> results = try_entry(entry, f, arguments, false);
-    return results
-               ? *std::move(results)
-               : run_eagerly(f, arguments,
-                             "a value that it reads differs in its rounding when it is replayed");
-  }
 
-  void keep(const std::shared_ptr<Entry>& entry, const Trace& found,
-            std::span<const Tensor> arguments, const Entry* failed, Clock::duration spent) {
     const std::scoped_lock lock(mutex_);
-    ++stats_.traces;
-    budget_.note_trace(failed != nullptr, spent);
+    entry->number = ++stats_.traces;
+    if (start) {
+      budget_.note_trace(failed != nullptr, Clock::now() - *start);
+    }
     if (failed != nullptr) {
-      last_failure_ = std::make_shared<Explanation>(found.departure.value_or(Explanation{
-          "a derivative that the function reads differs in its rounding", std::nullopt}));
-    } else if (entries_[0] && !entries_[0]->program->takes(arguments)) {
       last_failure_ = std::make_shared<Explanation>(
-          Explanation{describe_arguments(*entries_[0]->program, arguments), CallSite()});
+          found.departure.value_or(Explanation{"a step of a scan takes a new path, or a derivative "
+                                               "that the function reads differs in its rounding",
+                                               std::nullopt}));
+    } else if (newest() && !newest()->program->takes(request.arguments)) {
+      last_failure_ = std::make_shared<Explanation>(
+          Explanation{describe_arguments(*newest()->program, request.arguments), CallSite()});
     }
     if (!found.is_obstacle_lasting) {
       last_failure_ = entry->obstacle;
-    } else {
-      std::ranges::rotate(entries_, entries_.end() - 1);
-      entries_[0] = entry;
+      return entry;
     }
+    entries_.insert(entries_.begin(), entry);
+    std::array<std::size_t, 2> kept{};
+    std::erase_if(entries_, [&](const auto& each) {
+      return ++kept[each->is_short_path ? 1 : 0] > (each->is_short_path ? kMostPaths : kMostTraces);
+    });
+    return entry;
   }
 
   bool is_pure_;
   bool is_checked_;
   CompileMode mode_ = mode_from_environment();
   mutable std::mutex mutex_;
-  Candidates entries_;  ///< From the one that was last used.
+  std::vector<std::shared_ptr<Entry>> entries_;  ///< From the one that was last used.
+  std::vector<std::shared_ptr<Entry>> joined_paths_;
+  std::shared_ptr<const Program> joined_;
   TraceBudget budget_;
   RecheckSchedule rechecks_;
   CompileStats stats_;

@@ -129,7 +129,8 @@ class Tape {
 
   /// The same for a structure, whose gradient has its type.
   template <class Target, detail::Structure Source>
-    requires(std::same_as<Target, Tensor> || detail::IsReal<Target>)
+    requires((std::same_as<Target, Tensor> || detail::IsReal<Target>) &&
+             !detail::TensorRange<Source>)
   Source gradient(const Target& target, const Source& source) {
     detail::require_all_tensors_listed<Source>();
     std::vector<Tensor> all;

@@ -20,6 +20,7 @@ class Optimizer {
 
   /// The same, for a structure.
   template <detail::Structure P>
+    requires(!std::convertible_to<P&, std::span<Tensor>>)
   bool step(P& parameters, const P& gradient) {
     detail::Leaves all = detail::leaves_of(parameters);
     const bool has_moved = step(all.tensors, leaves_like(all, detail::leaves_of(gradient)).tensors);

@@ -52,6 +52,8 @@ struct ThreadState {
   bool is_differentiating = false;
   /// Set when a tracked value is compared or read in a way that leaves nothing on the tape.
   bool has_unrecorded_use = false;
+  /// It changes whenever the user watches a variable, which a compiled function may refer to.
+  Tag last_watch = 0;
   TieMode tie_mode = TieMode::usual;
   /// Whether the arguments have been moved to test a derivative, and so may have lost a symmetry.
   bool accepts_asymmetry = false;
