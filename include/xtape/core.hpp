@@ -22,6 +22,7 @@
 #include <xtape/scan.hpp>
 #include <xtape/solvers.hpp>
 #include <xtape/sparse_derivatives.hpp>
+#include <xtape/structured_solvers.hpp>
 #include <xtape/structures.hpp>
 #include <xtape/tape.hpp>
 #include <xtape/version.hpp>

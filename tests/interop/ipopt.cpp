@@ -404,4 +404,14 @@ TEST_CASE("a start on a stationary point is left for a minimum") {
   CHECK_THAT(abs(outside.x), IsClose(ones({2}), {.relative = 1e-6}));
 }
 
+TEST_CASE("minimize_constrained takes a structure") {
+  using Pair = std::pair<Tensor, Tensor>;
+  const auto found = minimize_constrained(
+      [](const Pair& p) { return square(p.first - 2) + sum(square(p.second - 2)); },
+      {.function = [](const Pair& p) { return p.first + sum(p.second); }, .upper = 3.0},
+      Pair(0.5, {0.1, 0.2}));
+  CHECK(found.converged);
+  CHECK_THAT(found.x.second, IsClose(ones({2}), {.relative = 1e-6}));
+}
+
 }  // namespace xtape::testing

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <xtape/solvers.hpp>
+#include <xtape/structured_solvers.hpp>
 
 // Minimisation under constraints, by Ipopt. Link the library xtape-ipopt for it; `./run` does that
 // for a script. Nothing else in xtape includes this header.
@@ -26,5 +26,34 @@ struct ConstrainedSolution : Solution {
 /// the options' bounds is moved onto them, and no function is called outside them.
 ConstrainedSolution minimize_constrained(const Function& f, const Constraints& constraints,
                                          const Tensor& start, const SolverOptions& options = {});
+
+/// `Constraints` whose function takes a structure.
+template <class Unknowns>
+struct ConstraintsOn {
+  std::function<Tensor(const Unknowns&)> function;
+  Tensor lower = detail::no_bound(-1);
+  Tensor upper = detail::no_bound(1);
+};
+
+/// A `ConstrainedSolution` whose `x` is a structure.
+template <class Unknowns>
+struct ConstrainedSolutionOf : ConstrainedSolution {
+  Unknowns x;
+};
+
+/// `minimize_constrained` from a structure. The bounds on it are flat.
+template <class F, detail::Structure Unknowns>
+ConstrainedSolutionOf<Unknowns> minimize_constrained(
+    F f, const std::type_identity_t<ConstraintsOn<Unknowns>>& constraints, const Unknowns& start,
+    const SolverOptions& options = {}) {
+  detail::require_all_tensors_listed<Unknowns>();
+  const auto [flat, restore] = flatten_structure(start);
+  const Constraints of_flat{
+      constraints.function ? detail::of_flat(constraints.function, restore) : Function(nullptr),
+      constraints.lower, constraints.upper};
+  const ConstrainedSolution found =
+      minimize_constrained(detail::of_flat(f, restore), of_flat, flat, options);
+  return {found, restore(found.x)};
+}
 
 }  // namespace xtape
