@@ -5,6 +5,7 @@ executable(
   'workers/xtape_families.cpp',
   'workers/xtape_higher.cpp',
   'workers/xtape_large.cpp',
+  'workers/xtape_branches.cpp',
   'workers/xtape_long.cpp',
   'workers/xtape_reals.cpp',
   'workers/xtape_simulations.cpp',

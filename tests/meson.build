@@ -87,6 +87,7 @@ programs = {
   ),
   'real': files('real/complex.cpp', 'real/number.cpp', 'real/on_tape.cpp', 'real/ties.cpp'),
   'eigen': files('real/eigen.cpp', 'real/tie_programs.cpp'),
+  'calls': files('calls/branches.cpp', 'calls/under_tapes.cpp'),
   'defaults': files(
     'defaults/captures.cpp',
     'defaults/compiled.cpp',

@@ -1,0 +1,171 @@
+#include <random>
+
+#include "../compiler/support.hpp"
+
+namespace xtape::testing {
+namespace {
+
+using Reals = std::vector<Real>;
+
+/// The logarithm of eᵃ + eᵇ.
+Real log_sum(const Real& a, const Real& b) {
+  return a > b ? a + log1p(exp(b - a)) : b + log1p(exp(a - b));
+}
+
+/// Heights and then speeds of three bodies, on a ground that pushes back.
+Reals bounce(Reals state) {
+  for (std::size_t i = 0; i < 3; ++i) {
+    Real force = -10 + (0.1 * state[(i + 1) % 3]);
+    if (state[i] < 0) {
+      force += 300 * pow(-state[i], 1.5);
+    }
+    state[3 + i] += 0.05 * force;
+  }
+  for (std::size_t i = 0; i < 3; ++i) {
+    state[i] += 0.05 * state[3 + i];
+  }
+  return state;
+}
+
+/// Compares the compiled value and gradient with eager ones at varied points. Returns the number of
+/// traces.
+std::size_t traces_over_calls(const Function& f, const Function& eager, Index size) {
+  const auto compiled = compile(value_and_grad(f));
+  for (int seed = 0; seed < 40; ++seed) {
+    const Tensor x = random_normal({size}, seed);
+    const auto [value, gradient] = compiled(x);
+    const auto expected = value_and_grad(eager)(x);
+    CHECK_THAT(value, IsClose(expected.first));
+    CHECK_THAT(gradient, IsClose(expected.second, {.relative = 1e-9, .absolute = 1e-10}));
+  }
+  INFO(compiled.why_eager() << compiled.last_failed_guard());
+  CHECK(compiled.stats().eager_calls == 0);
+  return compiled.stats().traces;
+}
+
+/// A random function of two numbers, with branches within branches.
+std::function<Real(const Real&, const Real&)> random_branches(std::mt19937_64& engine, int depth) {
+  const double c = static_cast<double>(engine() % 200) / 100 - 0.995;
+  if (depth == 0) {
+    const auto kind = engine() % 4;
+    return [=](const Real& a, const Real& b) {
+      return kind == 0 ? a * b : kind == 1 ? sin(a + c) : kind == 2 ? Real(c) : b / (2 + (a * a));
+    };
+  }
+  const auto first = random_branches(engine, depth - 1);
+  const auto second = random_branches(engine, static_cast<int>(engine() % depth));
+  switch (engine() % 3) {
+    case 0:
+      return [=](const Real& a, const Real& b) {
+        return a > c ? first(sqrt(a - c), b) : second(b, a);
+      };
+    case 1:
+      return [=](const Real& a, const Real& b) {
+        return a + c < b ? first(a, log(b - a - c)) : second(a, b) * a;
+      };
+    default: return [=](const Real& a, const Real& b) { return tanh(first(a, b) + second(b, a)); };
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a compiled term keeps its branch to itself") {
+  const auto total_of = [](const auto& term) -> Function {
+    return [=](const Reals& p) {
+      Real total = 0;
+      for (int i = 1; i <= 60; ++i) {
+        total += Real(term(p[0] * std::sin(i), p[1] * std::cos(i)));
+      }
+      return total;
+    };
+  };
+  CHECK(traces_over_calls(total_of(compile(log_sum)), total_of(log_sum), 2) <= 2);
+  CHECK(traces_over_calls(total_of(compile(log_sum, pure)), total_of(log_sum), 2) <= 2);
+}
+
+TEST_CASE("so does each example of a map") {
+  const Function total = [](const Tensor& p) {
+    return sum(vmap([&](const Real& x) {
+      return log_sum(Real(p(0)) * sin(x), Real(p(1)) * cos(x));
+    })(arange(1.0, 61.0)));
+  };
+  CHECK(traces_over_calls(total, total, 2) == 1);
+  const Function of_gradients = [](const Tensor& x) {
+    return sum(vmap(grad([](const Real& v) { return v > 0 ? v * sqrt(v) : v * v * v; }))(x));
+  };
+  CHECK(traces_over_calls(of_gradients, of_gradients, 50) == 1);
+}
+
+TEST_CASE("and each step of a scan, which stays a loop") {
+  const Function folded = [](const Tensor& x) {
+    const auto step = [&](const Tensor& y, const Tensor& push) {
+      return std::pair(y + push > 0 ? 0.5 * sqrt(y + push) - 0.5 : -0.3 * y * sin(x(0)), y);
+    };
+    return sum(scan(step, x(1), 3 * sin(arange(200.0))).second);
+  };
+  CHECK(traces_over_calls(folded, folded, 2) == 1);
+  const auto compiled = compile(folded);
+  compiled(ones({2}));
+  CHECK(count_of("= scan(", compiled.program()) == 1);
+}
+
+TEST_CASE(
+    "a compiled step learns the paths of its contacts, and its code does not grow with them") {
+  const auto flight = [](const auto& step) -> Function {
+    return [=](Reals state) {
+      for (int i = 0; i < 20; ++i) {
+        state = reals(step(state));
+      }
+      return sum(square(Tensor(state)));
+    };
+  };
+  const auto step = compile(bounce);
+  CHECK(traces_over_calls(flight(step), flight(bounce), 6) <= 4);
+  const auto one_step = compile([=](const Tensor& state) { return step(state); });
+  one_step(ones({6}));
+  CHECK(count_of("pow(", one_step.program()) == 3);
+}
+
+TEST_CASE("random branching functions are the same in calls, maps, scans and checkpoints") {
+  std::size_t replays = 0;
+  constexpr std::size_t kPrograms = 120;
+  for (std::size_t seed = 0; seed < kPrograms; ++seed) {
+    INFO(seed);
+    std::mt19937_64 engine(seed);
+    const auto plain = random_branches(engine, 2);
+    const auto program_of =
+        [seed](const std::function<Real(const Real&, const Real&)>& f) -> Function {
+      return [=](const Tensor& p) -> Tensor {
+        const Tensor data = 2 * sin(arange(1.0, 25.0) * 1.7);
+        const auto term = [=](const Tensor& x) -> Tensor {
+          return f(Real(x + p(0)), Real(p(1) * cos(3 * x)));
+        };
+        const auto step = [=](const Tensor& y, const Tensor& x) {
+          return std::pair(tanh(Tensor(f(Real(x + y), Real(p(1) - x)))) / 4, y);
+        };
+        switch (seed % 4) {
+          case 0: return sum(vmap(term)(data));
+          case 1: return sum(scan(step, p(0), data).second);
+          case 2: return sum(scan(step, p(0), data, {.checkpoint = true}).second);
+          default: return checkpoint([=](const Tensor& all) { return sum(vmap(term)(all)); }, data);
+        }
+      };
+    };
+    const auto called = compile(plain);
+    const auto compiled = compile(value_and_grad(
+        seed % 8 < 4 ? program_of(plain) : program_of([=](const Real& a, const Real& b) {
+          return Real(called(a, b));
+        })));
+    for (int call = 0; call < 4; ++call) {
+      const Tensor p = 0.3 * random_normal({2}, static_cast<Index>((4 * seed) + call));
+      const auto expected = value_and_grad(program_of(plain))(p);
+      const auto [value, gradient] = compiled(p);
+      CHECK_THAT(value, IsClose(expected.first, {.relative = 1e-10, .absolute = 1e-11}));
+      CHECK_THAT(gradient, IsClose(expected.second, {.relative = 1e-9, .absolute = 1e-10}));
+    }
+    replays += compiled.stats().replays;
+  }
+  CHECK(replays >= 2 * kPrograms);
+}
+
+}  // namespace xtape::testing
