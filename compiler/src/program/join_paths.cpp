@@ -143,7 +143,7 @@ class PathJoiner {
   /// The op that made both `a` and `b`, on selected operands; if there is such an op.
   Variable select_operands(Variable test, Variable a, Variable b) {
     // Values from before the branch are most likely needed anyway.
-if (std::max(a, b) < test || !definitions_.contains(a) || !definitions_.contains(b)) {
+    if (std::max(a, b) < test || !definitions_.contains(a) || !definitions_.contains(b)) {
       return kNoVariable;
     }
     const Instruction first = definitions_.at(a);
