@@ -24,7 +24,7 @@ Real mixture_term(const Real& x, const Real& first_mean, const Real& second_mean
 }
 
 template <class Term>
-Function mixture_by_loop(Term term) {
+Function mixture_by_loop(const Term& term) {
   return [term, points = wave(kPoints, 0)](const Reals& means) {
     Real total = 0;
     for (const double x : points) {
@@ -58,7 +58,7 @@ Reals contact_step(Reals state) {
 }
 
 template <class Step>
-Function contacts_by_loop(Step step) {
+Function contacts_by_loop(const Step& step) {
   return [step](Reals state) {
     for (int i = 0; i < kSteps; ++i) {
       if constexpr (std::same_as<decltype(step(state)), Reals>) {
@@ -99,12 +99,13 @@ void add_calls(const char* name, Index size, bool compiles, const std::function<
 }  // namespace
 
 void add_branches() {
-  add_calls("branching_mixture", 2, false, [] { return mixture_by_loop(mixture_term); });
+  add_calls("branching_mixture", 2, false, [] { return mixture_by_loop(&mixture_term); });
   add_calls("wrapped_branching_mixture", 2, true,
             [] { return mixture_by_loop(xtape::compile(mixture_term)); });
   add_calls("mapped_branching_mixture", 2, true, mapped_mixture);
-  add_calls("contacts", 2 * kBodies, false, [] { return contacts_by_loop(contact_step); });
-  add_calls("unwrapped_contacts", 2 * kBodies, true, [] { return contacts_by_loop(contact_step); });
+  add_calls("contacts", 2 * kBodies, false, [] { return contacts_by_loop(&contact_step); });
+  add_calls("unwrapped_contacts", 2 * kBodies, true,
+            [] { return contacts_by_loop(&contact_step); });
   add_calls("wrapped_contacts", 2 * kBodies, true,
             [] { return contacts_by_loop(xtape::compile(contact_step)); });
   add_calls("scanned_contacts", 2 * kBodies, true, [] { return scanned_contacts; });

@@ -161,8 +161,10 @@ class DescentSearch {
       if (!is_lower(least)) {
         continue;
       }
-      for (double further = 0; is_whole && (further = at(4 * step).first) < least; step *= 4) {
-        least = further;
+      while (is_whole) {
+        const double further = at(4 * step).first;
+        is_whole = further < std::exchange(least, further);
+        step *= is_whole ? 4 : 1;
       }
       return point(step);
     }

@@ -63,7 +63,7 @@ auto scan_in_lists(Step step, State first, Leaves xs, Index steps, ScanOptions o
   using Output =
       std::remove_cvref_t<std::tuple_element_t<1, decltype(call_step<State, Xs...>(
                                                       step, {}, std::declval<ScanForm>()))>>;
-  is_carried_whole<Output>();
+  static_cast<void>(is_carried_whole<Output>());
   Leaves state = leaves_of(std::move(first));
   const auto form = std::make_shared<ScanForm>(state, xs);
   auto on_lists = [step = std::move(step), form](std::span<const Tensor> list) mutable {

@@ -241,11 +241,12 @@ class PathJoiner {
     const std::uint32_t count = from.output_count(model);
     const auto first_output = static_cast<Variable>(joined_->variable_count());
     for (std::uint32_t k = 0; k < count; ++k) {
-      const ValueType type = from.type(model.output + k);  // A copy, as `from` may be growing.
-      joined_->add_variable(type.dtype, type.shape);
+      // The shape is copied, as `from` may be the program that grows.
+      joined_->add_variable(from.type(model.output + k).dtype,
+                            Shape(from.type(model.output + k).shape));
     }
     if (model.kind == Instruction::Kind::call) {
-      const Callee callee = from.callee(model);
+      const Callee& callee = from.callee(model);
       model.fields = joined_->call(callee.op, *callee.primitive, inputs, count).fields;
     } else {
       model.fields = {inputs[0], inputs[1]};

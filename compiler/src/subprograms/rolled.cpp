@@ -254,8 +254,8 @@ std::unique_ptr<Program> with_all_paths(std::unique_ptr<Program> first, const Li
         paths, [&](const auto& each) { return !(next = run(*each, arguments)).served.empty(); });
     if (path == paths.end()) {
       path = paths.insert(path, trace_step(step, loop, arguments));
-      if (!*path || !can_join(**path) || paths.size() > kMostPaths ||
-          (next = run(**path, arguments)).served.empty()) {
+      next = *path && can_join(**path) ? run(**path, arguments) : Batched();
+      if (next.served.empty() || paths.size() > kMostPaths) {
         return nullptr;
       }
     }

@@ -444,7 +444,9 @@ class TraceCache {
       change.clear();
     }
     lock.lock();
-    entry.eager_results = eager.empty() ? expected : std::move(eager);
+    if (!eager.empty()) {
+      entry.eager_results = std::move(eager);
+    }
     rechecks_.note_costs(middle - start, end - middle);
     if (!change.empty()) {
       entries_.clear();

@@ -15,10 +15,9 @@ void LibraryTape::differentiate(Tensor& value, std::span<const Tensor> cotangent
     return;
   }
   const std::vector<Tensor> arguments(sources.begin(), sources.end());
-  std::vector<Slot> slots;
-  for (const Tensor& x : arguments) {
-    slots.push_back(slot_of(&tape, x));
-  }
+  std::vector<Slot> slots(arguments.size());
+  std::ranges::transform(arguments, slots.begin(),
+                         [&](const Tensor& x) { return slot_of(&tape, x); });
   const bool fits = cotangents.empty() || cotangents[0].shape() == value.shape();
   const TieVerdict verdict = judge_ties({.tape = tape,
                                          .first_tie = first_tie_,

@@ -112,7 +112,7 @@ class Verification {
 
   /// Returns whether the ties are still there after a small move, and so at all points nearby.
   bool is_structural() {
-    survey_ = *survey(0 * flat_, true);
+    survey_ = survey(0 * flat_, true).value_or(TieSurvey());
     const std::optional<TieSurvey> near = survey(precision_.nudge * towards(1), false);
     const bool recurs = near && near->ties == survey_.ties;
     survey_ = near.value_or(survey_);
@@ -284,8 +284,10 @@ class Verification {
     Tensors largest(orders_);
     Limit best;
     int steps_left = kStepsForBetter;
-    for (double step = precision_.longest_step; step >= precision_.shortest_step && steps_left > 0;
-         step /= kStepRatio) {
+    const double last =
+        std::log(precision_.longest_step / precision_.shortest_step) / std::log(kStepRatio);
+    for (int i = 0; i <= last && steps_left > 0; ++i) {
+      const double step = precision_.longest_step / std::pow(kStepRatio, i);
       std::optional<Sample> sample = sample_at(step * direction);
       if (!sample) {
         window.clear();

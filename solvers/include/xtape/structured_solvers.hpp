@@ -28,7 +28,7 @@ namespace detail {
 template <class F, class Restore>
 Function of_flat(F& f, const Restore& restore) {
   return [&f, restore](const Tensor& flat) -> Tensor {
-    const auto y = f(restore(flat));
+    auto y = f(restore(flat));
     if constexpr (TensorLike<decltype(y)&>) {
       return y;
     } else {

@@ -69,7 +69,7 @@ bool is_free_name(std::string_view name) {
                           [&](const char* prefix) { return name.starts_with(prefix); });
   return !has_taken_prefix && !name.ends_with("_unlocked") && !name.ends_with("_t") &&
          !has_word(kTakenWords, name) && !is_mathematical(name) &&
-         !(name[0] == 'c' && is_mathematical(name.substr(1)));
+         (name[0] != 'c' || !is_mathematical(name.substr(1)));
 }
 
 }  // namespace xtape::detail::c

@@ -86,7 +86,7 @@ template <class T>
 class Setting {
  public:
   Setting(T& variable, std::type_identity_t<T> value)
-      : variable_(variable), before_(std::exchange(variable, value)) {}
+      : variable_(variable), before_(std::exchange(variable, std::move(value))) {}
   Setting(const Setting&) = delete;
   Setting& operator=(const Setting&) = delete;
   ~Setting() { variable_ = before_; }
