@@ -103,8 +103,9 @@ class Compiled : public detail::CompiledBase {
 };
 
 /// `f`, which is traced at the first call and replayed, as machine code, at later ones. Where the
-/// arguments would make `f` act otherwise, it is traced again or simply run, and so it is while a
-/// tape is recording.
+/// arguments would make `f` act otherwise, it is traced again or simply run. Under a tape it is one
+/// op, whose derivatives are compiled in turn; a tracked capture keeps its gradient. Within another
+/// compiled function it keeps its branches to itself.
 ///
 /// A replay does not run `f`, so its results must depend on its arguments alone. A capture by
 /// reference does not compile. For what cannot be seen, such as a global, `f` is run again on the
@@ -116,8 +117,7 @@ Compiled<F> compile(F f) {
 }
 
 /// The same, with the promise that the results of `f` depend on its arguments alone, so that it may
-/// capture by reference. It also replays while tapes record, as one op whose derivatives are
-/// compiled in turn. A tracked capture that a trace meets throws TapeError.
+/// capture by reference.
 template <class F>
   requires(!detail::TensorLike<F>)
 Compiled<F> compile(F f, detail::Pure promise) {
