@@ -27,8 +27,8 @@ double power_sum(double n, double x) {
   };
   double sum = 0;
   double k = 0;
-  for (; x + k < 12 + (2 * n); ++k) {
-    const double next = term(k);
+  while (x + k < 12 + (2 * n)) {
+    const double next = term(k++);
     if (sum + next == sum) {
       return sum;
     }

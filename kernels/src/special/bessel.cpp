@@ -72,7 +72,7 @@ BothKinds by_airy_functions(Wide order, Wide x) {
   const Wide cube_root = std::cbrt(order);
   const Wide t = cube_root * cube_root * zeta;
   if (t > 150) {
-    return {0, -Wide{kEndless}};  // Both are beyond the range of doubles.
+    return {0, -kWideEndless};  // Both are beyond the range of doubles.
   }
   const Wide factor = std::sqrt(2 * std::sqrt(stretch)) / cube_root;
   const Wide weight = correction / (order * cube_root);
@@ -108,7 +108,7 @@ BothKinds by_recurrence(Wide order, Wide x) {
     below = std::exchange(
         here, {(factor * here.first) - below.first, (factor * here.second) - below.second});
     if (std::abs(here.second) > 1e400L) {
-      return {0, -Wide{kEndless}};
+      return {0, -kWideEndless};
     }
   }
   if (x < order) {
@@ -150,7 +150,7 @@ Wide modified(Wide order, Wide x, bool is_first) {
   if (size >= kHighOrder) {
     both = modified_by_debye(size, x);
   } else if (x > 5000 || (size > 0 && size * std::log(2 * size / x) > 5000)) {
-    both = x > 5000 ? BothKinds{kEndless, 0} : BothKinds{0, kEndless};
+    both = x > 5000 ? BothKinds{kWideEndless, 0} : BothKinds{0, kWideEndless};
   } else {
     return is_first ? math::cyl_bessel_i(size == std::floor(size) ? size : order, x, kQuiet)
                     : math::cyl_bessel_k(size, x, kQuiet);

@@ -260,7 +260,7 @@ double betainc(double a, double b, double x) {
     });
   }
   // A shape of zero or infinity puts all the weight at one end.
-  if (!(a >= 0 && b >= 0 && x >= 0 && x <= 1) || a == b) {
+  if (std::isnan(a + b + x) || std::min({a, b, x}) < 0 || x > 1 || a == b) {
     return kNotANumber;
   }
   return (a == 0 || b == kEndless ? x > 0 : x == 1) ? 1 : 0;

@@ -34,7 +34,7 @@ Tails around_normal(Wide w, Wide correction) {
 Tails gamma_of_large_shape(Wide a, Wide x) {
   const Wide t = (x - a) / a;
   if (std::abs(t) > 0.5L) {
-    return around_normal(t * kEndless, 0);
+    return around_normal(t * kWideEndless, 0);
   }
   const Wide root = std::sqrt(a);
   const Wide stretch = std::sqrt(1 + (2 * t * cubic_rest(t)));
@@ -66,7 +66,7 @@ Tails beta_of_large_shapes(Wide a, Wide b, Wide x, Wide y) {
   const Wide s = excess / a;
   const Wide t = -excess / b;
   if (std::max(std::abs(s), std::abs(t)) > 0.5L) {
-    return around_normal(excess * kEndless, 0);
+    return around_normal(excess * kWideEndless, 0);
   }
   const Wide deviation = std::sqrt(a / total * b);
   const Wide skew =

@@ -102,7 +102,7 @@ double normal_density(double x) {
 }
 
 double log_ndtr_derivative(double n, double x) {
-  if (!(n >= 1 && n <= kMostOrders)) {
+  if (std::isnan(n) || n < 1 || n > kMostOrders) {
     return kNotANumber;
   }
   const int order = static_cast<int>(n);

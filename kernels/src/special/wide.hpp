@@ -22,6 +22,7 @@ using Wide = long double;
 
 inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kEndless = std::numeric_limits<double>::infinity();
+inline constexpr Wide kWideEndless = std::numeric_limits<Wide>::infinity();
 
 namespace policies = boost::math::policies;
 /// Only a series that does not converge, or an order that fits no integer, throws.
